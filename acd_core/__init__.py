@@ -1,0 +1,47 @@
+"""Audio copy detection. Names are imported on first use, so that `acd --help` need not load numpy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from acd_core.audio import Audio, Block, Sound
+    from acd_core.catalogue import Entry
+    from acd_core.engine import Alignment, Engine, Storage
+    from acd_core.errors import AcdError, DecodeError, LibraryError, UsageError
+    from acd_core.hookspecs import hookimpl
+    from acd_core.library import Library, compare
+    from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Kind, Match
+    from acd_core.sources import Clip
+    from acd_core.tally import Tally
+
+__all__ = [
+    "DEFAULT_THRESHOLD",
+    "AcdError",
+    "Alignment",
+    "Audio",
+    "Block",
+    "Clip",
+    "DecodeError",
+    "Duplicate",
+    "Engine",
+    "Entry",
+    "Kind",
+    "Library",
+    "LibraryError",
+    "Match",
+    "Sound",
+    "Storage",
+    "Tally",
+    "UsageError",
+    "compare",
+    "hookimpl",
+]
+# Cheapest first.
+_MODULES = ("errors", "records", "tally", "hookspecs", "audio", "engine", "sources", "catalogue", "library")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = (import_module(f"{__name__}.{module}") for module in _MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

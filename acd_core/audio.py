@@ -1,0 +1,99 @@
+"""Audio on its way in: the blocks that decoders yield and engines are fed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+from acd_core.errors import DecodeError
+
+Floats = NDArray[np.float32]
+
+BLOCK_SAMPLES = 1 << 17
+NARROWBAND_HZ = 8000
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive samples, shaped (n_channels, n_samples), with full scale at 1."""
+
+    samples: Floats
+    sample_rate_hz: int
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.samples.shape[1] / self.sample_rate_hz)
+
+    @cached_property
+    def mono(self) -> Floats:
+        """The mean of the channels, free of NaN and infinity."""
+        n_channels = len(self.samples)
+        with np.errstate(invalid="ignore", over="ignore"):
+            mono: Floats = np.full(n_channels, 1 / n_channels, np.float32) @ self.samples
+            energy = mono @ mono
+            if not np.isfinite(energy):
+                clean = np.nan_to_num(self.samples, posinf=0, neginf=0).clip(-1e6, 1e6)
+                return Block(clean, self.sample_rate_hz).mono
+        # Channels wired in opposite polarity cancel, and one of them is then the whole sound.
+        first: Floats = self.samples[0]
+        return first if energy < 1e-3 * (first @ first) else mono
+
+
+@dataclass(frozen=True)
+class Audio:
+    """One recording, to be read once. The rate and channel count may change between blocks."""
+
+    blocks: Iterator[Block]
+    codec: str = "pcm"
+    lossless: bool = True
+    # Once the blocks are read: the size of the audio without covers or video, or 0 if unknown.
+    coded_bytes: Callable[[], int] = int
+
+
+def to_floats(samples: NDArray[Any]) -> Floats:
+    """Return contiguous floats, with an integer type's full range scaled to -1 to 1."""
+    floats = np.ascontiguousarray(samples, np.float32)
+    if samples.dtype.kind != "f":
+        floats *= 2.0 ** (1 - 8 * samples.itemsize)
+    if samples.dtype.kind == "u":
+        floats -= 1
+    return floats
+
+
+def split(samples: Floats, sample_rate_hz: int) -> Iterator[Block]:
+    """Cut (n_channels, n_samples) into blocks, so that long arrays are worked on in small parts."""
+    for start in range(0, samples.shape[1], BLOCK_SAMPLES):
+        yield Block(samples[:, start : start + BLOCK_SAMPLES], sample_rate_hz)
+
+
+@dataclass(frozen=True)
+class Sound:
+    """What an engine is fed: a block, and about the same stretch in mono at NARROWBAND_HZ.
+
+    Each of the two is gapless from one Sound to the next, and either may be empty.
+    """
+
+    block: Block
+    narrowband: Floats
+
+
+def listen(blocks: Iterable[Block]) -> Iterator[Sound]:
+    """Resample once for everything that needs it. Audio without a sample raises DecodeError."""
+    empty = True
+    for rate_hz, run in groupby(blocks, key=attrgetter("sample_rate_hz")):
+        empty = False
+        resampler = soxr.ResampleStream(rate_hz, NARROWBAND_HZ, 1, quality="MQ")
+        for block in run:
+            yield Sound(block, resampler.resample_chunk(np.ascontiguousarray(block.mono)))
+        nothing = Block(np.empty((1, 0), np.float32), rate_hz)
+        yield Sound(nothing, resampler.resample_chunk(nothing.mono, last=True))
+    if empty:
+        raise DecodeError("it holds no audio")

@@ -1,0 +1,189 @@
+"""The library's SQLite file: which files hold which recordings. All of the core's SQL is here."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+
+from acd_core.errors import LibraryError
+from acd_core.profile import Profile
+
+FILE_NAME = "library.sqlite"
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"acd\0")
+
+_SCHEMA = """
+CREATE TABLE settings (engine TEXT NOT NULL, engine_folder TEXT NOT NULL);
+CREATE TABLE recordings (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    content_hash BLOB NOT NULL UNIQUE,
+    codec TEXT NOT NULL,
+    lossless INTEGER NOT NULL,
+    bitrate_kbps REAL NOT NULL,
+    duration_s REAL NOT NULL,
+    sample_rate_hz INTEGER NOT NULL,
+    n_channels INTEGER NOT NULL,
+    samples_hash BLOB NOT NULL,
+    side_share REAL NOT NULL,
+    envelope BLOB NOT NULL,
+    spectrum BLOB NOT NULL
+);
+CREATE INDEX recordings_by_samples ON recordings (samples_hash);
+CREATE TABLE files (
+    name BLOB PRIMARY KEY,
+    recording INTEGER NOT NULL REFERENCES recordings,
+    size_bytes INTEGER NOT NULL,
+    modified_ns INTEGER
+);
+CREATE INDEX files_by_recording ON files (recording);
+CREATE TABLE distinct_pairs (one BLOB NOT NULL, other BLOB NOT NULL, PRIMARY KEY (one, other))
+"""
+_PROFILE_COLUMNS = ", ".join(column.name for column in fields(Profile))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file in a library. Files with the same bytes share one `recording`."""
+
+    path: str
+    duration_s: float
+    codec: str
+    lossless: bool
+    bitrate_kbps: float
+    sample_rate_hz: int
+    n_channels: int
+    size_bytes: int
+    # None for a clip that was added from memory.
+    modified_ns: int | None
+    recording: int
+    samples_hash: bytes
+
+
+@dataclass(frozen=True)
+class Recording:
+    content_hash: bytes
+    codec: str
+    lossless: bool
+    bitrate_kbps: float
+    profile: Profile
+
+
+class Catalogue:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        with self._explained():
+            self.database = sqlite3.connect(directory / FILE_NAME, timeout=60, isolation_level=None, check_same_thread=False)
+            try:
+                self._check_format()
+            except Exception:
+                self.database.close()
+                raise
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.database.execute("SELECT 1 FROM sqlite_schema").fetchone()
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[None]:
+        """See one state of the library, and change it wholly or not at all."""
+        with self._explained(), self.database:
+            self.database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield
+
+    def create(self, engine: str, engine_folder: str) -> None:
+        for statement in _SCHEMA.split(";"):
+            self.database.execute(statement)
+        self.database.execute("INSERT INTO settings VALUES (?, ?)", (engine, engine_folder))
+        self.database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        self.database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def settings(self) -> tuple[str, str]:
+        """Return the engine's name, and the name of its folder, which changes with each upgrade."""
+        engine, folder = self.database.execute("SELECT engine, engine_folder FROM settings").fetchone()
+        return engine, folder
+
+    def entries(self) -> list[Entry]:
+        rows = self.database.execute(
+            """SELECT name, duration_s, codec, lossless, bitrate_kbps, sample_rate_hz, n_channels, size_bytes,
+            modified_ns, id, samples_hash FROM files JOIN recordings ON id = recording ORDER BY name"""
+        )
+        return [Entry(os.fsdecode(name), length, codec, bool(flag), *rest) for name, length, codec, flag, *rest in rows]
+
+    def stamp(self, name: str) -> tuple[int, int | None] | None:
+        """Return the size and modification time that a file had when it was added."""
+        query = "SELECT size_bytes, modified_ns FROM files WHERE name = ?"
+        stamp: tuple[int, int | None] | None = self.database.execute(query, (os.fsencode(name),)).fetchone()
+        return stamp
+
+    def names(self, recording: int) -> list[str]:
+        rows = self.database.execute("SELECT name FROM files WHERE recording = ? ORDER BY name", (recording,))
+        return [os.fsdecode(name) for (name,) in rows]
+
+    def with_content(self, content_hash: bytes) -> int | None:
+        row = self.database.execute("SELECT id FROM recordings WHERE content_hash = ?", (content_hash,)).fetchone()
+        return row[0] if row else None
+
+    def with_samples(self, samples_hash: bytes) -> list[int]:
+        rows = self.database.execute("SELECT id FROM recordings WHERE samples_hash = ?", (samples_hash,))
+        return [recording for (recording,) in rows]
+
+    def profile(self, recording: int) -> Profile | None:
+        row = self.database.execute(f"SELECT {_PROFILE_COLUMNS} FROM recordings WHERE id = ?", (recording,)).fetchone()
+        return Profile(*row) if row else None
+
+    def insert(self, recording: Recording) -> int:
+        *head, profile = astuple(recording)
+        values = (*head, *profile)
+        columns = f"content_hash, codec, lossless, bitrate_kbps, {_PROFILE_COLUMNS}"
+        query = f"INSERT INTO recordings ({columns}) VALUES ({', '.join('?' * len(values))}) RETURNING id"
+        return int(self.database.execute(query, values).fetchall()[0][0])
+
+    def link(self, name: str, recording: int, size_bytes: int, modified_ns: int | None) -> None:
+        values = (os.fsencode(name), recording, size_bytes, modified_ns)
+        self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", values)
+
+    def unlink(self, names: Iterable[str]) -> None:
+        self.database.executemany("DELETE FROM files WHERE name = ?", [(os.fsencode(name),) for name in names])
+
+    def delete_orphans(self) -> list[int]:
+        """Delete the recordings that no file holds, and return their numbers."""
+        query = "DELETE FROM recordings WHERE id NOT IN (SELECT recording FROM files) RETURNING id"
+        return [recording for (recording,) in self.database.execute(query).fetchall()]
+
+    def distinct_pairs(self) -> set[frozenset[bytes]]:
+        """Return the users' verdicts: pairs of sample hashes that are not duplicates."""
+        return set(map(frozenset, self.database.execute("SELECT one, other FROM distinct_pairs")))
+
+    def mark_distinct(self, samples_hashes: frozenset[bytes]) -> None:
+        pair = (min(samples_hashes), max(samples_hashes))
+        self.database.execute("INSERT OR IGNORE INTO distinct_pairs VALUES (?, ?)", pair)
+
+    def overwrite(self, other: Catalogue) -> None:
+        """Make `other` a copy of this catalogue in one step, even while it is being read."""
+        with other._explained():
+            self.database.backup(other.database)
+
+    def _check_format(self) -> None:
+        if self.is_blank:
+            self.database.execute("PRAGMA auto_vacuum = FULL")
+            self.database.execute("PRAGMA journal_mode = WAL")
+        elif self.database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise LibraryError(f"{self.directory / FILE_NAME} is not an acd library")
+        elif (version := self.database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+            raise LibraryError(
+                f"the library in {self.directory} has format {version}, and this acd reads up to {FORMAT_VERSION}: "
+                "install a newer acd"
+            )
+        # With a write-ahead log this cannot corrupt the file, and it spares a disk flush for each recording.
+        self.database.execute("PRAGMA synchronous = NORMAL")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise LibraryError(f"cannot use the library in {self.directory}: {error}") from error

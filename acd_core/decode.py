@@ -1,0 +1,123 @@
+"""The built-in decoders: FFmpeg through PyAV, then libsndfile for what FFmpeg refuses."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+import av
+from av.audio.frame import AudioFrame
+from av.container import InputContainer
+
+from acd_core.audio import BLOCK_SAMPLES, Audio, Block, to_floats
+from acd_core.errors import DecodeError
+
+# No playlist formats: FFmpeg would decode whatever files they name.
+CONTAINERS = "mp3,flac,ogg,wav,w64,aiff,mov,matroska,asf,wv,ape,tta,aac,ac3,eac3,caf,au,avi,mpegts,mpeg,flv,amr,mpc,mpc8,dsf,g722"
+LOSSLESS = ("pcm_s", "pcm_f", "flac", "alac", "wavpack", "ape", "tta", "wmalossless", "truehd", "mlp", "dsd")
+
+
+def decode(path: Path) -> Audio:
+    """Open `path`. Damaged packets are skipped; a file with no audio raises DecodeError."""
+    try:
+        container = _open(path)
+    except av.FFmpegError as error:
+        return _decode_with_libsndfile(path, error)
+    if not container.streams.audio or container.streams.audio[0].codec_context is None:
+        container.close()
+        raise DecodeError("it has no audio stream")
+    codec = container.streams.audio[0].codec_context.codec.canonical_name
+    packets = _Packets(path, container)
+    return Audio(_blocks(packets.frames()), codec, codec.startswith(LOSSLESS), lambda: packets.n_bytes)
+
+
+def _open(path: Path, start_byte: int = 0) -> InputContainer:
+    # Absolute, so that a colon in a name is not taken for a protocol.
+    options = {"format_whitelist": CONTAINERS, "skip_initial_bytes": str(start_byte)}
+    return av.open(str(path.absolute()), metadata_errors="ignore", container_options=options)
+
+
+class _Packets:
+    def __init__(self, path: Path, container: InputContainer) -> None:
+        self._path, self._container = path, container
+        self._last_byte = self.n_bytes = 0
+
+    def frames(self) -> Iterator[AudioFrame]:
+        try:
+            while not (yield from self._link()):
+                # FFmpeg cannot follow a chained Ogg into a link with another rate.
+                self._last_byte = _next_ogg_link(self._path, self._last_byte)
+                self._container = _open(self._path, self._last_byte)
+        except av.FFmpegError as error:
+            raise DecodeError(f"it is damaged ({error.strerror})") from error
+
+    def _link(self) -> Generator[AudioFrame, None, bool]:
+        """Decode as far as FFmpeg can go, and say whether that was the end."""
+        with self._container as container:
+            try:
+                for packet in container.demux(container.streams.audio[0]):
+                    self._last_byte = packet.pos or self._last_byte
+                    self.n_bytes += packet.size
+                    try:
+                        yield from packet.decode()
+                    except av.FFmpegError:
+                        continue
+            except av.error.PatchWelcomeError:
+                return False
+        return True
+
+
+def _next_ogg_link(path: Path, after_byte: int) -> int:
+    with path.open("rb") as file:
+        file.seek(after_byte + 1)
+        found = file.read(1 << 20).find(b"OggS\0\2")
+    if found < 0:
+        raise DecodeError("it uses a feature that FFmpeg lacks")
+    return after_byte + 1 + found
+
+
+def _blocks(frames: Iterator[AudioFrame]) -> Iterator[Block]:
+    """Gather small frames, because converting each one by itself costs as much as decoding it."""
+    fifo, shape = av.AudioFifo(), None
+    for frame in frames:
+        frame_shape = (frame.sample_rate, frame.format.name, frame.layout.name)
+        if frame_shape != shape:
+            yield from _drain(fifo)
+            fifo, shape = av.AudioFifo(), frame_shape
+        frame.pts = None
+        fifo.write(frame)
+        if fifo.samples >= BLOCK_SAMPLES:
+            yield from _drain(fifo)
+    yield from _drain(fifo)
+
+
+def _drain(fifo: av.AudioFifo) -> Iterator[Block]:
+    frame = fifo.read()
+    if frame is None:
+        return
+    samples = frame.to_ndarray()
+    if not frame.format.is_planar:
+        samples = samples.reshape(frame.samples, -1).T
+    yield Block(to_floats(samples), frame.sample_rate)
+
+
+def _decode_with_libsndfile(path: Path, refusal: av.FFmpegError) -> Audio:
+    """Read the healthy Ogg Vorbis files that FFmpeg calls invalid."""
+    with path.open("rb") as file:
+        magic = file.read(4)
+    unreadable = DecodeError("it is damaged, or not in a known audio format" if magic else "it is empty")
+    if magic != b"OggS":
+        raise unreadable from refusal
+    import soundfile
+
+    def blocks() -> Iterator[Block]:
+        try:
+            with soundfile.SoundFile(os.fsencode(path)) as sound:
+                # Not `sound.blocks()`, which invents audio up to the length in the header.
+                while len(samples := sound.read(BLOCK_SAMPLES, dtype="float32", always_2d=True)):
+                    yield Block(to_floats(samples.T), sound.samplerate)
+        except soundfile.LibsndfileError as error:
+            raise unreadable from error
+
+    return Audio(blocks(), "vorbis", lossless=False)

@@ -1,0 +1,126 @@
+"""What a matching engine is, and what the built-in one is made of.
+
+The core decodes, catalogues files and turns alignments into records. An engine does the rest.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acd_core.audio import Floats, Sound
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """One stretch of a query that copies one stretch of a stored recording."""
+
+    recording: int
+    score: float
+    query_start_s: float
+    query_end_s: float
+    reference_start_s: float
+    reference_end_s: float
+    tempo: float = 1.0
+    semitones: float = 0.0
+    # How much of the reference's detail the query keeps: 0 for chance, 1 for all.
+    fidelity: float = 1.0
+
+
+@dataclass(frozen=True)
+class Storage:
+    """An engine's part of a library. The core commits `database`; the engine never does."""
+
+    database: sqlite3.Connection
+    folder: Path
+
+
+class Matcher(Protocol):
+    """Matches one query. Each call returns the alignments that have become final."""
+
+    def feed(self, sound: Sound) -> list[Alignment]: ...
+
+    def flush(self) -> list[Alignment]: ...
+
+
+class Engine(ABC):
+    """Stores recordings and finds them in queries. Each worker process opens its own.
+
+    Recordings are numbered by the core, in rising order, and a number is never used again.
+    """
+
+    @abstractmethod
+    def create(self, model: bytes | None) -> None:
+        """Set up an empty library, with the user's model file if there is one."""
+
+    @abstractmethod
+    def analyse(self, sounds: Iterable[Sound]) -> Any:
+        """Return what `store` needs, picklable. This may run in a worker, and writes nothing."""
+
+    @abstractmethod
+    def store(self, recording: int, analysis: Any) -> None: ...
+
+    @abstractmethod
+    def forget(self, recording: int) -> None: ...
+
+    @abstractmethod
+    def matcher(self, among: Collection[int] | None) -> Matcher:
+        """Start a query against the recordings in `among`, or against all."""
+
+    def settle(self) -> None:  # noqa: B027
+        """Do the work that pays only after a batch of changes, such as building an index."""
+
+    def match_stored(self, recording: int, among: Collection[int]) -> list[Alignment] | None:
+        """Match a stored recording without its audio. With None, `duplicates` decodes the file again."""
+        return None
+
+    def is_current(self, model: bytes | None) -> bool:
+        """Say whether `create(model)` would give a library like this one, so that upgrading is needless."""
+        return True
+
+    def facts(self) -> Mapping[str, str | int | float]:
+        """Return what `acd info` should say about the engine."""
+        return {}
+
+
+class Descriptor(Protocol):
+    """Turns the front end's spectrogram into unit vectors that copies share."""
+
+    @property
+    def hop_frames(self) -> int: ...
+
+    @property
+    def context_frames(self) -> int:
+        """How far a vector sees to each side of its centre; a multiple of twice the hop."""
+
+    @property
+    def n_dimensions(self) -> int: ...
+
+    @property
+    def calibration(self) -> Mapping[str, Any]:
+        """The fields of `acd_core.neural.calibration.Calibration`."""
+
+    def describe(self, power: Floats) -> Floats:
+        """Map (n_frames, 128) to (ceil(n_frames / hop_frames), n_dimensions); row i is centred on frame i * hop."""
+
+
+class Neighbours(Protocol):
+    """A fixed set of unit vectors that can be searched."""
+
+    def search(self, queries: Floats, count: int) -> tuple[NDArray[np.int64], Floats]:
+        """Return row numbers and cosines, each (n_queries, count), best first; cosine -1 pads a short row."""
+
+
+class Index(Protocol):
+    """A kind of nearest-neighbour index, kept in one file that the engine names and checksums."""
+
+    def build(self, vectors: Floats, path: Path) -> None: ...
+
+    def open(self, path: Path, n_dimensions: int) -> Neighbours: ...

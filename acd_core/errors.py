@@ -1,0 +1,17 @@
+"""The errors that acd raises on purpose. Each message is fit to show to a user."""
+
+
+class AcdError(Exception):
+    """Something could not be read or written."""
+
+
+class DecodeError(AcdError):
+    """A file holds no audio that can be read. The message is the cause, without the path."""
+
+
+class LibraryError(AcdError):
+    """A library is missing, damaged or from a newer release."""
+
+
+class UsageError(AcdError, ValueError):
+    """The request itself is wrong, whatever the files hold."""

@@ -1,0 +1,50 @@
+"""The log-frequency spectrogram, on which a pitch shift is a translation and tempo a stretch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import numpy as np
+
+from acd_core.audio import NARROWBAND_HZ, Floats, Sound
+from acd_core.spectra import Spectra, hann
+
+WINDOW_SAMPLES = 768
+HOP_SAMPLES = 256
+FRAME_S = HOP_SAMPLES / NARROWBAND_HZ
+N_BINS = 128
+BINS_PER_OCTAVE = 24
+BINS_PER_SEMITONE = BINS_PER_OCTAVE // 12
+LOWEST_HZ = 95.0
+
+
+@cache
+def _filter_bank() -> Floats:
+    """Return triangles, shaped (n_fft_bins, N_BINS), none narrower than one FFT bin."""
+    fft_hz = np.fft.rfftfreq(WINDOW_SAMPLES, 1 / NARROWBAND_HZ)[:, None]
+    centres_hz = LOWEST_HZ * 2 ** (np.arange(N_BINS) / BINS_PER_OCTAVE)
+    widths_hz = np.maximum(centres_hz * (2 ** (1 / BINS_PER_OCTAVE) - 1), fft_hz[1])
+    bank: Floats = np.maximum(0, 1 - np.abs(fft_hz - centres_hz) / widths_hz).astype(np.float32)
+    return bank
+
+
+class FrontEnd:
+    """Turns narrowband samples into power, shaped (n_frames, N_BINS); frame i is at i * FRAME_S."""
+
+    def __init__(self) -> None:
+        self._spectra = Spectra(hann(WINDOW_SAMPLES), HOP_SAMPLES)
+
+    def feed(self, samples: Floats) -> Floats:
+        return self._spectra.feed(samples) @ _filter_bank()
+
+    def flush(self) -> Floats:
+        return self._spectra.flush() @ _filter_bank()
+
+
+def spectrogram(sounds: Iterable[Sound]) -> Iterator[Floats]:
+    """Yield a whole recording's power, a part at a time."""
+    front_end = FrontEnd()
+    for sound in sounds:
+        yield front_end.feed(sound.narrowband)
+    yield front_end.flush()

@@ -1,0 +1,75 @@
+"""Shares work among processes. Threads would not do: matching holds the GIL most of the time."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from acd_core.errors import AcdError
+
+Context = TypeVar("Context")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Less work than this is over before workers could have started.
+WORTH_WORKERS_S = 1.5
+# Enough items in flight that one long file does not leave the other workers idle.
+QUEUED_PER_WORKER = 64
+
+_worker_context: Any = None
+
+
+def spread(
+    work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context, *, jobs: int | None, cost_s: float
+) -> Iterator[Result]:
+    """Yield `work(context, item)` for each item, in order. `context` is pickled once for each worker.
+
+    `cost_s` is a rough guess at the time for all the items; `jobs` defaults to every core.
+    """
+    if jobs != 1 and len(items) > 1 and cost_s > WORTH_WORKERS_S:
+        import loky
+
+        if (n_workers := min(jobs or loky.cpu_count(), len(items))) > 1:
+            yield from _in_workers(work, items, context, n_workers)
+            return
+    # The matrices are small, and BLAS threads would only spin.
+    with threadpool_limits(1, "blas"):
+        yield from (work(context, item) for item in items)
+
+
+def _in_workers(
+    work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context, n_workers: int
+) -> Iterator[Result]:
+    import loky
+
+    one_thread = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
+    pool = loky.ProcessPoolExecutor(n_workers, initializer=_start_worker, initargs=(context,), env=one_thread)
+    queued: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            queued.append(pool.submit(_work, work, item))
+            if len(queued) > QUEUED_PER_WORKER * n_workers:
+                yield queued.popleft().result()
+        while queued:
+            yield queued.popleft().result()
+    except BrokenExecutor as error:
+        raise AcdError("a worker process died; what was finished is kept") from error
+    finally:
+        pool.shutdown(kill_workers=bool(queued))
+
+
+def _start_worker(context: object) -> None:
+    import signal
+
+    global _worker_context
+    # Ctrl-C reaches the whole process group, and is the parent's to handle.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _worker_context = context
+
+
+def _work(work: Callable[[Any, Item], Result], item: Item) -> Result:
+    return work(_worker_context, item)

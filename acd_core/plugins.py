@@ -1,0 +1,80 @@
+"""Finds plugins, and registers the built-ins through the same hooks.
+
+Each built-in imports its code when it is called, so that it costs nothing until then.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pluggy
+
+from acd_core import hookspecs
+from acd_core.hookspecs import hookimpl
+
+if TYPE_CHECKING:
+    import typer
+
+    from acd_core.audio import Audio
+    from acd_core.engine import Descriptor, Engine, Index, Storage
+
+DEFAULT_ENGINE = "neural"
+_SUFFIXES = """3gp aac ac3 aif aifc aiff alac amr ape au avi caf dsf flac flv g722 m4a m4b m4v mka mkv mov mp2 mp3 mp4
+    mpc mpeg mpg oga ogg ogv opus spx tta w64 wav webm wma wmv wv"""
+
+
+def load_plugins(extra: Iterable[object] = ()) -> pluggy.PluginManager:
+    """Return a manager holding the built-ins, every `acd` entry point, then `extra`."""
+    manager = pluggy.PluginManager("acd")
+    manager.add_hookspecs(hookspecs)
+    manager.register(sys.modules[__name__])
+    manager.load_setuptools_entrypoints("acd")
+    for plugin in extra:
+        manager.register(plugin)
+    return manager
+
+
+@hookimpl
+def acd_suffixes() -> set[str]:
+    return {f".{suffix}" for suffix in _SUFFIXES.split()}
+
+
+@hookimpl
+def acd_decode(path: Path) -> Audio:
+    from acd_core.decode import decode
+
+    return decode(path)
+
+
+@hookimpl
+def acd_engine(name: str, storage: Storage, plugins: pluggy.PluginManager) -> Engine | None:
+    if name != DEFAULT_ENGINE:
+        return None
+    from acd_core.neural.engine import NeuralEngine
+
+    return NeuralEngine(storage, plugins)
+
+
+@hookimpl
+def acd_descriptor(model: bytes) -> Descriptor | None:
+    from acd_core.neural.model import OnnxDescriptor
+
+    return OnnxDescriptor.load(model)
+
+
+@hookimpl
+def acd_index() -> Index:
+    from acd_core.neural.annoy_index import Annoy
+
+    return Annoy()
+
+
+@hookimpl
+def acd_commands(app: typer.Typer) -> None:
+    from acd_core.cli.commands import COMMANDS
+
+    for name, command in COMMANDS.items():
+        app.command(name)(command)

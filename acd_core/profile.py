@@ -1,0 +1,159 @@
+"""What the core keeps of any recording, whatever the engine: enough to tell a re-encode from an edit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from acd_core.audio import NARROWBAND_HZ, Block, Floats, Sound
+from acd_core.spectra import Spectra, hann
+
+# Hann windows a third apart weigh every sample alike, so sums do not depend on where a file starts.
+_WINDOW_SAMPLES, _HOP_SAMPLES = 3072, 1024
+FRAME_S = _HOP_SAMPLES / NARROWBAND_HZ
+_LOW_EDGES_HZ = (20, 60, 120, 200, 300, 450, 650, 900, 1300, 1800, 2500, 3400)
+# Each treble band is a triangle over three of these, and ends under the limit of a common sample rate.
+TREBLE_KNOTS_HZ = (3000, 4000, 5400, 7000, 9600, 14000)
+N_LOW_BANDS = len(_LOW_EDGES_HZ) - 1
+N_BANDS = N_LOW_BANDS + len(TREBLE_KNOTS_HZ) - 2
+_LOW_EDGE_BINS = np.rint(np.array(_LOW_EDGES_HZ) * _WINDOW_SAMPLES / NARROWBAND_HZ).astype(int)
+_TREBLE_WINDOW_SAMPLES, _TREBLE_HOP_SAMPLES = 512, 448
+
+_STEP_DB, _FLOOR_DB = 0.5, -120.0
+SILENCE_DB = -75.0
+# Sound this far under a recording's loudest moment counts as silence too.
+AUDIBLE_RANGE_DB = 50.0
+
+
+def to_db(power: NDArray[np.floating]) -> Floats:
+    level_db: Floats = (10 * np.log10(power + 1e-20)).astype(np.float32)
+    return level_db
+
+
+def to_power(level_db: NDArray[np.floating]) -> Floats:
+    power: Floats = np.exp(level_db.astype(np.float32) * np.float32(np.log(10) / 10))
+    return power
+
+
+@dataclass(frozen=True)
+class Profile:
+    duration_s: float
+    sample_rate_hz: int
+    n_channels: int
+    samples_hash: bytes
+    # The share of the first two channels' power that lies in their difference.
+    side_share: float
+    # One byte for each frame and band.
+    envelope: bytes
+    # The whole recording's spectrum in fine steps, as 16-bit decibels. Reverb and EQ leave ripples in it.
+    spectrum: bytes
+
+    @cached_property
+    def band_power(self) -> Floats:
+        """Shaped (n_frames, N_BANDS); frame i is at i * FRAME_S."""
+        return to_power(np.arange(256) * _STEP_DB + _FLOOR_DB)[
+            np.frombuffer(self.envelope, np.uint8).reshape(-1, N_BANDS)
+        ]
+
+    @property
+    def spectrum_power(self) -> Floats:
+        return to_power(np.frombuffer(self.spectrum, "<f2"))
+
+    @cached_property
+    def audible_times_s(self) -> NDArray[np.float64]:
+        """The times of the frames that are not silent."""
+        level_db = to_db(self.band_power.sum(axis=1))
+        audible = level_db > max(SILENCE_DB, level_db.max() - AUDIBLE_RANGE_DB)
+        return np.flatnonzero(audible[: int(self.duration_s / FRAME_S) + 1]) * FRAME_S
+
+
+@cache
+def _treble_window() -> Floats:
+    """Return a flat window whose squared slopes sum to 1, so that little overlap is needed."""
+    overlap = _TREBLE_WINDOW_SAMPLES - _TREBLE_HOP_SAMPLES
+    slope = np.sin(np.pi / 2 * np.sin(np.pi / 2 * (np.arange(overlap) + 0.5) / overlap) ** 2)
+    return np.concatenate([slope, np.ones(_TREBLE_HOP_SAMPLES - overlap), slope[::-1]], dtype=np.float32)
+
+
+@cache
+def _treble_bank(sample_rate_hz: int) -> Floats:
+    bins_hz = np.fft.rfftfreq(_TREBLE_WINDOW_SAMPLES, 1 / sample_rate_hz)
+    peaks = np.eye(len(TREBLE_KNOTS_HZ))[1:-1]
+    return np.stack([np.interp(bins_hz, TREBLE_KNOTS_HZ, peak) for peak in peaks], axis=1, dtype=np.float32)
+
+
+class Profiler:
+    """Builds a Profile from sounds as they pass on to an engine."""
+
+    def __init__(self) -> None:
+        self._duration_s = 0.0
+        self._sample_rate_hz = self._n_channels = 0
+        self._hashes: list[xxhash.xxh3_128] = []
+        self._side_energy = self._energy = 0.0
+        self._low = Spectra(hann(_WINDOW_SAMPLES), _HOP_SAMPLES)
+        self._treble = Spectra(_treble_window(), _TREBLE_HOP_SAMPLES)
+        self._spectrum = np.zeros(_WINDOW_SAMPLES // 2 + 1)
+        self._low_bands: list[Floats] = []
+        self._treble_bands: list[tuple[int, Floats]] = []
+
+    def tap(self, sounds: Iterable[Sound]) -> Iterator[Sound]:
+        for sound in sounds:
+            self._add_low(self._low.feed(sound.narrowband))
+            if sound.block.duration_s:
+                self._add_block(sound.block)
+            yield sound
+
+    def profile(self) -> Profile:
+        self._add_low(self._low.flush())
+        self._add_treble(self._treble.flush(), self._sample_rate_hz)
+        low = np.concatenate(self._low_bands)
+        treble = np.zeros((len(low) + 1, N_BANDS - N_LOW_BANDS), np.float32)
+        for first, power in self._treble_bands:
+            treble[first : first + len(power)] += power[: len(treble) - first]
+        levels = (to_db(np.hstack([low, treble[:-1]])) - _FLOOR_DB) / _STEP_DB
+        digests = b"".join(channel.digest() for channel in self._hashes)
+        return Profile(
+            duration_s=self._duration_s,
+            sample_rate_hz=self._sample_rate_hz,
+            n_channels=self._n_channels,
+            samples_hash=xxhash.xxh3_128_digest(digests, seed=self._sample_rate_hz),
+            side_share=self._side_energy / (self._energy + 1e-20),
+            envelope=np.rint(levels).clip(0, 255).astype(np.uint8).tobytes(),
+            spectrum=to_db(self._spectrum[_LOW_EDGE_BINS[0] : _LOW_EDGE_BINS[-1]]).astype("<f2").tobytes(),
+        )
+
+    def _add_low(self, power: Floats) -> None:
+        self._spectrum += power.sum(axis=0)
+        self._low_bands.append(np.add.reduceat(power, _LOW_EDGE_BINS, axis=1)[:, :-1])
+
+    def _add_block(self, block: Block) -> None:
+        n_channels = len(block.samples)
+        self._sample_rate_hz = min(block.sample_rate_hz, self._sample_rate_hz or block.sample_rate_hz)
+        self._n_channels = max(n_channels, self._n_channels)
+        # A hash for each channel, so that the result does not depend on the size of the blocks.
+        self._hashes += [xxhash.xxh3_128() for _ in range(n_channels - len(self._hashes))]
+        for hash_, channel in zip(self._hashes, block.samples, strict=False):
+            hash_.update(np.ascontiguousarray(channel).data)
+        if n_channels > 1:
+            left, right = block.samples[:2]
+            with np.errstate(invalid="ignore", over="ignore"):
+                energy, shared = float(left @ left + right @ right), float(left @ right)
+            if np.isfinite(energy):
+                self._energy += energy
+                self._side_energy += max(0.0, energy / 2 - shared)
+        self._add_treble(self._treble.feed(block.mono), block.sample_rate_hz)
+        self._duration_s += block.duration_s
+
+    def _add_treble(self, power: Floats, sample_rate_hz: int) -> None:
+        """Gather the short treble frames into the envelope's frames."""
+        if len(power):
+            hop_frames = _TREBLE_HOP_SAMPLES / sample_rate_hz / FRAME_S
+            frames = np.rint(self._duration_s / FRAME_S + np.arange(len(power)) * hop_frames).astype(int)
+            belongs = frames == np.arange(frames[0], frames[-1] + 1)[:, None]
+            bands = belongs.astype(np.float32) @ (power @ _treble_bank(sample_rate_hz)) * np.float32(hop_frames)
+            self._treble_bands.append((frames[0], bands))

@@ -1,0 +1,121 @@
+"""The work on one file that only reads the library, and so can run in any process."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from acd_core.audio import Audio, listen
+from acd_core.catalogue import Catalogue, Recording
+from acd_core.engine import Alignment, Engine, Storage
+from acd_core.errors import DecodeError, UsageError
+from acd_core.judge import judge, whole
+from acd_core.plugins import load_plugins
+from acd_core.profile import Profile, Profiler
+from acd_core.records import Match
+from acd_core.sources import Clip, Source
+
+# Each related recording's records, without names.
+Relations = dict[int, list[Match]]
+
+
+@dataclass(frozen=True)
+class Analysed:
+    recording: Recording
+    analysis: Any
+
+
+class Reader:
+    """A library's catalogue and engine. It pickles as its place on disk, and opens again on first use."""
+
+    def __init__(self, directory: Path, extra_plugins: Sequence[object]) -> None:
+        self.directory, self.extra_plugins = directory, extra_plugins
+        self.plugins = load_plugins(extra_plugins)
+        self._engines: dict[tuple[str, str], Engine] = {}
+
+    def __reduce__(self) -> tuple[type[Reader], tuple[Path, Sequence[object]]]:
+        return Reader, (self.directory, self.extra_plugins)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.directory)
+
+    @property
+    def engine(self) -> Engine:
+        """The engine, opened afresh if an upgrade has replaced it. Use it inside a transaction."""
+        name, folder = settings = self.catalogue.settings()
+        if settings not in self._engines:
+            storage = Storage(self.catalogue.database, self.directory / folder)
+            engine = self.plugins.hook.acd_engine(name=name, storage=storage, plugins=self.plugins)
+            if engine is None:
+                raise UsageError(f"no installed plugin has an engine called {name!r}")
+            self._engines = {settings: engine}
+        return self._engines[settings]
+
+    def suffixes(self) -> set[str]:
+        return set().union(*self.plugins.hook.acd_suffixes())
+
+    def decode(self, source: Source) -> Audio:
+        return source.audio() if isinstance(source, Clip) else self.plugins.hook.acd_decode(path=source.path)
+
+    def analyse(self, source: Source) -> Analysed | int | Exception:
+        """Return the number of the recording if its bytes are known, or why it cannot be read."""
+        try:
+            content_hash = source.content_hash()
+            with self.catalogue.transaction():
+                if (known := self.catalogue.with_content(content_hash)) is not None:
+                    return known
+                engine = self.engine
+            audio, profiler = self.decode(source), Profiler()
+            analysis = engine.analyse(profiler.tap(listen(audio.blocks)))
+        except (DecodeError, OSError) as error:
+            return error
+        profile = profiler.profile()
+        bitrate_kbps = (audio.coded_bytes() or source.size_bytes) * 8 / 1000 / profile.duration_s
+        return Analysed(Recording(content_hash, audio.codec, audio.lossless, bitrate_kbps, profile), analysis)
+
+    def match(self, source: Source, threshold: float) -> list[Match] | Exception:
+        """Return the records for every file that holds some of `source`, best pair first."""
+        with self.catalogue.transaction():
+            try:
+                relations = self.relate(source, threshold, None)
+            except (DecodeError, OSError) as error:
+                return error
+            ranked = sorted(relations.items(), key=lambda pair: _rank(pair[1]), reverse=True)
+            return [
+                replace(match, query=source.name, reference=name)
+                for recording, matches in ranked
+                for name in self.catalogue.names(recording)
+                for match in matches
+            ]
+
+    def relate(self, source: Source, threshold: float, among: Collection[int] | None) -> Relations:
+        profiler, matcher = Profiler(), self.engine.matcher(among)
+        sounds = profiler.tap(listen(self.decode(source).blocks))
+        alignments = [found for sound in sounds for found in matcher.feed(sound)] + matcher.flush()
+        profile = profiler.profile()
+        # The same samples are a copy even where an engine has nothing to go by, as in a click or a hum.
+        twins = self.catalogue.with_samples(profile.samples_hash)
+        alignments += [whole(profile, twin) for twin in twins if among is None or twin in among]
+        return self.judge(profile, alignments, threshold)
+
+    def judge(self, query: Profile, alignments: Iterable[Alignment], threshold: float) -> Relations:
+        by_recording = defaultdict(list)
+        for alignment in alignments:
+            if alignment.score >= threshold:
+                by_recording[alignment.recording].append(alignment)
+        return {
+            recording: matches
+            for recording, found in by_recording.items()
+            if (reference := self.catalogue.profile(recording)) and (matches := judge(query, reference, found))
+        }
+
+
+def _rank(matches: list[Match]) -> tuple[float, bool, float]:
+    best = max(matches, key=lambda match: match.score)
+    # Scores this close to certainty say nothing about which copy is nearer.
+    return round(best.score, 3), not best.kind.is_edited, best.query_coverage + best.score

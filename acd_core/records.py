@@ -1,0 +1,88 @@
+"""One match is one record, with the same names in Python, JSON and CSV."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+
+DEFAULT_THRESHOLD = 0.8
+
+
+class Kind(StrEnum):
+    EXACT = "exact"
+    NEAR_EXACT = "near-exact"
+    EDITED_EASY = "edited-easy"
+    EDITED_HARD = "edited-hard"
+
+    @property
+    def is_edited(self) -> bool:
+        return self in (Kind.EDITED_EASY, Kind.EDITED_HARD)
+
+
+@dataclass(frozen=True)
+class Match:
+    """A stretch of `query` that copies a stretch of `reference`. Times are in seconds."""
+
+    query: str
+    reference: str
+    score: float
+    kind: Kind
+    query_start: float
+    query_end: float
+    reference_start: float
+    reference_end: float
+    query_coverage: float
+    reference_coverage: float
+    tempo: float
+    semitones: float
+    # Whether the pair's matches leave under 1 s and under 2% of either file uncovered.
+    whole_file: bool = field(kw_only=True, metadata={"derived": True})
+
+    @classmethod
+    def field_names(cls) -> list[str]:
+        return [column.name for column in fields(cls) if not column.metadata]
+
+    def record(self) -> dict[str, str | float | None]:
+        """Return the fields that JSON and CSV output hold."""
+        return {name: getattr(self, name) for name in self.field_names()}
+
+    def changes(self) -> list[str]:
+        """Say how the query's tempo and pitch differ from the reference's."""
+        phrases = []
+        percent = abs(self.tempo - 1) * 100
+        if percent >= 0.05:
+            phrases.append(f"{percent:.{int(percent < 3)}f}% {'faster' if self.tempo > 1 else 'slower'}")
+        if abs(self.semitones) >= 0.05:
+            phrases.append(f"{abs(self.semitones):.1f} semitones {'up' if self.semitones > 0 else 'down'}")
+        return phrases
+
+    def sentence(self, query: str | None = None, reference: str | None = None) -> str:
+        """Describe the match in words, under other names for the files if they are given."""
+        query, reference = query or self.query, reference or self.reference
+        places = (
+            f"{span(self.query_start, self.query_end)} of {query} is "
+            f"{span(self.reference_start, self.reference_end)} of {reference}"
+        )
+        return ", ".join([places, *self.changes()])
+
+    def __str__(self) -> str:
+        return self.sentence()
+
+
+@dataclass(frozen=True)
+class Duplicate(Match):
+    """A member of a group against the group's best copy or, with no `group`, a shared passage."""
+
+    group: int | None = None
+
+
+def clock(time_s: float, decimals: int = 0) -> str:
+    minutes, seconds = divmod(round(time_s, decimals), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    shown = f"{seconds:0{2 + decimals + bool(decimals)}.{decimals}f}"
+    return f"{hours}:{minutes:02}:{shown}" if hours else f"{minutes}:{shown}"
+
+
+def span(start_s: float, end_s: float) -> str:
+    decimals = int(end_s - start_s < 3)
+    return f"{clock(start_s, decimals)}-{clock(end_s, decimals)}"

@@ -1,0 +1,150 @@
+"""Where audio comes from: files found in folders, and arrays or pydub segments held in memory."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from acd_core.audio import Audio, Floats, split, to_floats
+from acd_core.errors import UsageError
+from acd_core.tally import Tally
+
+PathLike = str | os.PathLike[str]
+
+MAX_CHANNELS = 64
+
+
+@runtime_checkable
+class Segment(Protocol):
+    """The part of `pydub.AudioSegment` that acd reads."""
+
+    frame_rate: int
+    channels: int
+
+    def get_array_of_samples(self) -> Any: ...
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    size_bytes: int
+    modified_ns: int
+
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
+    def content_hash(self) -> bytes:
+        digest = xxhash.xxh3_128()
+        with self.path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
+        return digest.digest()
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Audio in memory. `samples` is 1-D, or 2-D with the channels on its shorter axis."""
+
+    samples: NDArray[Any]
+    sample_rate_hz: int
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        shape = self.samples.shape
+        if self.samples.dtype.kind not in "fiu" or len(shape) not in (1, 2) or not self.samples.size:
+            raise UsageError(f"audio must be a 1-D or 2-D array of real numbers, not {self.samples.dtype} {shape}")
+        if len(shape) == 2 and min(shape) > MAX_CHANNELS:
+            raise UsageError(f"an array shaped {shape} has more than {MAX_CHANNELS} channels")
+        if not self.sample_rate_hz >= 1000:
+            raise UsageError(f"sample_rate_hz must be at least 1000, not {self.sample_rate_hz}")
+        if not self.name:
+            object.__setattr__(self, "name", f"<clip {self.content_hash().hex()[:8]}>")
+
+    @property
+    def size_bytes(self) -> int:
+        return self.samples.nbytes
+
+    def content_hash(self) -> bytes:
+        return xxhash.xxh3_128_digest(self._channels().data, seed=int(self.sample_rate_hz))
+
+    def audio(self) -> Audio:
+        return Audio(split(self._channels(), int(self.sample_rate_hz)))
+
+    def _channels(self) -> Floats:
+        samples = np.atleast_2d(self.samples)
+        return to_floats(samples.T if len(samples) > samples.shape[1] else samples)
+
+
+Source = File | Clip
+AudioLike = PathLike | Clip | Segment | NDArray[Any]
+
+
+def absolute(path: PathLike) -> Path:
+    """Resolve the folders of `path`, but keep the name of a link to a file: it is the user's name for it."""
+    path = Path(path)
+    return path.resolve() if os.path.isdir(path) else Path(os.path.realpath(path.parent), path.name)
+
+
+def gather(
+    items: AudioLike | Iterable[AudioLike], suffixes: Collection[str], tally: Tally, sample_rate_hz: int | None = None
+) -> list[Source]:
+    """Return each clip, and each file once however many links lead to it."""
+    single = isinstance(items, str | os.PathLike | Clip | Segment | np.ndarray)
+    sources: dict[object, Source] = {}
+    seen_folders: set[Path] = set()
+    for item in [items] if single else items:  # type: ignore[union-attr]
+        if not isinstance(item, str | os.PathLike):
+            sources[len(sources)] = as_clip(item, sample_rate_hz)
+            continue
+        for path, status in _walk(absolute(item), suffixes, seen_folders, tally, named=True):
+            # A file and a link to it must never look like two copies, one of which could go.
+            identity = (status.st_dev, status.st_ino) if status.st_ino else path
+            known = sources.get(identity)
+            if known is not None and known.name != str(path):
+                tally.skip(str(path))
+            if known is None or (os.path.islink(known.name) and not path.is_symlink()):
+                sources[identity] = File(path, status.st_size, status.st_mtime_ns)
+    return list(sources.values())
+
+
+def as_clip(item: object, sample_rate_hz: int | None) -> Clip:
+    if isinstance(item, Clip):
+        return item
+    if isinstance(item, Segment):
+        return Clip(np.array(item.get_array_of_samples()).reshape(-1, item.channels), item.frame_rate)
+    if not isinstance(item, np.ndarray):
+        raise UsageError(f"audio must be a path, a numpy array, a Clip or an AudioSegment, not {type(item).__name__}")
+    if sample_rate_hz is None:
+        raise UsageError("an array needs its sample_rate_hz")
+    return Clip(item, sample_rate_hz)
+
+
+def _walk(
+    path: Path, suffixes: Collection[str], seen_folders: set[Path], tally: Tally, *, named: bool = False
+) -> Iterator[tuple[Path, os.stat_result]]:
+    """Yield what is worth decoding. A file that the user named is tried whatever its suffix."""
+    # "._" marks the metadata that macOS leaves beside each file on a foreign disk.
+    wanted = named or (path.suffix.lower() in suffixes and not path.name.startswith("._"))
+    try:
+        if not wanted and not path.is_dir():
+            return tally.skip(str(path))
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode):
+            yield path, status
+        elif not stat.S_ISDIR(status.st_mode):
+            tally.fail(str(path), "it is not a regular file")
+        elif (folder := path.resolve()) not in seen_folders:
+            seen_folders.add(folder)
+            for name in sorted(os.listdir(folder)):
+                yield from _walk(folder / name, suffixes, seen_folders, tally)
+    except OSError as error:
+        tally.fail(str(path), error)

@@ -1,0 +1,36 @@
+"""Counts what happened to each file of a job. Subclass it to show progress."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass
+class Tally:
+    n_read: int = 0
+    # Unchanged or merely renamed files, second links to a file, and files that are not audio.
+    n_skipped: int = 0
+    # The cause for each file that could not be read.
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def read(self, name: str) -> None:
+        self.n_read += 1
+
+    def skip(self, name: str) -> None:
+        self.n_skipped += 1
+
+    def fail(self, name: str, cause: str | Exception) -> None:
+        self.failures[name] = getattr(cause, "strerror", None) or str(cause)
+        self.warn(f"cannot read {name}: {self.failures[name]}")
+
+    def warn(self, message: str) -> None:
+        logging.getLogger("acd").warning(message)
+
+    def track(self, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
+        """Pass on the steps of one stage of the job."""
+        return iter(steps)
