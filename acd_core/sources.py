@@ -38,6 +38,11 @@ class File:
     size_bytes: int
     modified_ns: int
 
+    @classmethod
+    def at(cls, path: Path) -> File:
+        status = path.stat()
+        return cls(path, status.st_size, status.st_mtime_ns)
+
     @property
     def name(self) -> str:
         return str(self.path)
@@ -72,6 +77,10 @@ class Clip:
     @property
     def size_bytes(self) -> int:
         return self.samples.nbytes
+
+    @property
+    def modified_ns(self) -> None:
+        return None
 
     def content_hash(self) -> bytes:
         return xxhash.xxh3_128_digest(self._channels().data, seed=int(self.sample_rate_hz))
@@ -114,6 +123,11 @@ def gather(
             if known is None or (os.path.islink(known.name) and not path.is_symlink()):
                 sources[identity] = File(path, status.st_size, status.st_mtime_ns)
     return list(sources.values())
+
+
+def reading_cost_s(sources: Collection[Source]) -> float:
+    """Guess the CPU time that indexing would take."""
+    return sum(0.008 + source.size_bytes / 15e6 for source in sources)
 
 
 def as_clip(item: object, sample_rate_hz: int | None) -> Clip:

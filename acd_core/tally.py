@@ -13,7 +13,7 @@ T = TypeVar("T")
 @dataclass
 class Tally:
     n_read: int = 0
-    # Unchanged or merely renamed files, second links to a file, and files that are not audio.
+    # Unchanged files, second links to a file, and files that are not audio.
     n_skipped: int = 0
     # The cause for each file that could not be read.
     failures: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,349 @@
+"""The Python API: a library of recordings, and `compare`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import filelock
+import platformdirs
+
+from acd_core import catalogue
+from acd_core.catalogue import Entry
+from acd_core.duplicates import find_duplicates
+from acd_core.errors import DecodeError, LibraryError, UsageError
+from acd_core.parallel import spread
+from acd_core.plugins import DEFAULT_ENGINE
+from acd_core.reader import Analysed, Reader
+from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Match
+from acd_core.sources import AudioLike, File, PathLike, Source, absolute, gather, reading_cost_s
+from acd_core.tally import Tally
+
+Inputs = AudioLike | Iterable[AudioLike]
+
+_STAGING_FOLDER = "upgrade"
+# Matching a second of audio costs about this many times as much as indexing it.
+_MATCH_COST = 5
+
+
+class Library:
+    """Recordings to search among, kept in `directory` (by default, the user's data folder).
+
+    A new library is filled by `engine` with the `model` file, and keeps both until `upgrade`. `jobs` limits the
+    number of processes, and `plugins` are used beside the installed ones. Use a Library from one thread at a time.
+    """
+
+    def __init__(
+        self,
+        directory: PathLike | None = None,
+        *,
+        create: bool = True,
+        engine: str | None = None,
+        model: PathLike | None = None,
+        jobs: int | None = None,
+        plugins: Sequence[object] = (),
+    ) -> None:
+        self.directory = (platformdirs.user_data_path("acd") if directory is None else Path(directory)).absolute()
+        self.jobs = jobs
+        model_bytes = _read_model(model)
+        absent = LibraryError(f"there is no library in {self.directory}: `acd index` makes one")
+        if create:
+            self.directory.mkdir(parents=True, exist_ok=True)
+        elif not (self.directory / catalogue.FILE_NAME).exists():
+            raise absent
+        self._reader = Reader(self.directory, plugins)
+        self._catalogue = self._reader.catalogue
+        try:
+            if self._catalogue.is_blank:
+                if not create:
+                    raise absent
+                self._create(engine or DEFAULT_ENGINE, model_bytes)
+            self._check_choices(engine, model_bytes)
+        except Exception:
+            self.close()
+            raise
+
+    @classmethod
+    @contextmanager
+    def temporary(
+        cls, *, engine: str | None = None, model: PathLike | None = None, jobs: int | None = None
+    ) -> Iterator[Self]:
+        """Open a library that is deleted at the end of the `with` block."""
+        with (
+            tempfile.TemporaryDirectory(prefix="acd-") as directory,
+            cls(directory, engine=engine, model=model, jobs=jobs) as library,
+        ):
+            yield library
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._catalogue.database.close()
+
+    def add(self, audio: Inputs, *, sample_rate_hz: int | None = None, tally: Tally | None = None) -> Tally:
+        """Add files, folders or clips. Unchanged files are skipped, and moved ones are not analysed again.
+
+        What cannot be read is logged and listed in the returned tally, and the rest carries on.
+        """
+        tally = tally or Tally()
+        self._add(gather(audio, self._reader.suffixes(), tally, sample_rate_hz), tally)
+        return tally
+
+    def match(
+        self, query: Inputs, *, sample_rate_hz: int | None = None, threshold: float = DEFAULT_THRESHOLD
+    ) -> list[Match]:
+        """Find the library's audio inside `query`, best pair first. Raise DecodeError if it cannot be read."""
+        return list(self.match_many(query, sample_rate_hz=sample_rate_hz, threshold=threshold, tally=_Strict()))
+
+    def match_many(
+        self,
+        queries: Inputs,
+        *,
+        sample_rate_hz: int | None = None,
+        threshold: float = DEFAULT_THRESHOLD,
+        tally: Tally | None = None,
+    ) -> Iterator[Match]:
+        """Yield matches as they are found. What cannot be read goes to `tally`, and the rest carries on."""
+        _check_threshold(threshold)
+        tally = tally or Tally()
+        sources = gather(queries, self._reader.suffixes(), tally, sample_rate_hz)
+        work, cost_s = partial(Reader.match, threshold=threshold), _MATCH_COST * reading_cost_s(sources)
+        results = zip(sources, spread(work, sources, self._reader, jobs=self.jobs, cost_s=cost_s), strict=True)
+        for source, result in tally.track(results, "Matching", len(sources)):
+            if isinstance(result, Exception):
+                tally.fail(source.name, result)
+            else:
+                tally.read(source.name)
+                yield from result
+
+    def duplicates(
+        self,
+        audio: Inputs | None = None,
+        *,
+        sample_rate_hz: int | None = None,
+        threshold: float = DEFAULT_THRESHOLD,
+        tally: Tally | None = None,
+    ) -> list[Duplicate]:
+        """Add `audio` and group the copies within it; by default, within the whole library.
+
+        Files are looked at again first, so that none is called a copy of one that has changed or gone.
+        """
+        _check_threshold(threshold)
+        tally = tally or Tally()
+        names = set()
+        if audio is None:
+            names = {entry.path for entry in self.entries() if entry.modified_ns is None}
+            audio = [entry.path for entry in self.entries() if entry.path not in names]
+        sources = gather(audio, self._reader.suffixes(), tally, sample_rate_hz)
+        self._add(sources, tally)
+        names |= {source.name for source in sources} - tally.failures.keys()
+        entries = [entry for entry in self.entries() if entry.path in names]
+        return find_duplicates(self._reader, entries, threshold=threshold, jobs=self.jobs, tally=tally)
+
+    def entries(self, under: Iterable[PathLike] | None = None) -> list[Entry]:
+        """List the library's files, or those that the paths in `under` name or hold."""
+        with self._catalogue.transaction():
+            entries = self._catalogue.entries()
+        if under is None:
+            return entries
+        places = {name for path in _listed(under) for name in (os.fspath(path), str(absolute(path)))}
+        folders = tuple(os.path.join(place, "") for place in places if os.path.isabs(place))
+        return [entry for entry in entries if entry.path in places or entry.path.startswith(folders)]
+
+    def missing(self) -> list[Entry]:
+        """List the files that are no longer where they were."""
+        return [entry for entry in self.entries() if _is_gone(entry.path, entry.modified_ns)]
+
+    def remove(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
+        """Forget files, folders or named clips, whether or not they still exist, and return their names."""
+        with self._writing():
+            names = [entry.path for entry in self.entries(_listed(paths))]
+            with self._catalogue.transaction(write=True):
+                self._catalogue.unlink(names)
+        return names
+
+    def mark_distinct(self, one: PathLike, other: PathLike) -> None:
+        """Remember that two files are not duplicates. The verdict follows their audio through moves and tag edits."""
+        found = [self.entries([path]) for path in (one, other)]
+        if any(len(entries) != 1 for entries in found):
+            raise UsageError("both must be files in the library")
+        with self._writing(), self._catalogue.transaction(write=True):
+            self._catalogue.mark_distinct(frozenset(entries[0].samples_hash for entries in found))
+
+    def info(self) -> dict[str, str | int | float]:
+        entries = self.entries()
+        with self._catalogue.transaction():
+            engine, folder = self._catalogue.settings()
+            paths = [self.directory / catalogue.FILE_NAME, *(self.directory / folder).rglob("*")]
+            return {
+                "directory": str(self.directory),
+                "format_version": catalogue.FORMAT_VERSION,
+                "files": len(entries),
+                "duration_s": round(sum(entry.duration_s for entry in entries), 3),
+                "size_bytes": sum(path.stat().st_size for path in paths),
+                "engine": engine,
+                **self._reader.engine.facts(),
+            }
+
+    def upgrade(self, model: PathLike | None = None, *, tally: Tally | None = None) -> bool:
+        """Analyse every file again with `model`, by default the shipped one. Return False if it is in use already.
+
+        The library answers as before until the very end, and an interrupted upgrade resumes.
+        """
+        tally = tally or Tally()
+        with self._lock():
+            with self._catalogue.transaction():
+                if self._reader.engine.is_current(_read_model(model)):
+                    return False
+                engine, old_folder = self._catalogue.settings()
+                verdicts = self._catalogue.distinct_pairs()
+            entries = self.entries()
+            _refuse_without(entry.path for entry in entries if entry.modified_ns is None or not os.path.isfile(entry.path))
+            with self._staged(engine, model) as staged:
+                sources = [File.at(Path(entry.path)) for entry in entries]
+                staged._add(sources, tally)
+                _refuse_without(tally.failures)
+                staged.remove({entry.path for entry in staged.entries()} - {entry.path for entry in entries})
+                with staged._catalogue.transaction(write=True):
+                    for pair in verdicts:
+                        staged._catalogue.mark_distinct(pair)
+                    _, folder = staged._catalogue.settings()
+                shutil.copytree(staged.directory / folder, self.directory / folder, dirs_exist_ok=True)
+                staged._catalogue.overwrite(self._catalogue)
+            shutil.rmtree(staged.directory)
+            shutil.rmtree(self.directory / old_folder, ignore_errors=True)
+        return True
+
+    def _staged(self, engine: str, model: PathLike | None) -> Library:
+        """Open the half-built library of an earlier upgrade to the same model, or else a new one."""
+        directory = self.directory / _STAGING_FOLDER
+        opened = partial(Library, directory, jobs=self.jobs, plugins=self._reader.extra_plugins)
+        if (directory / catalogue.FILE_NAME).exists():
+            staged = opened(engine=engine)
+            with staged._catalogue.transaction():
+                if staged._reader.engine.is_current(_read_model(model)):
+                    return staged
+            staged.close()
+            shutil.rmtree(directory)
+        return opened(engine=engine, model=model)
+
+    def _create(self, engine: str, model: bytes | None) -> None:
+        with self._catalogue.transaction(write=True):
+            # Another process may have got there first.
+            if self._catalogue.is_blank:
+                folder = f"engine-{uuid.uuid4().hex[:8]}"
+                self._catalogue.create(engine, folder)
+                self._reader.engine.create(model)
+                (self.directory / folder).mkdir(exist_ok=True)
+
+    def _check_choices(self, engine: str | None, model: bytes | None) -> None:
+        with self._catalogue.transaction():
+            if engine not in (None, own := self._catalogue.settings()[0]):
+                raise UsageError(f"the library in {self.directory} uses the {own!r} engine, not {engine!r}")
+            if model is not None and not self._reader.engine.is_current(model):
+                raise UsageError(f"the library in {self.directory} uses another model: `acd upgrade --model` changes it")
+
+    def _add(self, sources: Sequence[Source], tally: Tally) -> None:
+        with self._writing():
+            changed = []
+            with self._catalogue.transaction():
+                for source in sources:
+                    if source.modified_ns and self._catalogue.stamp(source.name) == (source.size_bytes, source.modified_ns):
+                        tally.skip(source.name)
+                    else:
+                        changed.append(source)
+            results = spread(Reader.analyse, changed, self._reader, jobs=self.jobs, cost_s=reading_cost_s(changed))
+            for source, result in tally.track(zip(changed, results, strict=True), "Indexing", len(changed)):
+                with self._catalogue.transaction(write=True):
+                    if isinstance(result, DecodeError):
+                        # What was stored under this name describes bytes that have been replaced.
+                        self._catalogue.unlink([source.name])
+                    elif not isinstance(result, Exception):
+                        self._store(source, result)
+                if isinstance(result, Exception):
+                    tally.fail(source.name, result)
+                else:
+                    tally.read(source.name)
+
+    def _store(self, source: Source, result: Analysed | int) -> None:
+        if isinstance(result, int):
+            recording = result
+        elif (known := self._catalogue.with_content(result.recording.content_hash)) is not None:
+            recording = known
+        else:
+            recording = self._catalogue.insert(result.recording)
+            self._reader.engine.store(recording, result.analysis)
+        if isinstance(source, File):
+            # The same bytes under a name that has gone: the file was moved.
+            stamps = {name: self._catalogue.stamp(name) for name in self._catalogue.names(recording)}
+            self._catalogue.unlink(name for name, stamp in stamps.items() if stamp and _is_gone(name, stamp[1]))
+        self._catalogue.link(source.name, recording, source.size_bytes, source.modified_ns)
+
+    def _lock(self) -> filelock.BaseFileLock:
+        """Writers take turns. Readers never wait."""
+        return filelock.FileLock(self.directory / "writer.lock")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._lock():
+            yield
+            with self._catalogue.transaction(write=True):
+                for recording in self._catalogue.delete_orphans():
+                    self._reader.engine.forget(recording)
+                self._reader.engine.settle()
+
+
+def compare(
+    a: AudioLike,
+    b: AudioLike,
+    *,
+    sample_rate_hz: int | None = None,
+    threshold: float = DEFAULT_THRESHOLD,
+    engine: str | None = None,
+    model: PathLike | None = None,
+) -> list[Match]:
+    """Say where `a` (the query) copies `b` (the reference). Raise DecodeError if either cannot be read."""
+    for side in (a, b):
+        if isinstance(side, str | os.PathLike) and os.path.isdir(side):
+            raise UsageError(f"{os.fspath(side)} is a folder, and compare takes two files")
+    with Library.temporary(engine=engine, model=model) as library:
+        library.add(b, sample_rate_hz=sample_rate_hz, tally=_Strict())
+        return library.match(a, sample_rate_hz=sample_rate_hz, threshold=threshold)
+
+
+class _Strict(Tally):
+    def warn(self, message: str) -> None:
+        raise DecodeError(message)
+
+
+def _listed(paths: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else paths
+
+
+def _is_gone(name: str, modified_ns: int | None) -> bool:
+    return modified_ns is not None and not os.path.exists(name)
+
+
+def _read_model(path: PathLike | None) -> bytes | None:
+    return None if path is None else Path(path).read_bytes()
+
+
+def _check_threshold(threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise UsageError(f"the threshold is a probability, from 0 to 1, not {threshold}")
+
+
+def _refuse_without(names: Iterable[str]) -> None:
+    if listed := "".join(f"\n  {name}" for name in names):
+        raise LibraryError(f"nothing was changed, because an upgrade reads every file. Restore or `acd remove`:{listed}")

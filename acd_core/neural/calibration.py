@@ -1,0 +1,61 @@
+"""From the evidence for a run to the probability that it is a copy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from acd_core.neural.frontend import BINS_PER_OCTAVE
+from acd_core.neural.sketch import ROW_FRAMES, ROW_S
+from acd_core.neural.track import Doubles, Run
+
+# A score is for a query of this length against this much audio; more of either is more chances to be wrong.
+BASE_QUERY_S = 4.0
+# A smaller library gets no further credit, since what little it holds is often much like the query.
+BASE_LIBRARY_S = 3600.0
+
+
+def evidence(run: Run) -> Doubles:
+    seed = run.seed
+    mass = run.masses.sum() + 1e-9
+    n_rows = mass**2 / (run.masses @ run.masses + 1e-9)
+    lagged = run.lagged.sum(axis=1) / mass
+    tempo_octaves = math.log2(ROW_FRAMES * max(len(run.frames) - 1, 1) / max(np.ptp(run.frames), 1))
+    pitch_octaves = run.pitch_bins / BINS_PER_OCTAVE
+    per_row = run.products / (run.masses + 0.2 * mass / n_rows)
+    return np.array(
+        [
+            math.log(max(run.agreement, 0.02)),
+            math.log(max(n_rows, 1) * ROW_S),
+            math.log(max(seed.strength, 1)),
+            math.log(seed.spread + 0.1),
+            seed.other_pitch / max(seed.strength, 1),
+            seed.other_time / max(seed.strength, 1),
+            math.log(max(run.agreement - lagged.max(), 0.02)),
+            seed.candidate.similarity,
+            run.missed_share,
+            per_row.std() / max(run.agreement, 0.02),
+            min(abs(tempo_octaves), abs(pitch_octaves), abs(tempo_octaves - pitch_octaves), 0.1),
+            min(abs(tempo_octaves), 0.05),
+            min(abs(pitch_octaves), 0.03),
+        ]
+    )
+
+
+def log_chances(query_s: float, library_s: float) -> float:
+    return math.log(max(query_s / BASE_QUERY_S, 1) * max(library_s / BASE_LIBRARY_S, 1))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A logistic model of `evidence`, fitted where one query in five held a copy."""
+
+    weights: Sequence[float]
+    bias: float
+
+    def probability(self, run: Run, query_s: float, library_s: float) -> float:
+        log_odds = float(evidence(run) @ self.weights) + self.bias - log_chances(query_s, library_s)
+        return 1 / (1 + math.exp(-max(log_odds, -500)))

@@ -1,0 +1,44 @@
+"""Cuts a spectrogram into overlapping chunks that do not depend on how the audio arrived."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from acd_core.audio import Floats
+from acd_core.neural.frontend import N_BINS
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Frames `start` to `stop` of a recording, inside `frames`, which begins `n_lead` frames earlier."""
+
+    frames: Floats
+    start: int
+    stop: int
+    n_lead: int
+
+    def own(self, rows: Floats, hop_frames: int = 1) -> Floats:
+        """Drop the context from rows that were computed over `frames`, one every `hop_frames`."""
+        return rows[self.n_lead // hop_frames :][: len(range(self.start, self.stop, hop_frames))]
+
+
+class Chunker:
+    def __init__(self, n_frames: int, context_frames: int) -> None:
+        self._n_frames, self._context_frames = n_frames, context_frames
+        self._pending = np.empty((0, N_BINS), np.float32)
+        self._start = self._n_lead = 0
+
+    def feed(self, frames: Floats) -> Iterator[Chunk]:
+        self._pending = np.concatenate([self._pending, frames])
+        while len(self._pending) >= (needed := self._n_lead + self._n_frames + self._context_frames):
+            chunk = Chunk(self._pending[:needed], self._start, self._start + self._n_frames, self._n_lead)
+            self._pending = self._pending[needed - 2 * self._context_frames :]
+            self._start, self._n_lead = chunk.stop, self._context_frames
+            yield chunk
+
+    def flush(self) -> Chunk:
+        """Return all that is left, which may be longer than a chunk by its context."""
+        return Chunk(self._pending, self._start, self._start + len(self._pending) - self._n_lead, self._n_lead)

@@ -1,0 +1,62 @@
+"""What the built-in engine stores of a recording: a descriptor every half second, and a sketch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acd_core.audio import Floats
+from acd_core.engine import Descriptor
+from acd_core.neural import sketch
+from acd_core.neural.chunks import Chunk, Chunker
+from acd_core.neural.sketch import Sketch
+
+# A query is described at every hop, so a library needs only every second one.
+STORED_HOPS = 2
+_CHUNK_FRAMES = 1024
+# No component of a unit vector of 64 or more dimensions comes near 0.64 in practice.
+_INT8_SCALE = 200
+
+
+@dataclass(frozen=True)
+class Features:
+    # One row for each window; all zero where the window is silent.
+    descriptors: NDArray[np.int8]
+    sketch: Sketch
+
+    @classmethod
+    def unpack(cls, descriptors: bytes, packed_sketch: bytes, n_dimensions: int) -> Features:
+        return cls(np.frombuffer(descriptors, np.int8).reshape(-1, n_dimensions), Sketch.unpack(packed_sketch))
+
+
+def to_vectors(descriptors: NDArray[np.generic]) -> Floats:
+    return descriptors.astype(np.float32) * np.float32(1 / _INT8_SCALE)
+
+
+def describe(descriptor: Descriptor, power: Floats) -> Floats:
+    """Return a vector for each hop of `power`, or zeros where there is only silence within two hops."""
+    hop = descriptor.hop_frames
+    heard = np.convolve(sketch.audible(power), np.ones(4 * hop + 1))[2 * hop :: hop] > 0
+    vectors = descriptor.describe(power)
+    silenced: Floats = vectors * heard[: len(vectors), None]
+    return silenced
+
+
+def extract(descriptor: Descriptor, spectrogram: Iterable[Floats]) -> tuple[bytes, bytes]:
+    """Return a recording's packed descriptors and sketch, holding little of its spectrogram at a time."""
+    chunker = Chunker(_CHUNK_FRAMES, descriptor.context_frames)
+
+    def chunks() -> Iterator[Chunk]:
+        for power in spectrogram:
+            yield from chunker.feed(power)
+        yield chunker.flush()
+
+    descriptors, rows = [], []
+    for chunk in chunks():
+        vectors = chunk.own(describe(descriptor, chunk.frames), descriptor.hop_frames)[::STORED_HOPS]
+        descriptors.append(np.rint(vectors * _INT8_SCALE).clip(-127, 127).astype(np.int8).tobytes())
+        rows.append(sketch.pack(chunk.own(sketch.contrast(chunk.frames))[:: sketch.ROW_FRAMES]))
+    return b"".join(descriptors), b"".join(rows)

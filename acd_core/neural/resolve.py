@@ -1,0 +1,125 @@
+"""Decides which of one reference's overlapping runs explains each moment of the query."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from acd_core.engine import Alignment
+from acd_core.neural.frontend import BINS_PER_SEMITONE, FRAME_S
+from acd_core.neural.sketch import ROW_FRAMES, ROW_S
+from acd_core.neural.track import Doubles, Run
+
+# Agreement above this is all equally good, or a loop would hop between repeats on luck alone.
+ENOUGH_AGREEMENT = 0.5
+# Changing to another run costs as much as this many rows of good agreement.
+SWITCH_ROWS = 10
+# Within these, the measurement cannot tell a change from none.
+STEADY_DRIFT_S = 0.02
+STEADY_SEMITONES = 0.06
+LOOP_GAP_S = 1.0
+
+
+def resolve(scored: Sequence[tuple[Run, float]]) -> list[Alignment]:
+    """Return alignments that do not overlap in the query, from one reference's runs and their scores."""
+    believed = [(run, score) for run, score in scored if score >= 0.5]
+    alignments = _join_repeats(_share_out(believed))
+    for run, score in sorted(scored, key=lambda pair: -pair[1]):
+        if score < 0.5:
+            doubtful = _alignment(run, score, 0, len(run.frames))
+            if not any(_overlap_s(doubtful, other) > 0 for other in alignments):
+                alignments.append(doubtful)
+    return alignments
+
+
+def _share_out(scored: Sequence[tuple[Run, float]]) -> list[Alignment]:
+    """Find the best path through the runs, where each change of run has a price."""
+    if len(scored) <= 1:
+        return [_alignment(run, score, 0, len(run.frames)) for run, score in scored]
+    runs = [run for run, _ in scored]
+    frames = np.arange(min(run.frames[0] for run in runs), max(run.frames[-1] for run in runs) + 1, ROW_FRAMES)
+    # The last column stands for no run at all.
+    gains = np.zeros((len(frames), len(runs) + 1))
+    prices = np.zeros(len(runs) + 1)
+    for n, run in enumerate(runs):
+        worth = _worth(run)
+        gains[:, n] = np.interp(frames, run.frames, worth, left=-np.inf, right=-np.inf)
+        prices[n] = min(SWITCH_ROWS * ENOUGH_AGREEMENT, worth.sum() / 2)
+
+    totals = np.where(prices > 0, -np.inf, 0)
+    leaders, entered = np.zeros(len(frames), int), np.zeros(gains.shape, bool)
+    for step, gain in enumerate(gains):
+        leaders[step] = totals.argmax()
+        entering = totals[leaders[step]] - prices
+        entered[step] = entering > totals
+        totals = np.maximum(totals, entering) + gain
+
+    alignments, state, last = [], int(totals.argmax()), len(frames) - 1
+    for step in reversed(range(len(frames))):
+        if entered[step, state] or step == 0:
+            if state < len(runs):
+                start, stop = np.searchsorted(runs[state].frames, [frames[step] - ROW_FRAMES + 0.5, frames[last] + ROW_FRAMES - 0.5])
+                if stop > start:
+                    alignments.append(_alignment(*scored[state], int(start), int(stop)))
+            state, last = int(leaders[step]), step - 1
+    return alignments[::-1]
+
+
+def _worth(run: Run) -> Doubles:
+    def nearby(values: Doubles) -> Doubles:
+        return np.convolve(values, np.ones(7))[3:-3]
+
+    # In silence the run's own average stands in, so that a pause does not split it.
+    prior = 0.1 * nearby(run.masses).mean()
+    agreement = (nearby(run.products) + prior * run.agreement) / (nearby(run.masses) + prior + 1e-9)
+    # Among equals, the closer and longer run wins.
+    worth: Doubles = np.clip(agreement, 0.05, ENOUGH_AGREEMENT) + 0.01 * agreement + 0.002 * np.log(len(run.frames))
+    return worth
+
+
+def _alignment(run: Run, score: float, start: int, stop: int) -> Alignment:
+    first_s, last_s = (float(run.frames[row] * FRAME_S) for row in (start, stop - 1))
+    reference_s = (stop - 1 - start) * ROW_S
+    tempo = reference_s / (last_s - first_s) if last_s > first_s else 1.0
+    if abs(reference_s - (last_s - first_s)) < STEADY_DRIFT_S:
+        tempo, first_s = 1.0, (first_s + last_s - reference_s) / 2
+    semitones = run.pitch_bins / BINS_PER_SEMITONE
+    # Each row stands for half a row's time to either side.
+    reference_start_s, reference_s = (run.start_row + start - 0.5) * ROW_S, reference_s + ROW_S
+    query_start_s = first_s - ROW_S / 2 / tempo
+    return Alignment(
+        recording=run.seed.candidate.recording,
+        score=score,
+        query_start_s=query_start_s,
+        query_end_s=query_start_s + reference_s / tempo,
+        reference_start_s=reference_start_s,
+        reference_end_s=reference_start_s + reference_s,
+        tempo=tempo,
+        semitones=semitones if abs(semitones) > STEADY_SEMITONES else 0.0,
+        fidelity=float(run.products[start:stop].sum() / (run.masses[start:stop].sum() + 1e-9)),
+    )
+
+
+def _join_repeats(alignments: Sequence[Alignment]) -> list[Alignment]:
+    """Make one alignment of a passage that the query plays over and over."""
+    joined: list[Alignment] = []
+    for new in alignments:
+        if joined and new.query_start_s - (old := joined[-1]).query_end_s < LOOP_GAP_S:
+            shared_s = min(old.reference_end_s, new.reference_end_s) - max(old.reference_start_s, new.reference_start_s)
+            if shared_s > 0.8 * min(each.reference_end_s - each.reference_start_s for each in (old, new)):
+                joined[-1] = replace(
+                    old,
+                    score=max(old.score, new.score),
+                    query_end_s=new.query_end_s,
+                    reference_start_s=min(old.reference_start_s, new.reference_start_s),
+                    reference_end_s=max(old.reference_end_s, new.reference_end_s),
+                )
+                continue
+        joined.append(new)
+    return joined
+
+
+def _overlap_s(one: Alignment, other: Alignment) -> float:
+    return min(one.query_end_s, other.query_end_s) - max(one.query_start_s, other.query_start_s)

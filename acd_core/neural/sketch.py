@@ -1,0 +1,89 @@
+"""The 1-bit sketch that a library keeps of each recording, and the contrast that it is the sign of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acd_core.audio import Floats
+from acd_core.neural.frontend import FRAME_S, N_BINS
+from acd_core.profile import SILENCE_DB
+
+# A sketch has one row for every second frame.
+ROW_FRAMES = 2
+ROW_S = ROW_FRAMES * FRAME_S
+ROW_BYTES = N_BINS // 8
+NEARBY_FRAMES = 7
+NEARBY_BINS = 6
+FLOOR = 2e-4
+SCALE = 1.0
+
+
+@cache
+def _frequency_contrast() -> Floats:
+    nearby = np.abs(np.arange(N_BINS)[:, None] - np.arange(N_BINS)) <= NEARBY_BINS
+    matrix: Floats = (np.eye(N_BINS) - nearby / nearby.sum(axis=0)).astype(np.float32)
+    return matrix
+
+
+def _nearby_mean(rows: Floats) -> Floats:
+    """Average over NEARBY_FRAMES to each side, or as many as there are."""
+    sums = np.zeros((len(rows) + 1, rows.shape[1]), rows.dtype)
+    np.cumsum(rows, axis=0, out=sums[1:])
+    frames = np.arange(len(rows))
+    starts, stops = np.maximum(frames - NEARBY_FRAMES, 0), np.minimum(frames + NEARBY_FRAMES + 1, len(rows))
+    means: Floats = (sums[stops] - sums[starts]) / (stops - starts).astype(np.float32)[:, None]
+    return means
+
+
+def audible(power: Floats) -> NDArray[np.bool_]:
+    loud: NDArray[np.bool_] = power @ np.ones(N_BINS, np.float32) > 10 ** (SILENCE_DB / 10)
+    return loud
+
+
+def contrast(power: Floats) -> Floats:
+    """Return log power against its neighbours in frequency and time, squashed to -1 to 1; silence is 0.
+
+    Level, EQ and any steady sound drop out, and what is left is particular to this moment of this recording.
+    """
+    # Summed in 64 bits, since a quiet passage may follow one that is ten billion times louder.
+    floor = FLOOR * _nearby_mean(power.mean(axis=1, keepdims=True).astype(np.float64)) + 1e-12
+    level = np.log(power + floor.astype(np.float32)) @ _frequency_contrast()
+    squashed: Floats = np.tanh((level - _nearby_mean(level)) * np.float32(SCALE))
+    squashed[~audible(power)] = 0
+    return squashed
+
+
+def pack(rows: Floats) -> bytes:
+    return np.packbits(rows > 0, axis=1).tobytes()
+
+
+def window(rows: NDArray[np.generic], start: int, stop: int) -> NDArray[np.generic]:
+    """Return `rows[start:stop]` with zeros wherever that lies outside."""
+    if 0 <= start and stop <= len(rows):
+        return rows[start:stop]
+    padded = np.zeros((stop - start, rows.shape[1]), rows.dtype)
+    inside = rows[max(0, start) : max(0, stop)]
+    padded[max(0, -start) :][: len(inside)] = inside
+    return padded
+
+
+@dataclass(frozen=True)
+class Sketch:
+    packed: NDArray[np.uint8]
+
+    @classmethod
+    def unpack(cls, blob: bytes) -> Sketch:
+        return cls(np.frombuffer(blob, np.uint8).reshape(-1, ROW_BYTES))
+
+    def __len__(self) -> int:
+        return len(self.packed)
+
+    def rows(self, start: int, stop: int) -> Floats:
+        """Return rows of -1 and 1. Silent rows, and rows outside the recording, are 0."""
+        packed = window(self.packed, start, stop)
+        signs: Floats = np.unpackbits(packed, axis=1) * np.float32(2) - packed.any(axis=1, keepdims=True)
+        return signs

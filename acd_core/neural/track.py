@@ -1,0 +1,268 @@
+"""Sharpens a seed, then follows the copy backwards and forwards to its ends."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acd_core.audio import Floats
+from acd_core.neural.frontend import FRAME_S, N_BINS
+from acd_core.neural.sketch import ROW_FRAMES, ROW_S, Sketch
+from acd_core.neural.verify import TEMPO_STEP_OCTAVES, Seed
+
+Doubles = NDArray[np.float64]
+
+HISTORY_FRAMES = round(600 / FRAME_S)
+STEP_ROWS = 32
+# A row counts for a copy when it agrees by this share of the seed's agreement, or by MAX_BAR.
+BAR_SHARE = 0.45
+MAX_BAR = 0.22
+# A copy is followed through this much that does not match: a bleep, or a few words over it.
+PATIENCE_ROWS = 5 / ROW_S
+# The line ahead is fitted to this many recent steps, so that it can bend with a drifting tempo.
+RECENT_STEPS = 12
+_SHIFTS = np.linspace(-2, 2, 9)
+_MARGIN_FRAMES = 8
+_LAG_FRAMES = np.array([-12, -9, -6, 6, 9, 12])
+
+
+class History:
+    """The query's latest contrast, by frame number. Frames not yet heard, or long past, are 0."""
+
+    def __init__(self) -> None:
+        self._ring = np.zeros((HISTORY_FRAMES, N_BINS), np.float32)
+        self.stop = 0
+
+    @property
+    def start(self) -> int:
+        return max(0, self.stop - HISTORY_FRAMES)
+
+    def write(self, start: int, contrast: Floats) -> None:
+        self.stop = start + len(contrast)
+        self._ring[np.arange(start, self.stop) % HISTORY_FRAMES] = contrast
+
+    def read(self, start: int, stop: int) -> Floats:
+        frames = np.arange(start, stop)
+        rows: Floats = self._ring[frames % HISTORY_FRAMES]
+        rows[(frames < self.start) | (frames >= self.stop)] = 0
+        return rows
+
+
+@dataclass(frozen=True)
+class Line:
+    """Reference row `row` is heard at query frame `frame`, and each row takes `slope` frames."""
+
+    row: float
+    frame: float
+    slope: float
+
+    @property
+    def tempo(self) -> float:
+        return ROW_FRAMES / self.slope
+
+    def frames(self, rows: NDArray[np.number] | float) -> Doubles:
+        return self.frame + (np.asarray(rows, np.float64) - self.row) * self.slope
+
+    def row_at(self, frame: float) -> float:
+        return self.row + (frame - self.frame) / self.slope
+
+
+class Comparison:
+    """The products of some reference rows with the query frames near a line, ready to sum along any nearby line."""
+
+    def __init__(self, history: History, sketch: Sketch, line: Line, start_row: int, stop_row: int) -> None:
+        self.rows = np.arange(start_row, stop_row)
+        self._reference = sketch.rows(start_row, stop_row)
+        margin = _MARGIN_FRAMES + _LAG_FRAMES.max()
+        self._start = math.floor(line.frames(start_row)) - margin
+        self._query = history.read(self._start, math.ceil(line.frames(stop_row)) + margin)
+        self._products = np.empty((0, 0), np.float32)
+
+    def transpose(self, pitch_bins: float) -> None:
+        """Take the query to be `pitch_bins` above the reference. Call this first."""
+        whole = math.floor(pitch_bins)
+        shifted = np.zeros_like(self._reference)
+        for bins, weight in ((whole, 1 + whole - pitch_bins), (whole + 1, pitch_bins - whole)):
+            width = N_BINS - abs(bins)
+            shifted[:, max(bins, 0) :][:, :width] += weight * self._reference[:, max(-bins, 0) :][:, :width]
+        self._products = shifted @ self._query.T
+
+    def along(self, frames: Doubles) -> Doubles:
+        """Return each row's product with the query at `frames`, which is shaped (..., n_rows)."""
+        places = np.clip(frames - self._start, 0, len(self._query) - 1.001)
+        before = places.astype(int)
+        flat, cells = self._products.ravel(), before + np.arange(len(self.rows)) * len(self._query)
+        products: Doubles = flat[cells] + (flat[cells + 1] - flat[cells]) * (places - before)
+        return products
+
+    def masses(self, frames: Doubles) -> Doubles:
+        """Return the largest product that each row could have: 0 where the query is silent."""
+        return np.interp(frames - self._start, np.arange(len(self._query)), np.abs(self._query).sum(axis=1))
+
+    @property
+    def audible(self) -> NDArray[np.bool_]:
+        return self._reference[:, 0] != 0
+
+
+@dataclass(frozen=True)
+class Run:
+    """The stretch of a track that is a copy. The arrays have one entry for each reference row."""
+
+    seed: Seed
+    pitch_bins: float
+    start_row: int
+    frames: Doubles
+    products: Doubles
+    masses: Doubles
+    # Products at small lags to either side, shaped (n_lags, n_rows): what merely similar sound scores.
+    lagged: Doubles
+    # The share of the stretch where both files have sound that is not in the run.
+    missed_share: float
+
+    @property
+    def agreement(self) -> float:
+        return float(self.products.sum() / (self.masses.sum() + 1e-9))
+
+
+def _peak(values: Doubles) -> float:
+    """Return where a parabola puts the top of evenly spaced values, as a fractional index."""
+    best = int(values.argmax())
+    if not 0 < best < len(values) - 1:
+        return best
+    left, top, right = values[best - 1 : best + 2]
+    return best + float((left - right) / (2 * (left - 2 * top + right) - 1e-9))
+
+
+class Track:
+    """One line through the query and one reference, which grows while the two agree."""
+
+    def __init__(self, seed: Seed, history: History, sketch: Sketch) -> None:
+        self.seed, self._history, self._sketch = seed, history, sketch
+        line = Line(seed.reference_frame / ROW_FRAMES, seed.query_frame, ROW_FRAMES / seed.tempo)
+        self._start_row = min(max(round(line.row_at(seed.start_frame)), 0), len(sketch) - 1)
+        self._stop_row = min(max(round(line.row_at(seed.stop_frame)), self._start_row + 1), len(sketch))
+        comparison = Comparison(history, sketch, line, self._start_row, self._stop_row)
+        self.line, self.pitch_bins = self._sharpen(comparison, line, seed.pitch_bins)
+        self._seed_line = self.line
+
+        frames = self.line.frames(comparison.rows)
+        products, masses = comparison.along(frames), comparison.masses(frames)
+        # The agreement over the rows last added.
+        self.agreement = float(products.sum() / (masses.sum() + 1e-9))
+        self._bar = min(max(BAR_SHARE * self.agreement, 0.02), MAX_BAR)
+        self._typical_mass = float(masses @ masses / (masses.sum() + 1e-9))
+        # (row, frame, weight) of places where the line is known, in order.
+        self._anchors = [(row, float(self.line.frames(row)), self.agreement**2) for row in (self._start_row, self._stop_row)]
+        self._steps = [self._measure(comparison, frames)]
+        self._deficit = 0.0
+        self.ended = False
+
+    def grow_back(self, earliest_frame: float) -> None:
+        line, deficit = self.line, 0.0
+        earliest_frame = max(earliest_frame, self._history.start)
+        while deficit < PATIENCE_ROWS:
+            start_row = max(self._start_row - STEP_ROWS, math.ceil(line.row_at(earliest_frame - 1)), 0)
+            if start_row >= self._start_row:
+                return
+            step, anchor = self._step(line, start_row, self._start_row)
+            self._start_row, deficit = start_row, self._deepen(deficit, step[0, ::-1])
+            self._steps.insert(0, step)
+            if anchor:
+                self._anchors.insert(0, anchor)
+                line = self._fit(self._anchors[:RECENT_STEPS])
+
+    def grow(self, *, last: bool) -> None:
+        """Follow the copy through what has been heard. With `last`, no more will be."""
+        while not self.ended:
+            heard_row = self.line.row_at(self._history.stop - (0 if last else _MARGIN_FRAMES))
+            stop_row = min(self._stop_row + STEP_ROWS, math.ceil(heard_row), len(self._sketch))
+            if stop_row <= self._stop_row or (stop_row < min(self._stop_row + STEP_ROWS, len(self._sketch)) and not last):
+                self.ended = last or self._stop_row == len(self._sketch)
+                return
+            step, anchor = self._step(self.line, self._stop_row, stop_row)
+            self._stop_row, self._deficit = stop_row, self._deepen(self._deficit, step[0])
+            self._steps.append(step)
+            self.agreement = float(step[2].sum() / (step[3].sum() + 1e-9))
+            self.ended = self._deficit >= PATIENCE_ROWS
+            if anchor:
+                self._anchors.append(anchor)
+                self.line = self._fit(self._anchors[-RECENT_STEPS:])
+
+    def run(self) -> Run:
+        """Return the stretch with the greatest total gain."""
+        table = np.hstack(self._steps)
+        totals = np.concatenate([[0], np.cumsum(table[0])])
+        stop = max(1, int((totals - np.minimum.accumulate(totals)).argmax()))
+        start = int(stop - 1 - totals[:stop][::-1].argmin())
+        _, _, products, masses = table[:4, start:stop]
+        rows = np.arange(start, stop) + self._start_row
+        missed_share = 1 - float(masses.sum() / (table[3].sum() + 1e-9))
+        return Run(
+            self.seed, self.pitch_bins, int(rows[0]), self._smoothed(rows), products, masses, table[4:, start:stop], missed_share
+        )
+
+    def _smoothed(self, rows: NDArray[np.int64]) -> Doubles:
+        """Return the query frame of each row, by a straight line unless the anchors clearly bend."""
+        inside = [anchor for anchor in self._anchors if rows[0] - STEP_ROWS <= anchor[0] <= rows[-1] + STEP_ROWS]
+        if len(inside) < 3:
+            return self._seed_line.frames(rows)
+        line = self._fit(inside)
+        anchor_rows, frames, _ = np.array(inside).T
+        bends = frames - line.frames(anchor_rows)
+        return line.frames(rows) + (np.interp(rows, anchor_rows, bends) if bends.std() > 1 else 0)
+
+    @staticmethod
+    def _sharpen(comparison: Comparison, line: Line, pitch_bins: int) -> tuple[Line, float]:
+        middle = float(comparison.rows.mean())
+        slopes = line.slope * np.exp2(np.linspace(-1.5, 1.5, 9) * TEMPO_STEP_OCTAVES)
+        offsets = line.frames(middle) + np.linspace(-3, 3, 13)
+        sums = []
+        for bins in (pitch_bins - 1, pitch_bins + 1, pitch_bins):
+            comparison.transpose(bins)
+            sums.append(comparison.along(line.frames(comparison.rows)).sum())
+        pitch = pitch_bins - 1 + _peak(np.array(sums)[[0, 2, 1]])
+        comparison.transpose(pitch)
+        grid = comparison.along(offsets[:, None, None] + np.outer(slopes, comparison.rows - middle)).sum(axis=2)
+        offset, slope = np.unravel_index(grid.argmax(), grid.shape)
+        frame = np.interp(_peak(grid[:, slope]), np.arange(len(offsets)), offsets)
+        return Line(middle, float(frame), float(np.interp(_peak(grid[offset]), np.arange(len(slopes)), slopes))), pitch
+
+    def _step(self, line: Line, start_row: int, stop_row: int) -> tuple[Doubles, tuple[float, float, float] | None]:
+        """Measure some more rows, and find where the line really passes if they agree."""
+        comparison = Comparison(self._history, self._sketch, line, start_row, stop_row)
+        comparison.transpose(self.pitch_bins)
+        frames = line.frames(comparison.rows)
+        sums = comparison.along(frames + _SHIFTS[:, None]).sum(axis=1)
+        agreement = sums.max() / max(comparison.masses(frames).sum(), self._typical_mass * STEP_ROWS / 2)
+        if agreement < 1.5 * self._bar:
+            return self._measure(comparison, frames), None
+        frames = frames + np.interp(_peak(sums), np.arange(len(_SHIFTS)), _SHIFTS)
+        return self._measure(comparison, frames), (float(comparison.rows.mean()), float(frames.mean()), agreement**2)
+
+    def _measure(self, comparison: Comparison, frames: Doubles) -> Doubles:
+        """Return a column for each row: its gain, frame, product, mass and lagged products."""
+        products, masses = comparison.along(frames), comparison.masses(frames)
+        # Silence in both files is neutral. Sound in only one of them counts against a copy.
+        expected = np.maximum(masses, 0.5 * self._typical_mass * comparison.audible)
+        gains = (products / self._bar - expected) / (self._typical_mass + 1e-9)
+        return np.vstack([gains, frames, products, masses, comparison.along(frames + _LAG_FRAMES[:, None])])
+
+    @staticmethod
+    def _deepen(deficit: float, gains: Doubles) -> float:
+        """Return how far the total gain now lies under its peak, in rows' worth."""
+        totals = np.cumsum(gains) - deficit
+        return float(max(0, totals.max()) - totals[-1])
+
+    def _fit(self, anchors: list[tuple[float, float, float]]) -> Line:
+        rows, frames, weights = np.array(anchors).T
+        weights = (weights + 1e-9) / (weights + 1e-9).sum()
+        row, frame = weights @ rows, weights @ frames
+        # Leaning on the seed's slope steadies the fit while the anchors are close together.
+        lean = 20.0
+        slope = (weights @ ((rows - row) * (frames - frame)) + lean * self._seed_line.slope) / (
+            weights @ (rows - row) ** 2 + lean
+        )
+        return Line(float(row), float(frame), float(np.clip(slope, 1, 4)))
