@@ -76,7 +76,9 @@ class Catalogue:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         with self._explained():
-            self.database = sqlite3.connect(directory / FILE_NAME, timeout=60, isolation_level=None, check_same_thread=False)
+            self.database = sqlite3.connect(
+                directory / FILE_NAME, timeout=60, isolation_level=None, check_same_thread=False
+            )
             try:
                 self._check_format()
             except Exception:

@@ -211,5 +211,7 @@ def _passages(links: _Links, groups: Mapping[int, Sequence[int]]) -> Iterator[Pa
 
 
 def _is_new(match: Match, told: Iterable[Match]) -> bool:
-    shared_s = sum(max(0, min(match.query_end, old.query_end) - max(match.query_start, old.query_start)) for old in told)
+    shared_s = sum(
+        max(0, min(match.query_end, old.query_end) - max(match.query_start, old.query_start)) for old in told
+    )
     return shared_s < (match.query_end - match.query_start) / 2

@@ -97,7 +97,7 @@ class Library:
         What cannot be read is logged and listed in the returned tally, and the rest carries on.
         """
         tally = tally or Tally()
-        self._add(gather(audio, self._reader.suffixes(), tally, sample_rate_hz), tally)
+        self._add(gather(audio, self._reader.plugins, tally, sample_rate_hz), tally)
         return tally
 
     def match(
@@ -117,7 +117,7 @@ class Library:
         """Yield matches as they are found. What cannot be read goes to `tally`, and the rest carries on."""
         _check_threshold(threshold)
         tally = tally or Tally()
-        sources = gather(queries, self._reader.suffixes(), tally, sample_rate_hz)
+        sources = gather(queries, self._reader.plugins, tally, sample_rate_hz)
         work, cost_s = partial(Reader.match, threshold=threshold), _MATCH_COST * reading_cost_s(sources)
         results = zip(sources, spread(work, sources, self._reader, jobs=self.jobs, cost_s=cost_s), strict=True)
         for source, result in tally.track(results, "Matching", len(sources)):
@@ -145,7 +145,7 @@ class Library:
         if audio is None:
             names = {entry.path for entry in self.entries() if entry.modified_ns is None}
             audio = [entry.path for entry in self.entries() if entry.path not in names]
-        sources = gather(audio, self._reader.suffixes(), tally, sample_rate_hz)
+        sources = gather(audio, self._reader.plugins, tally, sample_rate_hz)
         self._add(sources, tally)
         names |= {source.name for source in sources} - tally.failures.keys()
         entries = [entry for entry in self.entries() if entry.path in names]
@@ -161,9 +161,9 @@ class Library:
         folders = tuple(os.path.join(place, "") for place in places if os.path.isabs(place))
         return [entry for entry in entries if entry.path in places or entry.path.startswith(folders)]
 
-    def missing(self) -> list[Entry]:
+    def missing(self, under: Iterable[PathLike] | None = None) -> list[Entry]:
         """List the files that are no longer where they were."""
-        return [entry for entry in self.entries() if _is_gone(entry.path, entry.modified_ns)]
+        return [entry for entry in self.entries(under) if _is_gone(entry.path, entry.modified_ns)]
 
     def remove(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
         """Forget files, folders or named clips, whether or not they still exist, and return their names."""
@@ -209,7 +209,9 @@ class Library:
                 engine, old_folder = self._catalogue.settings()
                 verdicts = self._catalogue.distinct_pairs()
             entries = self.entries()
-            _refuse_without(entry.path for entry in entries if entry.modified_ns is None or not os.path.isfile(entry.path))
+            _refuse_without(
+                entry.path for entry in entries if entry.modified_ns is None or not os.path.isfile(entry.path)
+            )
             with self._staged(engine, model) as staged:
                 sources = [File.at(Path(entry.path)) for entry in entries]
                 staged._add(sources, tally)
@@ -252,14 +254,19 @@ class Library:
             if engine not in (None, own := self._catalogue.settings()[0]):
                 raise UsageError(f"the library in {self.directory} uses the {own!r} engine, not {engine!r}")
             if model is not None and not self._reader.engine.is_current(model):
-                raise UsageError(f"the library in {self.directory} uses another model: `acd upgrade --model` changes it")
+                raise UsageError(
+                    f"the library in {self.directory} uses another model: `acd upgrade --model` changes it"
+                )
 
     def _add(self, sources: Sequence[Source], tally: Tally) -> None:
         with self._writing():
             changed = []
             with self._catalogue.transaction():
                 for source in sources:
-                    if source.modified_ns and self._catalogue.stamp(source.name) == (source.size_bytes, source.modified_ns):
+                    if source.modified_ns and self._catalogue.stamp(source.name) == (
+                        source.size_bytes,
+                        source.modified_ns,
+                    ):
                         tally.skip(source.name)
                     else:
                         changed.append(source)
@@ -346,4 +353,6 @@ def _check_threshold(threshold: float) -> None:
 
 def _refuse_without(names: Iterable[str]) -> None:
     if listed := "".join(f"\n  {name}" for name in names):
-        raise LibraryError(f"nothing was changed, because an upgrade reads every file. Restore or `acd remove`:{listed}")
+        raise LibraryError(
+            f"nothing was changed, because an upgrade reads every file. Restore or `acd remove`:{listed}"
+        )

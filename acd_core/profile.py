@@ -65,7 +65,7 @@ class Profile:
         return to_power(np.frombuffer(self.spectrum, "<f2"))
 
     @cached_property
-    def audible_times_s(self) -> NDArray[np.float64]:
+    def audible_times_s(self) -> NDArray[np.floating]:
         """The times of the frames that are not silent."""
         level_db = to_db(self.band_power.sum(axis=1))
         audible = level_db > max(SILENCE_DB, level_db.max() - AUDIBLE_RANGE_DB)

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from acd_core.audio import Audio, listen
+from acd_core.audio import listen
 from acd_core.catalogue import Catalogue, Recording
 from acd_core.engine import Alignment, Engine, Storage
 from acd_core.errors import DecodeError, UsageError
@@ -17,7 +17,7 @@ from acd_core.judge import judge, whole
 from acd_core.plugins import load_plugins
 from acd_core.profile import Profile, Profiler
 from acd_core.records import Match
-from acd_core.sources import Clip, Source
+from acd_core.sources import Source
 
 # Each related recording's records, without names.
 Relations = dict[int, list[Match]]
@@ -56,12 +56,6 @@ class Reader:
             self._engines = {settings: engine}
         return self._engines[settings]
 
-    def suffixes(self) -> set[str]:
-        return set().union(*self.plugins.hook.acd_suffixes())
-
-    def decode(self, source: Source) -> Audio:
-        return source.audio() if isinstance(source, Clip) else self.plugins.hook.acd_decode(path=source.path)
-
     def analyse(self, source: Source) -> Analysed | int | Exception:
         """Return the number of the recording if its bytes are known, or why it cannot be read."""
         try:
@@ -70,7 +64,7 @@ class Reader:
                 if (known := self.catalogue.with_content(content_hash)) is not None:
                     return known
                 engine = self.engine
-            audio, profiler = self.decode(source), Profiler()
+            audio, profiler = source.audio(self.plugins), Profiler()
             analysis = engine.analyse(profiler.tap(listen(audio.blocks)))
         except (DecodeError, OSError) as error:
             return error
@@ -95,7 +89,7 @@ class Reader:
 
     def relate(self, source: Source, threshold: float, among: Collection[int] | None) -> Relations:
         profiler, matcher = Profiler(), self.engine.matcher(among)
-        sounds = profiler.tap(listen(self.decode(source).blocks))
+        sounds = profiler.tap(listen(source.audio(self.plugins).blocks))
         alignments = [found for sound in sounds for found in matcher.feed(sound)] + matcher.flush()
         profile = profiler.profile()
         # The same samples are a copy even where an engine has nothing to go by, as in a click or a hum.

@@ -78,16 +78,18 @@ def marks(query: Profile, reference: Profile, alignment: Alignment) -> Marks:
     average = theirs.sum(axis=1).mean()
 
     def apart_db(one: Floats, other: Floats, floor: Floats | float) -> Floats:
-        return np.abs(to_db(one + floor) - to_db(other + floor))
+        return np.abs(to_db(one + floor) - to_db(other + floor), dtype=np.float32)
 
     band_floors = np.where(np.arange(N_BANDS) < N_LOW_BANDS, 1e-3, 1e-4)[:n_bands].astype(np.float32) * average
     bands_db = apart_db(ours.mean(axis=0), theirs.mean(axis=0), band_floors)
     levels = [_smooth(power[:, :N_LOW_BANDS].sum(axis=1, keepdims=True), 9) for power in (ours, theirs)]
-    level_db = apart_db(*levels, 0.1 * _smooth(levels[1], 9) + 3e-3 * average)
+    level_db = apart_db(levels[0], levels[1], 0.1 * _smooth(levels[1], 9) + 3e-3 * average)
     # The floor hides what is masked by louder sound close by, where interpolation and codecs both err.
     moments = [_smooth(power, 3) for power in (ours, theirs)]
     nearby = _smooth(np.minimum(*moments), 5)
-    moments_db = apart_db(*moments, 0.2 * nearby + 5e-3 * nearby.sum(axis=1, keepdims=True) + 3e-4 * average)
+    moments_db = apart_db(
+        moments[0], moments[1], 0.2 * nearby + 5e-3 * nearby.sum(axis=1, keepdims=True) + 3e-4 * average
+    )
     return Marks(
         low_band_db=float(bands_db[:N_LOW_BANDS].max()),
         treble_band_db=float(bands_db[N_LOW_BANDS:].max(initial=0)),
@@ -103,7 +105,10 @@ def _aligned(query: Profile, reference: Profile, alignment: Alignment) -> tuple[
     before_s = max(alignment.query_start_s, alignment.reference_start_s)
     after_s = max(query.duration_s - alignment.query_end_s, reference.duration_s - alignment.reference_end_s)
     length_s = alignment.query_end_s - alignment.query_start_s
-    start_s, end_s = min(margin_s, length_s / 3) * (before_s > 0.2), length_s - min(margin_s, length_s / 3) * (after_s > 0.2)
+    start_s, end_s = (
+        min(margin_s, length_s / 3) * (before_s > 0.2),
+        length_s - min(margin_s, length_s / 3) * (after_s > 0.2),
+    )
     starts = np.array([alignment.query_start_s, alignment.reference_start_s]) / FRAME_S
     # A phase at which the two fall equally far from their frames.
     first = math.ceil((starts.mean() + start_s / FRAME_S) * 2) / 2 - starts.mean()

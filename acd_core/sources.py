@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+import pluggy
 import xxhash
 from numpy.typing import NDArray
 
@@ -54,6 +55,10 @@ class File:
                 digest.update(chunk)
         return digest.digest()
 
+    def audio(self, plugins: pluggy.PluginManager) -> Audio:
+        audio: Audio = plugins.hook.acd_decode(path=self.path)
+        return audio
+
 
 @dataclass(frozen=True)
 class Clip:
@@ -85,7 +90,7 @@ class Clip:
     def content_hash(self) -> bytes:
         return xxhash.xxh3_128_digest(self._channels().data, seed=int(self.sample_rate_hz))
 
-    def audio(self) -> Audio:
+    def audio(self, plugins: pluggy.PluginManager) -> Audio:
         return Audio(split(self._channels(), int(self.sample_rate_hz)))
 
     def _channels(self) -> Floats:
@@ -104,9 +109,13 @@ def absolute(path: PathLike) -> Path:
 
 
 def gather(
-    items: AudioLike | Iterable[AudioLike], suffixes: Collection[str], tally: Tally, sample_rate_hz: int | None = None
+    items: AudioLike | Iterable[AudioLike],
+    plugins: pluggy.PluginManager,
+    tally: Tally,
+    sample_rate_hz: int | None = None,
 ) -> list[Source]:
     """Return each clip, and each file once however many links lead to it."""
+    suffixes: set[str] = set().union(*plugins.hook.acd_suffixes())
     single = isinstance(items, str | os.PathLike | Clip | Segment | np.ndarray)
     sources: dict[object, Source] = {}
     seen_folders: set[Path] = set()

@@ -16,6 +16,7 @@ from acd_core.neural.track import Doubles, Run
 BASE_QUERY_S = 4.0
 # A smaller library gets no further credit, since what little it holds is often much like the query.
 BASE_LIBRARY_S = 3600.0
+N_EVIDENCE = 13
 
 
 def evidence(run: Run) -> Doubles:

@@ -60,7 +60,9 @@ def _share_out(scored: Sequence[tuple[Run, float]]) -> list[Alignment]:
     for step in reversed(range(len(frames))):
         if entered[step, state] or step == 0:
             if state < len(runs):
-                start, stop = np.searchsorted(runs[state].frames, [frames[step] - ROW_FRAMES + 0.5, frames[last] + ROW_FRAMES - 0.5])
+                start, stop = np.searchsorted(
+                    runs[state].frames, [frames[step] - ROW_FRAMES + 0.5, frames[last] + ROW_FRAMES - 0.5]
+                )
                 if stop > start:
                     alignments.append(_alignment(*scored[state], int(start), int(stop)))
             state, last = int(leaders[step]), step - 1

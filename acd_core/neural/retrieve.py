@@ -16,8 +16,9 @@ from acd_core.neural.frontend import BINS_PER_OCTAVE, N_BINS
 from acd_core.neural.segments import Hits
 from acd_core.neural.sketch import window
 
-N_NEIGHBOURS = 12
-N_RESCORED = 32
+N_NEIGHBOURS = 24
+N_RESCORED = 64
+# A neighbour votes by how far it is above this.
 CHANCE_COSINE = 0.3
 _VOTE_BIN_FRAMES = 48
 _SLOPES = np.exp2(np.linspace(-0.4, 0.4, 7))
@@ -47,8 +48,6 @@ PROBES = (
     Probe(),
     Probe(2 ** (_FAR / BINS_PER_OCTAVE), _FAR),
     Probe(2 ** (-_FAR / BINS_PER_OCTAVE), -_FAR),
-    Probe(1.0, _FAR),
-    Probe(1.0, -_FAR),
 )
 
 
@@ -104,8 +103,10 @@ def retrieve(references: References, asked: Sequence[Questions]) -> list[Candida
     along = lead_frames[:, None, None] * _SLOPES[:, None] + _OFFSET_FRAMES
     steps = np.rint(along / references.window_frames).astype(int).reshape(len(frames), -1)
     reach = int(np.abs(steps).max())
-    stored = np.stack([window(references.features(each).descriptors, at - reach, at + reach + 1) for each, at in places])
-    surplus = np.maximum(to_vectors(stored).reshape(-1, vectors.shape[1]) @ vectors.T - CHANCE_COSINE, 0) ** 2
+    stored = np.stack(
+        [window(references.features(each).descriptors, at - reach, at + reach + 1) for each, at in places]
+    )
+    surplus = np.maximum(to_vectors(stored).reshape(-1, vectors.shape[1]) @ vectors.T, 0) ** 2
     surplus = np.ascontiguousarray(surplus.reshape(len(places), -1).T)
     on_lines = surplus[(steps + reach) * len(frames) + np.arange(len(frames))[:, None]]
     of_probe = probes == np.arange(len(asked))[:, None]

@@ -149,7 +149,7 @@ class Segments:
         """Hash the file together with the kind of index, so that another kind never opens it."""
         kind = type(self._index).__name__.encode()
         with path.open("rb") as file:
-            return hashlib.file_digest(file, lambda: xxhash.xxh3_128(kind)).digest()  # type: ignore[arg-type,return-value]
+            return hashlib.file_digest(file, lambda: xxhash.xxh3_128(kind)).digest()
 
     def _gather(self, recordings: Iterable[int]) -> tuple[Floats, Owners]:
         vectors, owners = [np.empty((0, self._n_dimensions), np.float32)], [np.empty((0, 2), np.int32)]
@@ -168,8 +168,12 @@ class Segments:
 
 def search(segments: Iterable[Segment], queries: Floats, count: int, wanted: Collection[int]) -> Hits:
     """Return the `count` nearest wanted vectors of each query, over all the segments."""
-    found = np.concatenate([np.empty((0, 4)), *(rows for each in segments for rows in each.search(queries, count, wanted))])
+    found = np.concatenate(
+        [np.empty((0, 4)), *(rows for each in segments for rows in each.search(queries, count, wanted))]
+    )
     found = found[np.lexsort((-found[:, 3], found[:, 0]))]
     found = found[np.arange(len(found)) - np.searchsorted(found[:, 0], found[:, 0]) < count]
     queries_, recordings, windows, cosines = found.T
-    return Hits(queries_.astype(np.int64), recordings.astype(np.int32), windows.astype(np.int32), cosines.astype(np.float32))
+    return Hits(
+        queries_.astype(np.int64), recordings.astype(np.int32), windows.astype(np.int32), cosines.astype(np.float32)
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +13,15 @@ from acd_core.audio import Floats
 from acd_core.neural.frontend import FRAME_S, N_BINS
 from acd_core.profile import SILENCE_DB
 
+Cell = TypeVar("Cell", bound=np.generic)
+
 # A sketch has one row for every second frame.
 ROW_FRAMES = 2
 ROW_S = ROW_FRAMES * FRAME_S
 ROW_BYTES = N_BINS // 8
-NEARBY_FRAMES = 7
-NEARBY_BINS = 6
+NEARBY_FRAMES = 12
+NEARBY_BINS = 8
 FLOOR = 2e-4
-SCALE = 1.0
 
 
 @cache
@@ -52,7 +54,7 @@ def contrast(power: Floats) -> Floats:
     # Summed in 64 bits, since a quiet passage may follow one that is ten billion times louder.
     floor = FLOOR * _nearby_mean(power.mean(axis=1, keepdims=True).astype(np.float64)) + 1e-12
     level = np.log(power + floor.astype(np.float32)) @ _frequency_contrast()
-    squashed: Floats = np.tanh((level - _nearby_mean(level)) * np.float32(SCALE))
+    squashed: Floats = np.tanh(level - _nearby_mean(level))
     squashed[~audible(power)] = 0
     return squashed
 
@@ -61,9 +63,9 @@ def pack(rows: Floats) -> bytes:
     return np.packbits(rows > 0, axis=1).tobytes()
 
 
-def window(rows: NDArray[np.generic], start: int, stop: int) -> NDArray[np.generic]:
+def window(rows: NDArray[Cell], start: int, stop: int) -> NDArray[Cell]:
     """Return `rows[start:stop]` with zeros wherever that lies outside."""
-    if 0 <= start and stop <= len(rows):
+    if start >= 0 and stop <= len(rows):
         return rows[start:stop]
     padded = np.zeros((stop - start, rows.shape[1]), rows.dtype)
     inside = rows[max(0, start) : max(0, stop)]

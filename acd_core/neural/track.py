@@ -14,6 +14,8 @@ from acd_core.neural.sketch import ROW_FRAMES, ROW_S, Sketch
 from acd_core.neural.verify import TEMPO_STEP_OCTAVES, Seed
 
 Doubles = NDArray[np.float64]
+# A place where the line is known: reference row, query frame, weight.
+Anchor = tuple[float, float, float]
 
 HISTORY_FRAMES = round(600 / FRAME_S)
 STEP_ROWS = 32
@@ -100,11 +102,11 @@ class Comparison:
 
     def masses(self, frames: Doubles) -> Doubles:
         """Return the largest product that each row could have: 0 where the query is silent."""
-        return np.interp(frames - self._start, np.arange(len(self._query)), np.abs(self._query).sum(axis=1))
+        return np.asarray(np.interp(frames - self._start, np.arange(len(self._query)), np.abs(self._query).sum(axis=1)))
 
     @property
     def audible(self) -> NDArray[np.bool_]:
-        return self._reference[:, 0] != 0
+        return self._reference[:, 0].astype(bool)
 
 
 @dataclass(frozen=True)
@@ -154,8 +156,9 @@ class Track:
         self.agreement = float(products.sum() / (masses.sum() + 1e-9))
         self._bar = min(max(BAR_SHARE * self.agreement, 0.02), MAX_BAR)
         self._typical_mass = float(masses @ masses / (masses.sum() + 1e-9))
-        # (row, frame, weight) of places where the line is known, in order.
-        self._anchors = [(row, float(self.line.frames(row)), self.agreement**2) for row in (self._start_row, self._stop_row)]
+        self._anchors: list[Anchor] = [
+            (row, float(self.line.frames(row)), self.agreement**2) for row in (self._start_row, self._stop_row)
+        ]
         self._steps = [self._measure(comparison, frames)]
         self._deficit = 0.0
         self.ended = False
@@ -179,7 +182,9 @@ class Track:
         while not self.ended:
             heard_row = self.line.row_at(self._history.stop - (0 if last else _MARGIN_FRAMES))
             stop_row = min(self._stop_row + STEP_ROWS, math.ceil(heard_row), len(self._sketch))
-            if stop_row <= self._stop_row or (stop_row < min(self._stop_row + STEP_ROWS, len(self._sketch)) and not last):
+            if stop_row <= self._stop_row or (
+                stop_row < min(self._stop_row + STEP_ROWS, len(self._sketch)) and not last
+            ):
                 self.ended = last or self._stop_row == len(self._sketch)
                 return
             step, anchor = self._step(self.line, self._stop_row, stop_row)
@@ -201,7 +206,14 @@ class Track:
         rows = np.arange(start, stop) + self._start_row
         missed_share = 1 - float(masses.sum() / (table[3].sum() + 1e-9))
         return Run(
-            self.seed, self.pitch_bins, int(rows[0]), self._smoothed(rows), products, masses, table[4:, start:stop], missed_share
+            self.seed,
+            self.pitch_bins,
+            int(rows[0]),
+            self._smoothed(rows),
+            products,
+            masses,
+            table[4:, start:stop],
+            missed_share,
         )
 
     def _smoothed(self, rows: NDArray[np.int64]) -> Doubles:
@@ -230,7 +242,7 @@ class Track:
         frame = np.interp(_peak(grid[:, slope]), np.arange(len(offsets)), offsets)
         return Line(middle, float(frame), float(np.interp(_peak(grid[offset]), np.arange(len(slopes)), slopes))), pitch
 
-    def _step(self, line: Line, start_row: int, stop_row: int) -> tuple[Doubles, tuple[float, float, float] | None]:
+    def _step(self, line: Line, start_row: int, stop_row: int) -> tuple[Doubles, Anchor | None]:
         """Measure some more rows, and find where the line really passes if they agree."""
         comparison = Comparison(self._history, self._sketch, line, start_row, stop_row)
         comparison.transpose(self.pitch_bins)
@@ -256,7 +268,7 @@ class Track:
         totals = np.cumsum(gains) - deficit
         return float(max(0, totals.max()) - totals[-1])
 
-    def _fit(self, anchors: list[tuple[float, float, float]]) -> Line:
+    def _fit(self, anchors: list[Anchor]) -> Line:
         rows, frames, weights = np.array(anchors).T
         weights = (weights + 1e-9) / (weights + 1e-9).sum()
         row, frame = weights @ rows, weights @ frames

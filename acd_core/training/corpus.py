@@ -5,19 +5,33 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Floats
+from acd_core.audio import Floats, listen
+from acd_core.errors import DecodeError
+from acd_core.neural.frontend import spectrogram
+from acd_core.plugins import load_plugins
+from acd_core.sources import Source
 
+_plugins = cache(load_plugins)
 Levels = NDArray[np.uint8]
 
 STEP_DB = 0.5
 FLOOR_DB = -127.5
 # Below this power a frame of a peak-normalised recording has nothing to learn from.
 QUIET_POWER = 1e-4
+
+
+def read_levels(_: None, source: Source) -> Levels | Exception:
+    """Decode one file, in any process."""
+    try:
+        return to_levels(np.concatenate(list(spectrogram(listen(source.audio(_plugins()).blocks)))))
+    except (DecodeError, OSError) as error:
+        return error
 
 
 def to_levels(power: Floats) -> Levels:
@@ -29,6 +43,7 @@ def to_levels(power: Floats) -> Levels:
     return levels
 
 
+@cache
 def power_table() -> Floats:
     """Return the power that each level stands for."""
     table: Floats = (10 ** ((np.arange(256) * STEP_DB + FLOOR_DB) / 10)).astype(np.float32)
@@ -67,7 +82,9 @@ class Corpus:
     def split(self) -> tuple[Corpus, Corpus]:
         """Return five sixths of the recordings to train on, and a sixth held out to calibrate."""
         # Ranked by a hash of the file name, so the split is the same wherever the folders lie.
-        ranked = sorted(range(len(self)), key=lambda n: zlib.crc32(Path(self.names[n]).name.encode(errors="replace")))
+        ranked = sorted(
+            range(len(self)), key=lambda n: zlib.crc32(Path(str(self.names[n])).name.encode(errors="replace"))
+        )
         n_held_out = max(2, len(self) // 6)
         trained, held_out = (
             Corpus.join((self.names[n], self[n]) for n in sorted(part))

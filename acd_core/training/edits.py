@@ -71,8 +71,8 @@ def warp(power: Tensor, source_frames: Tensor, pitch_octaves: Tensor, dice: Dice
     """Read `power` at `source_frames` (batch, n_frames, 1), transposed, as unevenly as a stretcher does."""
     frames = source_frames + dice.chance(0.5) * dice.uniform(-0.6, 0.6, (source_frames.shape[1], 1))
     bins = dice.steps(N_BINS) - pitch_octaves * BINS_PER_OCTAVE
-    x, y = torch.broadcast_tensors(bins * 2 / (N_BINS - 1) - 1, frames * 2 / (power.shape[1] - 1) - 1)
-    grid = torch.stack([x, y], dim=3)
+    x, y = bins * 2 / (N_BINS - 1) - 1, frames * 2 / (power.shape[1] - 1) - 1
+    grid = torch.stack([x.expand(-1, y.shape[1], -1), y.expand(-1, -1, N_BINS)], dim=3)
     return functional.grid_sample(power.sqrt()[:, None], grid, padding_mode="reflection", align_corners=True)[:, 0] ** 2
 
 
@@ -102,9 +102,9 @@ def distort(power: Tensor, dice: Dice) -> Tensor:
     return power @ blur
 
 
-def overlay(power: Tensor, other: Tensor, dice: Dice) -> Tensor:
+def overlay(power: Tensor, other: Tensor, dice: Dice, *, harsh: bool) -> Tensor:
     """Mix in another recording, coloured noise, or both."""
-    other = other / _level(other) * dice.gain(-16, 6) * dice.chance(0.4)
+    other = other / _level(other) * dice.gain(-16, 10 if harsh else 6) * dice.chance(0.5 if harsh else 0.4)
     slope = torch.exp2(dice.steps(N_BINS) / BINS_PER_OCTAVE * dice.uniform(-1.3, 1))
     # The wide bins at the top average more of the noise, so they flicker less.
     flicker = torch.exp(dice.uniform(-1, 1, _cells(power)) * (1.8 - dice.steps(N_BINS) / 110))
@@ -113,10 +113,10 @@ def overlay(power: Tensor, other: Tensor, dice: Dice) -> Tensor:
     return _add(power, (other + noise) * _level(power), dice)
 
 
-def filter_(power: Tensor, dice: Dice) -> Tensor:
+def filter_(power: Tensor, dice: Dice, *, harsh: bool) -> Tensor:
     """Equalise, limit the band at either end, and roughen as a codec does."""
     octaves = dice.steps(N_BINS) / BINS_PER_OCTAVE
-    low = dice.uniform(0, math.log2(750 / LOWEST_HZ)) - 9 * dice.chance(0.85)
+    low = dice.uniform(0, math.log2(750 / LOWEST_HZ)) - 9 * dice.chance(0.78 if harsh else 0.85)
     high = dice.uniform(math.log2(1600 / LOWEST_HZ), 5.3) + 9 * dice.chance(0.75)
     outside = torch.relu(low - octaves) + torch.relu(octaves - high)
     gain_db = dice.smooth((1, 7), (1, N_BINS)) * dice.uniform(0, 16) * dice.chance(0.4)
@@ -125,6 +125,6 @@ def filter_(power: Tensor, dice: Dice) -> Tensor:
     return power * torch.exp((gain_db + rough_db) * (math.log(10) / 10))
 
 
-def degrade(power: Tensor, other: Tensor, dice: Dice) -> Tensor:
+def degrade(power: Tensor, other: Tensor, dice: Dice, *, harsh: bool) -> Tensor:
     """Apply everything that leaves time and pitch alone. `other` is unrelated audio to mix in."""
-    return filter_(overlay(distort(reverberate(power, dice), dice), other, dice), dice)
+    return filter_(overlay(distort(reverberate(power, dice), dice), other, dice, harsh=harsh), dice, harsh=harsh)

@@ -45,7 +45,9 @@ class Network(nn.Module):
         # Eight registers, kept apart: a filter or a voice spoils only some of them.
         self.mix = _convolution(8 * 128, 256, (1, 1))
         self.context = nn.Sequential(_convolution(256, 256, (3, 1)), _convolution(256, 256, (1, 1)))
-        self.project = nn.Sequential(nn.Conv2d(256, N_DIMENSIONS, (3, 1), padding=(1, 0), bias=False), nn.BatchNorm2d(N_DIMENSIONS, affine=False))
+        self.project = nn.Sequential(
+            nn.Conv2d(256, N_DIMENSIONS, (3, 1), padding=(1, 0), bias=False), nn.BatchNorm2d(N_DIMENSIONS, affine=False)
+        )
 
     def forward(self, power: Tensor) -> Tensor:
         registers = self.patterns(contrast_planes(power).contiguous(memory_format=torch.channels_last))

@@ -23,6 +23,8 @@ CROP_FRAMES = 104
 LEAD_FRAMES = 12
 SOURCE_FRAMES = 208
 TEMPERATURE = 0.06
+# The edits turn harsher after this share of the steps.
+GENTLE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Batch:
 
 
 class Sampler:
-    """Draws crops, favouring long recordings less than in proportion, so that short sounds count."""
+    """Draws crops and their edited copies."""
 
     def __init__(self, corpus: Corpus, device: torch.device) -> None:
         self._levels = torch.from_numpy(corpus.levels).to(device)
@@ -43,8 +45,9 @@ class Sampler:
         self._starts = torch.from_numpy(corpus.bounds[:-1]).to(device)
         self._lengths = torch.from_numpy(np.diff(corpus.bounds)).to(device)
 
-    def crops(self, n_frames: int, dice: Dice) -> Tensor:
-        chosen = torch.multinomial(self._lengths**0.75, dice.batch, replacement=True, generator=dice.generator)
+    def crops(self, n_frames: int, dice: Dice, favour: float = 0.75) -> Tensor:
+        """Choose recordings by their length to the power of `favour`: under 1, short sounds count for more."""
+        chosen = torch.multinomial(self._lengths**favour, dice.batch, replacement=True, generator=dice.generator)
         centres = self._starts[chosen] + (self._lengths[chosen] * dice.uniform(0, 1).flatten()).long()
         frames = centres[:, None] + dice.steps(n_frames).long() - n_frames // 2
         # Transposing by whole bins makes new originals for nothing.
@@ -52,7 +55,7 @@ class Sampler:
         bins = torch.minimum(bins, 2 * (N_BINS - 1) - bins).long().expand(-1, n_frames, -1)
         return self._power[self._levels[frames % len(self._levels)].gather(2, bins).int()]
 
-    def batch(self, dice: Dice) -> Batch:
+    def batch(self, dice: Dice, *, harsh: bool) -> Batch:
         sources = self.crops(SOURCE_FRAMES, dice)
         first = (SOURCE_FRAMES - CROP_FRAMES) // 2
         tempo, pitch_octaves = edits.draw_warp(dice)
@@ -60,11 +63,12 @@ class Sampler:
         source_frames = SOURCE_FRAMES / 2 + dice.uniform(-8, 8) + (frames - CROP_FRAMES / 2) * tempo
         warped = edits.warp(sources, source_frames, pitch_octaves, dice)
 
+        # Short recordings are mostly speech, and talk over music is the overlay that is hardest to see through.
+        other = self.crops(len(frames), dice, favour=0.35 if harsh else 0.75)
         # Some copies start or stop inside the crop, with other audio around them.
-        other = self.crops(len(frames), dice)
         from_end = torch.where(dice.chance(0.5) > 0, frames, CROP_FRAMES - frames)
         copied = (from_end >= dice.uniform(0, CROP_FRAMES / 2)) | (dice.chance(0.88) > 0)
-        copies = torch.where(copied, edits.degrade(warped, other, dice), other.roll(1, dims=0))
+        copies = torch.where(copied, edits.degrade(warped, other, dice, harsh=harsh), other.roll(1, dims=0))
 
         centres = slice(LEAD_FRAMES, None, HOP_FRAMES)
         positions = (source_frames[:, centres, 0] - first) / HOP_FRAMES
@@ -106,7 +110,7 @@ class Trainer:
         """Take the remaining steps, yielding the loss after each."""
         while self.step < self._n_steps:
             self._dice.generator.manual_seed(self._seed * 1_000_003 + self.step)
-            batch = self._sampler.batch(self._dice)
+            batch = self._sampler.batch(self._dice, harsh=self.step >= GENTLE_SHARE * self._n_steps)
             originals, copies = self.network(torch.cat([batch.originals, batch.copies])).chunk(2)
             loss = contrastive_loss(originals, copies, batch)
             self.network.zero_grad()

@@ -1,0 +1,188 @@
+"""The built-in commands. Each imports the heavy parts itself, so that `--help` is quick."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, chdir
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import acd_core
+from acd_core.cli.options import Db, EngineName, Format, Formatted, Jobs, Model, Paths, Threshold
+from acd_core.errors import UsageError
+from acd_core.records import DEFAULT_THRESHOLD
+
+
+def dupes(
+    paths: Paths,
+    db: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="Keep the analysis in this library, so that the next run is quick.", file_okay=False
+        ),
+    ] = None,
+    format_: Formatted = Format.TABLE,
+    threshold: Threshold = DEFAULT_THRESHOLD,
+    engine: EngineName = None,
+    model: Model = None,
+    jobs: Jobs = None,
+) -> None:
+    """Group the copies within a collection, and list the passages that files share."""
+    from acd_core.cli import console, output
+
+    if db is None:
+        opened = acd_core.Library.temporary(engine=engine, model=model, jobs=jobs)
+    else:
+        opened = acd_core.Library(db, engine=engine, model=model, jobs=jobs)  # type: ignore[assignment]
+    with opened as library, console.counted() as tally:
+        output.show_duplicates(library.duplicates(paths, threshold=threshold, tally=tally), library.entries(), format_)
+
+
+def index(paths: Paths, db: Db = None, engine: EngineName = None, model: Model = None, jobs: Jobs = None) -> None:
+    """Add files and folders to a library. Unchanged files are skipped."""
+    from acd_core.cli import console
+
+    with acd_core.Library(db, engine=engine, model=model, jobs=jobs) as library, console.counted() as tally:
+        library.add(paths, tally=tally)
+
+
+def match(
+    paths: Paths,
+    db: Db = None,
+    format_: Formatted = Format.TABLE,
+    threshold: Threshold = DEFAULT_THRESHOLD,
+    model: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Stop unless the library was filled with this model.", exists=True, dir_okay=False),
+    ] = None,
+    jobs: Jobs = None,
+) -> None:
+    """Find a library's audio inside files and folders."""
+    from acd_core.cli import console, output
+
+    with acd_core.Library(db, create=False, model=model, jobs=jobs) as library, console.counted() as tally:
+        output.show_matches(library.match_many(paths, threshold=threshold, tally=tally), format_)
+
+
+def compare(
+    a: Annotated[Path, Argument(help="The suspected copy.", readable=False)],
+    b: Annotated[Path, Argument(help="The original.", readable=False)],
+    format_: Formatted = Format.TABLE,
+    threshold: Threshold = DEFAULT_THRESHOLD,
+    engine: EngineName = None,
+    model: Model = None,
+) -> None:
+    """Explain how two files relate."""
+    from acd_core.cli import output
+
+    output.show_matches(acd_core.compare(a, b, threshold=threshold, engine=engine, model=model), format_)
+
+
+def list_(
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="[PATH]...", help="List only these files and folders.", readable=False)
+    ] = None,
+    db: Db = None,
+    format_: Formatted = Format.TABLE,
+) -> None:
+    """List a library's files."""
+    from acd_core.cli import output
+
+    with acd_core.Library(db, create=False) as library:
+        output.show_entries(library.entries(paths or None), format_)
+
+
+def remove(
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="[PATH]...", help="Files and folders, present or gone.", readable=False)
+    ] = None,
+    db: Db = None,
+    missing: Annotated[bool, Option("--missing", help="Only files that no longer exist.")] = False,
+) -> None:
+    """Make a library forget files. The audio files themselves are never touched."""
+    from acd_core.cli import console
+
+    if not paths and not missing:
+        raise UsageError("name the files or folders to remove, or pass --missing")
+    with acd_core.Library(db, create=False) as library:
+        unknown = [path for path in paths or [] if not library.entries([path])]
+        removed = library.remove([entry.path for entry in library.missing(paths or None)] if missing else paths or [])
+    for path in unknown:
+        console.complain(f"the library holds nothing at {path}")
+    console.say(f"{console.count(len(removed), 'file')} removed from the library")
+    if unknown:
+        raise Exit(1)
+
+
+def info(db: Db = None, format_: Formatted = Format.TABLE) -> None:
+    """Describe a library."""
+    from acd_core.cli import output
+
+    with acd_core.Library(db, create=False) as library:
+        output.show_info(library.info(), format_)
+
+
+def upgrade(db: Db = None, model: Model = None, jobs: Jobs = None) -> None:
+    """Move a library to a newer model. It can be interrupted, and answers as before until it is done."""
+    from acd_core.cli import console
+
+    with acd_core.Library(db, create=False, jobs=jobs) as library, console.counted() as tally:
+        changed = library.upgrade(model, tally=tally)
+        console.say("The library now uses the new model" if changed else "The library already uses this model")
+
+
+def train(
+    paths: Paths,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the model.", dir_okay=False)] = Path("model.onnx"),
+    work: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Holds the corpus and checkpoint.", show_default="beside FILE", file_okay=False),
+    ] = None,
+    steps: Annotated[int, Option(min=1, help="Training steps; each takes about a second on one core.")] = 6000,
+    batch: Annotated[int, Option(min=2, help="Crops in each step.")] = 64,
+    queries: Annotated[int, Option(min=50, help="Edited clips to fit the calibration on.")] = 4000,
+    device: Annotated[str | None, Option(help="cpu or cuda.", show_default="cuda if there is one")] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    jobs: Jobs = None,
+) -> None:
+    """Train a model on your own audio. Run it again to resume."""
+    from acd_core.cli import console
+
+    try:
+        from acd_core.training.pipeline import Plan, train
+    except ModuleNotFoundError as error:
+        raise UsageError(f"training needs {error.name}: run `pip install '.[train]'` in acd's folder") from error
+    plan = Plan(steps, batch, queries, seed, device)
+    with console.counted() as tally:
+        train(paths, out, work or out.with_name(f"{out.stem}-work"), plan, jobs=jobs, tally=tally, say=console.say)
+
+
+def demo(
+    keep: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the audio in this new folder, to listen to.", file_okay=False)
+    ] = None,
+    format_: Formatted = Format.TABLE,
+) -> None:
+    """Synthesise a small collection with copies and edits in it, and run `dupes` on it."""
+    from acd_core.cli import console
+    from acd_core.demo import write_collection
+
+    with ExitStack() as stack:
+        folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="acd-demo-")))
+        if folder.exists() and any(folder.iterdir()):
+            raise UsageError(f"{folder} is not empty")
+        folder.mkdir(parents=True, exist_ok=True)
+        console.say("Making a collection:")
+        for name, story in write_collection(folder):
+            console.say(f"  {name:<22}{story}")
+        console.say("")
+        console.say("Running `acd dupes` on it:")
+        with chdir(folder):
+            dupes([Path()], format_=format_)
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    command.__name__.rstrip("_"): command
+    for command in (dupes, index, match, compare, list_, remove, info, upgrade, train, demo)
+}

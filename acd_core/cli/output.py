@@ -1,0 +1,132 @@
+"""Results on stdout: sentences and tables for people, JSON Lines and CSV for programs."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from acd_core.catalogue import Entry
+from acd_core.cli.console import count, printable, say
+from acd_core.cli.options import Format
+from acd_core.records import Duplicate, Kind, Match, clock
+
+stdout = Console(highlight=False)
+
+_COLOURS = {Kind.EXACT: "green", Kind.NEAR_EXACT: "green", Kind.EDITED_EASY: "yellow", Kind.EDITED_HARD: "magenta"}
+_ENTRY_FIELDS = (
+    "path",
+    "duration_s",
+    "codec",
+    "lossless",
+    "bitrate_kbps",
+    "sample_rate_hz",
+    "n_channels",
+    "size_bytes",
+)
+
+
+def show_matches(matches: Iterable[Match], format_: Format) -> None:
+    if format_ != Format.TABLE:
+        _write((match.record() for match in matches), Match.field_names(), format_)
+        return
+    # Gathered first, so that the progress bar is gone before they are printed.
+    matches = list(matches)
+    for match in matches:
+        _line(_verdict(match), match.sentence(_short(match.query), _short(match.reference)), _extent(match))
+    say(count(len(matches), "match") if matches else "No copies found")
+
+
+def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], format_: Format) -> None:
+    if format_ != Format.TABLE:
+        _write((record.record() for record in records), Duplicate.field_names(), format_)
+        return
+    by_path = {entry.path: entry for entry in entries}
+    grouped = [record for record in records if record.group]
+    for group, members in groupby(grouped, key=attrgetter("group")):
+        firsts = [next(same) for _, same in groupby(members, key=attrgetter("query"))]
+        _line((f"Group {group}", "bold"))
+        _line(("  best copy          ", "bold"), _short(firsts[0].reference), _about(by_path[firsts[0].reference]))
+        for record in firsts:
+            changes = "".join(f", {change}" for change in record.changes())
+            _line("  ", _verdict(record), _short(record.query), changes, _about(by_path[record.query]))
+        _line()
+    passages = [record for record in records if not record.group]
+    if passages:
+        _line(("Shared passages", "bold"))
+        for record in passages:
+            _line("  ", _verdict(record), record.sentence(_short(record.query), _short(record.reference)))
+        _line()
+    n_groups = len({record.group for record in grouped})
+    say(f"{count(n_groups, 'group')} of whole-file copies, {count(len(passages), 'shared passage')}")
+
+
+def show_entries(entries: Sequence[Entry], format_: Format) -> None:
+    if format_ != Format.TABLE:
+        _write(({name: getattr(entry, name) for name in _ENTRY_FIELDS} for entry in entries), _ENTRY_FIELDS, format_)
+        return
+    for entry in entries:
+        _line(f"{clock(entry.duration_s):>7}  {_format(entry):<18} ", _short(entry.path))
+    say(count(len(entries), "file"))
+
+
+def show_info(info: Mapping[str, str | int | float], format_: Format) -> None:
+    if format_ != Format.TABLE:
+        _write([info], list(info), format_)
+        return
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold")
+    table.add_column(overflow="fold")
+    for name, value in info.items():
+        if name == "duration_s":
+            name, value = "duration", clock(float(value))
+        elif name == "size_bytes":
+            name, value = "size", decimal(int(value))
+        table.add_row(name.replace("_", " "), Text(printable(str(value))))
+    stdout.print(table)
+
+
+def _write(records: Iterable[Mapping[str, object]], names: Sequence[str], format_: Format) -> None:
+    if format_ == Format.CSV:
+        writer = csv.DictWriter(sys.stdout, names, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(records)
+    else:
+        for record in records:
+            print(json.dumps(record), flush=True)
+
+
+def _line(*parts: str | tuple[str, str]) -> None:
+    # Never wrapped or cropped, so that a path can be copied whole.
+    stdout.print(Text.assemble(*parts), soft_wrap=True)
+
+
+def _short(path: str) -> str:
+    return printable(path.removeprefix(os.path.join(os.getcwd(), "")))
+
+
+def _verdict(match: Match) -> tuple[str, str]:
+    return f"{match.kind:<11}  {match.score:.2f}  ", _COLOURS[match.kind]
+
+
+def _extent(match: Match) -> tuple[str, str]:
+    # Rounded down, so that 100% is never said of a copy with a part missing.
+    shares = (f"{int(coverage * 100)}%" for coverage in (match.query_coverage, match.reference_coverage))
+    return "  (whole file)" if match.whole_file else "  (covers {} and {})".format(*shares), "dim"
+
+
+def _format(entry: Entry) -> str:
+    return entry.codec if entry.lossless else f"{entry.codec} {entry.bitrate_kbps:.0f} kbps"
+
+
+def _about(entry: Entry) -> tuple[str, str]:
+    return f"  ({_format(entry)}, {clock(entry.duration_s)})", "dim"

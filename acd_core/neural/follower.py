@@ -1,0 +1,142 @@
+"""Keeps the tracks of one query: starts them from verified candidates, grows them and scores what they become."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from acd_core.audio import Floats
+from acd_core.engine import Alignment
+from acd_core.neural.calibration import Calibration
+from acd_core.neural.frontend import FRAME_S
+from acd_core.neural.resolve import resolve
+from acd_core.neural.retrieve import Candidate, Questions, References, retrieve
+from acd_core.neural.sketch import ROW_FRAMES
+from acd_core.neural.track import History, Run, Track
+from acd_core.neural.verify import Seed, Verifier
+
+CHUNK_FRAMES = 128
+# The verifier sees this much of the neighbouring chunks, for copies that straddle two.
+OVERLAP_FRAMES = 16
+MAX_VERIFIED = 20
+MAX_VERIFIED_PER_RECORDING = 4
+# A candidate this similar is verified even when the search is a quick one.
+LIKELY_SIMILARITY = 0.68
+# A seed is followed if it is this strong, and this many times the spread of the lines around it.
+MIN_STRENGTH = 6.5
+MIN_STANDING = 4.3
+# Above this agreement a track is as good as any other line through its reference could be.
+CLOSE_AGREEMENT = 0.7
+LOOP_AGREEMENT = 0.3
+# A reference's runs are kept this long after the last one ends, in case a better line grows back over them.
+HOLD_FRAMES = 2 * CHUNK_FRAMES
+# Under this score a run is not reported at any threshold.
+MIN_SCORE = 1e-4
+
+
+class Follower:
+    """The tracks of one query, and what becomes of them."""
+
+    def __init__(self, references: References, calibration: Calibration) -> None:
+        self._references, self._calibration = references, calibration
+        self._history = History()
+        self._tracks: defaultdict[int, list[Track]] = defaultdict(list)
+        self._finished: defaultdict[int, list[Run]] = defaultdict(list)
+        self._told_until_frame: dict[int, float] = {}
+
+    def hear(self, start: int, contrast: Floats, *, last: bool) -> bool:
+        """Grow every track through more of the query, and say whether one of them is a close copy."""
+        self._history.write(start, contrast)
+        live = [track for tracks in self._tracks.values() for track in tracks if not track.ended]
+        for track in live:
+            track.grow(last=last)
+        return any(track.agreement > CLOSE_AGREEMENT and not track.ended for track in live)
+
+    def search(self, asked: Sequence[Questions], start: int, stop: int, n_long_shots: int, *, last: bool) -> None:
+        """Start tracks from the query frames `start` to `stop`, verifying at most `n_long_shots` unlikely places."""
+        start, stop = max(0, start - OVERLAP_FRAMES), min(self._history.stop, stop + OVERLAP_FRAMES)
+        verifier = Verifier(self._history.read(start, stop), start)
+        candidates = self._worth_verifying(retrieve(self._references, asked), n_long_shots)
+        seeds = [verifier.verify(each, self._references.features(each.recording).sketch) for each in candidates]
+        for seed in sorted(seeds, key=lambda seed: -seed.strength):
+            if seed.strength > max(MIN_STRENGTH, MIN_STANDING * seed.spread):
+                self._start(seed, last=last)
+
+    def collect(self, *, last: bool) -> list[list[Run]]:
+        """Return the runs of each reference that has no more to come."""
+        for recording, tracks in list(self._tracks.items()):
+            self._finished[recording] += [track.run() for track in tracks if track.ended]
+            self._tracks[recording] = [track for track in tracks if not track.ended]
+            if not self._tracks[recording]:
+                del self._tracks[recording]
+        ready = [
+            recording
+            for recording, runs in self._finished.items()
+            if recording not in self._tracks
+            and (last or all(run.frames[-1] + HOLD_FRAMES < self._history.stop for run in runs))
+        ]
+        return [self._finished.pop(recording) for recording in ready]
+
+    def alignments(self, *, last: bool) -> list[Alignment]:
+        alignments = []
+        for runs in self.collect(last=last):
+            alignments += resolve([(run, score) for run in runs if (score := self._score(run)) > MIN_SCORE])
+        for alignment in alignments:
+            if alignment.score >= 0.5:
+                self._told_until_frame[alignment.recording] = alignment.query_end_s / FRAME_S
+        return alignments
+
+    def _score(self, run: Run) -> float:
+        return self._calibration.probability(run, self._history.stop * FRAME_S, self._references.duration_s)
+
+    def _worth_verifying(self, candidates: Iterable[Candidate], n_long_shots: int) -> list[Candidate]:
+        chosen: list[Candidate] = []
+        counts: Counter[int] = Counter()
+        for candidate in candidates:
+            if len(chosen) >= (MAX_VERIFIED if candidate.similarity > LIKELY_SIMILARITY else n_long_shots):
+                break
+            tracks = self._tracks.get(candidate.recording, [])
+            if (
+                counts[candidate.recording] < MAX_VERIFIED_PER_RECORDING
+                and not any(track.agreement > CLOSE_AGREEMENT and not track.ended for track in tracks)
+                and not any(_same_place(candidate, other) for other in chosen)
+            ):
+                counts[candidate.recording] += 1
+                chosen.append(candidate)
+        return chosen
+
+    def _start(self, seed: Seed, *, last: bool) -> None:
+        recording = seed.candidate.recording
+        rivals = self._tracks[recording]
+        if any(_is_on(track, seed) for track in rivals):
+            return
+        reference = self._references.features(recording).sketch
+        tracks = [Track(seed, self._history, reference)]
+        if any(not rival.ended and tracks[0].agreement < 1.15 * rival.agreement for rival in rivals):
+            return
+        # In music made of loops any repeat may be found first, so try the line on which both files start together.
+        together = replace(seed, reference_frame=seed.query_frame * tracks[0].line.tempo)
+        worth_trying = tracks[0].agreement > LOOP_AGREEMENT and together.reference_frame < len(reference) * ROW_FRAMES
+        if worth_trying and not any(_is_on(each, together) for each in rivals + tracks):
+            track = Track(together, self._history, reference)
+            if track.agreement > 0.6 * tracks[0].agreement:
+                tracks.append(track)
+        for track in tracks:
+            track.grow_back(self._told_until_frame.get(recording, 0))
+            track.grow(last=last)
+            rivals.append(track)
+
+
+def _same_place(one: Candidate, other: Candidate) -> bool:
+    expected = other.reference_frame + (one.query_frame - other.query_frame) * other.tempo
+    return one.recording == other.recording and abs(one.reference_frame - expected) < 8
+
+
+def _is_on(track: Track, seed: Seed) -> bool:
+    frame = (seed.start_frame + seed.stop_frame) / 2
+    reference_frame = seed.reference_frame + (frame - seed.query_frame) * seed.tempo
+    return (
+        abs(track.line.row_at(frame) * ROW_FRAMES - reference_frame) < 3
+        and abs(track.pitch_bins - seed.pitch_bins) < 1.5
+    )
