@@ -14,7 +14,10 @@ from acd_core.audio import BLOCK_SAMPLES, Audio, Block, to_floats
 from acd_core.errors import DecodeError
 
 # No playlist formats: FFmpeg would decode whatever files they name.
-CONTAINERS = "mp3,flac,ogg,wav,w64,aiff,mov,matroska,asf,wv,ape,tta,aac,ac3,eac3,caf,au,avi,mpegts,mpeg,flv,amr,mpc,mpc8,dsf,g722"
+CONTAINERS = (
+    "mp3,flac,ogg,wav,w64,aiff,mov,matroska,asf,wv,ape,tta,aac,ac3,eac3,caf,au,avi,mpegts,mpeg,flv,amr,mpc,mpc8,dsf,"
+    "g722"
+)
 LOSSLESS = ("pcm_s", "pcm_f", "flac", "alac", "wavpack", "ape", "tta", "wmalossless", "truehd", "mlp", "dsd")
 
 

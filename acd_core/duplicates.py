@@ -24,6 +24,7 @@ Pair = tuple[int, int]
 
 # A shorter file has few chances to be found, so it is decoded again rather than matched from what is stored.
 SHORT_S = 30.0
+SUSPECT_SCORE = 0.05
 
 
 def find_duplicates(
@@ -90,16 +91,24 @@ class _Survey:
         """Match one recording against the listed ones or, with None, against all that are placed before it."""
         recording, listed = task
         entry, reader = self.entries[recording], self.reader
-        among = _Before(self.places, self.places[recording]) if listed is None else listed
+        among: Collection[int] = _Before(self.places, self.places[recording]) if listed is None else listed
+        in_memory = entry.modified_ns is None
         with reader.catalogue.transaction():
-            if entry.duration_s >= SHORT_S or entry.modified_ns is None:
-                alignments, profile = reader.engine.match_stored(recording, among), reader.catalogue.profile(recording)
-                if alignments is not None and profile:
-                    return reader.judge(profile, alignments, self.threshold)
+            stored = reader.engine.match_stored(recording, among) if entry.duration_s >= SHORT_S or in_memory else None
+            if stored is not None and (profile := reader.catalogue.profile(recording)):
+                relations = reader.judge(profile, stored, self.threshold)
+                # What is stored is enough to rule files out and to see a plain copy. The audio settles the rest.
+                among = {each.recording for each in stored if each.score >= min(SUSPECT_SCORE, self.threshold)}
+                if in_memory or all(_is_plain(relations.get(suspect, [])) for suspect in among):
+                    return relations
             try:
                 return reader.relate(File.at(Path(entry.path)), self.threshold, among)
             except (DecodeError, OSError) as error:
                 return error
+
+
+def _is_plain(matches: Sequence[Match]) -> bool:
+    return len(matches) == 1 and matches[0].whole_file and matches[0].tempo == 1 and matches[0].semitones == 0
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.engine import Alignment
-from acd_core.profile import FRAME_S, Profile
+from acd_core.profile import FRAME_S, SMEAR_S, Profile
 from acd_core.records import Kind, Match
 from acd_core.sameness import sounds_the_same
 
@@ -20,8 +20,6 @@ WHOLE_FILE_MISSING_S = 1.0
 WHOLE_FILE_MISSING_SHARE = 0.02
 # A copy with less than this share missing, yet not whole, must not pass for a re-encode.
 NEARLY_WHOLE_MISSING_SHARE = 0.1
-# The envelope smears a sound this far to each side.
-SMEAR_S = 0.2
 EASY_TEMPO_OCTAVES = 0.175
 EASY_SEMITONES = 2.1
 EASY_FIDELITY = 0.4

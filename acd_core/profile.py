@@ -16,6 +16,8 @@ from acd_core.spectra import Spectra, hann
 # Hann windows a third apart weigh every sample alike, so sums do not depend on where a file starts.
 _WINDOW_SAMPLES, _HOP_SAMPLES = 3072, 1024
 FRAME_S = _HOP_SAMPLES / NARROWBAND_HZ
+# The envelope smears a sound this far to each side.
+SMEAR_S = 0.2
 _LOW_EDGES_HZ = (20, 60, 120, 200, 300, 450, 650, 900, 1300, 1800, 2500, 3400)
 # Each treble band is a triangle over three of these, and ends under the limit of a common sample rate.
 TREBLE_KNOTS_HZ = (3000, 4000, 5400, 7000, 9600, 14000)

@@ -24,8 +24,8 @@ MAX_VERIFIED_PER_RECORDING = 4
 # A candidate this similar is verified even when the search is a quick one.
 LIKELY_SIMILARITY = 0.68
 # A seed is followed if it is this strong, and this many times the spread of the lines around it.
-MIN_STRENGTH = 6.5
-MIN_STANDING = 4.3
+MIN_STRENGTH = 7.0
+MIN_STANDING = 4.0
 # Above this agreement a track is as good as any other line through its reference could be.
 CLOSE_AGREEMENT = 0.7
 LOOP_AGREEMENT = 0.3

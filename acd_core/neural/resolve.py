@@ -12,13 +12,13 @@ from acd_core.neural.frontend import BINS_PER_SEMITONE, FRAME_S
 from acd_core.neural.sketch import ROW_FRAMES, ROW_S
 from acd_core.neural.track import Doubles, Run
 
-# Agreement above this is all equally good, or a loop would hop between repeats on luck alone.
-ENOUGH_AGREEMENT = 0.5
+# Agreement above this share of the main run's is all equally good, or a loop would hop between repeats by luck.
+ENOUGH_SHARE = 0.65
 # Changing to another run costs as much as this many rows of good agreement.
 SWITCH_ROWS = 10
 # Within these, the measurement cannot tell a change from none.
-STEADY_DRIFT_S = 0.02
-STEADY_SEMITONES = 0.06
+STEADY_DRIFT_S = 0.012
+STEADY_SEMITONES = 0.11
 LOOP_GAP_S = 1.0
 
 
@@ -40,13 +40,14 @@ def _share_out(scored: Sequence[tuple[Run, float]]) -> list[Alignment]:
         return [_alignment(run, score, 0, len(run.frames)) for run, score in scored]
     runs = [run for run, _ in scored]
     frames = np.arange(min(run.frames[0] for run in runs), max(run.frames[-1] for run in runs) + 1, ROW_FRAMES)
+    enough = ENOUGH_SHARE * max(runs, key=lambda run: run.products.sum()).agreement
     # The last column stands for no run at all.
     gains = np.zeros((len(frames), len(runs) + 1))
     prices = np.zeros(len(runs) + 1)
     for n, run in enumerate(runs):
-        worth = _worth(run)
+        worth = _worth(run, enough)
         gains[:, n] = np.interp(frames, run.frames, worth, left=-np.inf, right=-np.inf)
-        prices[n] = min(SWITCH_ROWS * ENOUGH_AGREEMENT, worth.sum() / 2)
+        prices[n] = min(SWITCH_ROWS, worth.sum() / 2)
 
     totals = np.where(prices > 0, -np.inf, 0)
     leaders, entered = np.zeros(len(frames), int), np.zeros(gains.shape, bool)
@@ -69,7 +70,9 @@ def _share_out(scored: Sequence[tuple[Run, float]]) -> list[Alignment]:
     return alignments[::-1]
 
 
-def _worth(run: Run) -> Doubles:
+def _worth(run: Run, enough: float) -> Doubles:
+    """Return about 1 for each row that agrees well enough, and less for the others."""
+
     def nearby(values: Doubles) -> Doubles:
         return np.convolve(values, np.ones(7))[3:-3]
 
@@ -77,7 +80,7 @@ def _worth(run: Run) -> Doubles:
     prior = 0.1 * nearby(run.masses).mean()
     agreement = (nearby(run.products) + prior * run.agreement) / (nearby(run.masses) + prior + 1e-9)
     # Among equals, the closer and longer run wins.
-    worth: Doubles = np.clip(agreement, 0.05, ENOUGH_AGREEMENT) + 0.01 * agreement + 0.002 * np.log(len(run.frames))
+    worth: Doubles = np.clip(agreement / enough, 0.1, 1) + 0.02 * agreement + 0.004 * np.log(len(run.frames))
     return worth
 
 

@@ -51,11 +51,15 @@ def contrast(power: Floats) -> Floats:
 
     Level, EQ and any steady sound drop out, and what is left is particular to this moment of this recording.
     """
+    silent = ~audible(power)
+    # Blurred in time, so that a copy whose frames fall between a sketch's rows still agrees with it.
+    padded = np.concatenate([power[:1], power, power[-1:]])
+    power = (padded[:-2] + 2 * power + padded[2:]) / 4
     # Summed in 64 bits, since a quiet passage may follow one that is ten billion times louder.
     floor = FLOOR * _nearby_mean(power.mean(axis=1, keepdims=True).astype(np.float64)) + 1e-12
     level = np.log(power + floor.astype(np.float32)) @ _frequency_contrast()
     squashed: Floats = np.tanh(level - _nearby_mean(level))
-    squashed[~audible(power)] = 0
+    squashed[silent] = 0
     return squashed
 
 

@@ -26,6 +26,8 @@ MAX_BAR = 0.22
 PATIENCE_ROWS = 5 / ROW_S
 # The line ahead is fitted to this many recent steps, so that it can bend with a drifting tempo.
 RECENT_STEPS = 12
+# Most copies keep their tempo, so it is taken as unchanged unless another does better by more than this leaves.
+UNCHANGED_SHARE = 0.995
 _SHIFTS = np.linspace(-2, 2, 9)
 _MARGIN_FRAMES = 8
 _LAG_FRAMES = np.array([-12, -9, -6, 6, 9, 12])
@@ -129,13 +131,15 @@ class Run:
         return float(self.products.sum() / (self.masses.sum() + 1e-9))
 
 
-def _peak(values: Doubles) -> float:
-    """Return where a parabola puts the top of evenly spaced values, as a fractional index."""
+def _peak_of(places: Doubles, values: Doubles) -> float:
+    """Return the place where a parabola puts the top of `values`. The places are about evenly spaced."""
     best = int(values.argmax())
     if not 0 < best < len(values) - 1:
-        return best
+        return float(places[best])
     left, top, right = values[best - 1 : best + 2]
-    return best + float((left - right) / (2 * (left - 2 * top + right) - 1e-9))
+    return float(
+        places[best] + (places[best + 1] - places[best]) * (left - right) / (2 * (left - 2 * top + right) - 1e-9)
+    )
 
 
 class Track:
@@ -229,18 +233,23 @@ class Track:
     @staticmethod
     def _sharpen(comparison: Comparison, line: Line, pitch_bins: int) -> tuple[Line, float]:
         middle = float(comparison.rows.mean())
-        slopes = line.slope * np.exp2(np.linspace(-1.5, 1.5, 9) * TEMPO_STEP_OCTAVES)
+        leads = comparison.rows - middle
+        # Over a short stretch many tempos round to the same rows, so the seed's may be well off.
+        reach_octaves = min(max(1.5 * TEMPO_STEP_OCTAVES, 3 / len(leads)), 0.25)
+        slopes = line.slope * np.exp2(np.linspace(-reach_octaves, reach_octaves, 9))
         offsets = line.frames(middle) + np.linspace(-3, 3, 13)
         sums = []
-        for bins in (pitch_bins - 1, pitch_bins + 1, pitch_bins):
+        for bins in (pitch_bins - 1, pitch_bins, pitch_bins + 1):
             comparison.transpose(bins)
             sums.append(comparison.along(line.frames(comparison.rows)).sum())
-        pitch = pitch_bins - 1 + _peak(np.array(sums)[[0, 2, 1]])
+        pitch = _peak_of(pitch_bins + np.arange(-1.0, 2), np.array(sums))
         comparison.transpose(pitch)
-        grid = comparison.along(offsets[:, None, None] + np.outer(slopes, comparison.rows - middle)).sum(axis=2)
+        grid = comparison.along(offsets[:, None, None] + np.outer(slopes, leads)).sum(axis=2)
         offset, slope = np.unravel_index(grid.argmax(), grid.shape)
-        frame = np.interp(_peak(grid[:, slope]), np.arange(len(offsets)), offsets)
-        return Line(middle, float(frame), float(np.interp(_peak(grid[offset]), np.arange(len(slopes)), slopes))), pitch
+        unchanged = comparison.along(offsets[:, None] + ROW_FRAMES * leads).sum(axis=1)
+        if unchanged.max() >= UNCHANGED_SHARE * grid.max():
+            return Line(middle, _peak_of(offsets, unchanged), ROW_FRAMES), pitch
+        return Line(middle, _peak_of(offsets, grid[:, slope]), _peak_of(slopes, grid[offset])), pitch
 
     def _step(self, line: Line, start_row: int, stop_row: int) -> tuple[Doubles, Anchor | None]:
         """Measure some more rows, and find where the line really passes if they agree."""
@@ -251,7 +260,7 @@ class Track:
         agreement = sums.max() / max(comparison.masses(frames).sum(), self._typical_mass * STEP_ROWS / 2)
         if agreement < 1.5 * self._bar:
             return self._measure(comparison, frames), None
-        frames = frames + np.interp(_peak(sums), np.arange(len(_SHIFTS)), _SHIFTS)
+        frames = frames + _peak_of(_SHIFTS, sums)
         return self._measure(comparison, frames), (float(comparison.rows.mean()), float(frames.mean()), agreement**2)
 
     def _measure(self, comparison: Comparison, frames: Doubles) -> Doubles:

@@ -51,10 +51,8 @@ class Verifier:
         self._start = start
         self._quarter_rows = -(-len(contrast) // (4 * ROW_FRAMES))
         self._rows = np.zeros((4 * self._quarter_rows, N_BINS), np.float32)
-        # Averaging with the frames between makes up for lines being rounded to whole rows.
-        padded = np.pad(contrast, ((1, 1), (0, 0)))
-        smooth = (padded[:-2] + 2 * contrast + padded[2:])[::ROW_FRAMES]
-        self._rows[: len(smooth)] = smooth
+        rows = contrast[::ROW_FRAMES]
+        self._rows[: len(rows)] = rows
         energies = _PART_SUMS @ np.square(self._rows).reshape(4, -1).sum(axis=1)
         self._part_sums = _PART_SUMS / np.sqrt(energies + 0.05 * energies[0] + 1e-6)[:, None]
 

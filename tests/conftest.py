@@ -1,0 +1,71 @@
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+import soundfile
+
+from acd_core import Library
+from acd_core.demo import RATE_HZ, compose
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+
+def acd(*arguments, **options):
+    command = [sys.executable, "-m", "acd_core", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, errors="surrogateescape", check=False, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def ffmpeg(source, target, *options):
+    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-y", "-i", source, *options, target], check=True)
+    return target
+
+
+def write(path, audio):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, audio, RATE_HZ)
+    return path
+
+
+def seconds(audio, start_s, end_s):
+    return audio[round(start_s * RATE_HZ) : round(end_s * RATE_HZ)]
+
+
+@pytest.fixture(scope="session")
+def tunes():
+    return [compose(100 + number, 40) for number in range(4)]
+
+
+@pytest.fixture(scope="session")
+def music(tmp_path_factory, tunes):
+    """A folder of three tunes, not to be changed. The fourth tune is left out, as a stranger."""
+    folder = tmp_path_factory.mktemp("music").resolve()
+    for number in range(3):
+        write(folder / f"tune{number}.flac", tunes[number])
+    return folder
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory, music):
+    """A library of `music`, not to be changed."""
+    with Library(tmp_path_factory.mktemp("library")) as library:
+        library.add(music)
+        yield library
+
+
+@pytest.fixture
+def empty(tmp_path):
+    with Library(tmp_path / "db", jobs=1) as library:
+        yield library

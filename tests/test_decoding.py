@@ -1,0 +1,78 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+from conftest import ffmpeg, seconds, write
+
+from acd_core import DecodeError
+from acd_core.decode import _decode_with_libsndfile
+from acd_core.demo import RATE_HZ
+
+
+def covered(library, path):
+    return library.match(path)[0].reference_coverage
+
+
+@pytest.mark.parametrize("name", ["live:1999.mp3", "-dash.MP3", "really_mp3.wav", os.fsdecode(b"caf\xe9.mp3")])
+def test_odd_names_are_read(empty, music, tmp_path, name, monkeypatch):
+    ffmpeg(music / "tune0.flac", tmp_path / "plain.mp3").rename(tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    empty.add(name)
+
+    assert [found.reference for found in empty.match(music / "tune0.flac")] == [str(tmp_path / name)]
+
+
+@pytest.mark.parametrize("suffix", [".mp3", ".ogg"])
+def test_files_joined_at_two_rates_are_read_to_the_end(library, music, tmp_path, suffix):
+    first = ffmpeg(music / "tune0.flac", tmp_path / f"a{suffix}", "-t", "20")
+    second = ffmpeg(music / "tune0.flac", tmp_path / f"b{suffix}", "-ss", "20", "-ar", "44100")
+    (joined := tmp_path / f"joined{suffix}").write_bytes(first.read_bytes() + second.read_bytes())
+
+    assert covered(library, joined) > 0.99
+
+
+def test_a_damaged_stretch_costs_only_itself(library, music, tmp_path):
+    data = bytearray((music / "tune0.flac").read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 4096] = bytes(4096)
+    (tmp_path / "hole.flac").write_bytes(data)
+
+    assert covered(library, tmp_path / "hole.flac") > 0.97
+
+
+def test_opposite_polarity_and_nan_do_not_hide_the_audio(library, tunes, tmp_path):
+    stereo = np.stack([tunes[0], -tunes[0]], axis=1)
+    stereo[1000] = np.nan
+    soundfile.write(tmp_path / "odd.wav", stereo, RATE_HZ, "FLOAT")
+
+    assert covered(library, tmp_path / "odd.wav") == 1
+
+
+def test_the_second_decoder_reads_all_of_an_ogg_file(tunes, tmp_path):
+    audio = _decode_with_libsndfile(write(tmp_path / "a.ogg", seconds(tunes[0], 0, 10)), None)
+
+    assert sum(block.duration_s for block in audio.blocks) == pytest.approx(10)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"<html>404</html>", "not in a known audio format"),
+        (b"OggS and no more", "not in a known audio format"),
+        (b"ffconcat version 1.0\nfile tune0.flac\n", "not in a known audio format"),
+    ],
+)
+def test_a_file_without_audio_of_its_own_is_refused_with_the_cause(library, music, tmp_path, content, cause):
+    shutil.copy(music / "tune0.flac", tmp_path)
+    (tmp_path / "bad.mp3").write_bytes(content)
+
+    with pytest.raises(DecodeError, match=cause):
+        library.match(tmp_path / "bad.mp3")
+
+
+def test_a_named_pipe_is_refused_rather_than_waited_on(empty, tmp_path):
+    os.mkfifo(tmp_path / "pipe.wav")
+
+    assert empty.add(tmp_path / "pipe.wav").failures == {str(tmp_path / "pipe.wav"): "it is not a regular file"}

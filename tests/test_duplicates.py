@@ -1,0 +1,123 @@
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import ffmpeg, seconds, write
+
+from acd_core import Clip, Kind
+from acd_core.demo import RATE_HZ, compose, sped_up
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "music").mkdir()
+    return tmp_path / "music"
+
+
+def summary(records):
+    return [(each.group, Path(each.query).name, Path(each.reference).name, each.kind) for each in records]
+
+
+def test_members_are_reported_against_the_best_copy(empty, folder, tunes):
+    original = write(folder / "song.flac", tunes[0])
+    ffmpeg(original, folder / "a-small.mp3", "-b:a", "96k")
+    ffmpeg(original, folder / "b-delayed.aac", "-b:a", "96k")
+    # Lossless and older, but edited: it must not be the copy to keep.
+    os.utime(ffmpeg(original, folder / "c-equalised.wav", "-af", "equalizer=f=800:g=6"), (1, 1))
+    write(folder / "d-fast.flac", sped_up(tunes[0], 1.25))
+    write(folder / "unrelated.flac", tunes[1])
+
+    assert summary(empty.duplicates(folder)) == [
+        (1, "a-small.mp3", "song.flac", Kind.NEAR_EXACT),
+        (1, "b-delayed.aac", "song.flac", Kind.NEAR_EXACT),
+        (1, "c-equalised.wav", "song.flac", Kind.EDITED_EASY),
+        (1, "d-fast.flac", "song.flac", Kind.EDITED_HARD),
+    ]
+
+
+def test_the_higher_bitrate_is_the_best_lossy_copy(empty, folder, music):
+    ffmpeg(music / "tune0.flac", folder / "low.mp3", "-b:a", "96k")
+    ffmpeg(music / "tune0.flac", folder / "high.mp3", "-b:a", "160k")
+
+    assert summary(empty.duplicates(folder)) == [(1, "low.mp3", "high.mp3", Kind.NEAR_EXACT)]
+
+
+def test_a_shared_passage_does_not_chain_two_groups(empty, folder, tunes):
+    for name, tune in zip("ab", tunes, strict=False):
+        ffmpeg(write(folder / f"{name}.flac", tune), folder / f"{name}.mp3", "-b:a", "128k")
+    write(folder / "mix.flac", np.concatenate([seconds(tunes[0], 5, 20), seconds(tunes[1], 10, 25)]))
+
+    assert [row[:3] for row in summary(empty.duplicates(folder))] == [
+        (1, "a.mp3", "a.flac"),
+        (2, "b.mp3", "b.flac"),
+        (None, "mix.flac", "a.flac"),
+        (None, "mix.flac", "b.flac"),
+    ]
+
+
+def test_a_jingle_in_many_files_gives_one_record_for_each_but_one(empty, folder, tunes):
+    for number in range(40):
+        own = compose(number, 4 + number / 37)
+        write(folder / f"{number:02}.wav", np.concatenate([own, seconds(tunes[0], 0, 4)]))
+
+    records = empty.duplicates(folder)
+
+    assert len(records) == len({each.query for each in records}) == 39
+    assert {each.group for each in records} == {None}
+
+
+def test_links_to_one_file_are_not_duplicates_but_a_real_copy_is(empty, folder, tunes):
+    original = write(folder / "song.flac", tunes[0])
+    (folder / "a-link.flac").symlink_to(original)
+    (folder / "z-hard-link.flac").hardlink_to(original)
+    (folder / "loop").symlink_to(folder)
+    assert empty.duplicates(folder) == []
+
+    shutil.copy(original, folder / "copy.flac")
+    assert summary(empty.duplicates(folder)) == [(1, "copy.flac", "song.flac", Kind.EXACT)]
+
+
+def test_silent_files_are_not_duplicates(empty, folder, tunes):
+    for name in ("a.wav", "b.wav"):
+        write(folder / name, np.zeros(3 * RATE_HZ))
+    for number in range(2):
+        write(folder / f"{number}.wav", np.concatenate([np.zeros(20 * RATE_HZ), seconds(tunes[number], 0, 5)]))
+
+    assert empty.duplicates(folder) == []
+
+
+def test_nothing_is_a_copy_of_a_file_that_has_changed_or_gone(empty, folder, tunes):
+    paths = [write(folder / f"{name}.wav", tunes[0]) for name in "abc"]
+    assert len(empty.duplicates(folder)) == 2
+
+    paths[0].unlink()
+    write(paths[1], tunes[1])
+
+    assert empty.duplicates() == []
+
+
+def test_only_the_named_paths_are_grouped(empty, folder, music):
+    empty.add(music)
+    shutil.copy(music / "tune0.flac", folder)
+    ffmpeg(music / "tune1.flac", folder / "tune1.mp3")
+
+    assert empty.duplicates(folder) == []
+    assert len(empty.duplicates()) == 2
+
+
+def test_a_verdict_is_remembered_through_a_rename(empty, folder, tunes):
+    copy = ffmpeg(write(folder / "a.flac", tunes[0]), folder / "b.mp3")
+    assert len(empty.duplicates(folder)) == 1
+
+    empty.mark_distinct(copy, folder / "a.flac")
+    copy.rename(folder / "c.mp3")
+
+    assert empty.duplicates(folder) == []
+
+
+def test_clips_in_memory_are_grouped(empty, tunes):
+    clips = [Clip(audio, RATE_HZ, name) for name, audio in zip("abc", (tunes[0], tunes[0] / 2, tunes[1]), strict=True)]
+
+    assert summary(empty.duplicates(clips)) == [(1, "b", "a", Kind.NEAR_EXACT)]

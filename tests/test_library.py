@@ -1,0 +1,215 @@
+import shutil
+import sqlite3
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from conftest import seconds, write
+from pydub import AudioSegment
+
+from acd_core import Clip, DecodeError, Kind, Library, LibraryError, Tally, UsageError, hookimpl
+from acd_core.demo import RATE_HZ, compose
+from acd_core.neural import segments
+from acd_core.neural.model import shipped_model
+
+
+class Spy:
+    """Notes which files are decoded, and leaves the decoding to the built-in."""
+
+    def __init__(self, stop_at=None):
+        self.names, self.stop_at = [], stop_at
+
+    @hookimpl
+    def acd_decode(self, path):
+        if path.name == self.stop_at:
+            raise KeyboardInterrupt
+        self.names.append(path.name)
+
+
+@pytest.fixture
+def folder(tmp_path, music):
+    return Path(shutil.copytree(music, tmp_path / "music"))
+
+
+@pytest.fixture
+def other_model(tmp_path):
+    model = onnx.load_from_string(shipped_model())
+    model.doc_string = "another release"
+    onnx.save(model, tmp_path / "other.onnx")
+    return tmp_path / "other.onnx"
+
+
+def holders(library, tune):
+    return [Path(found.reference).name for found in library.match(seconds(tune, 5, 10), sample_rate_hz=RATE_HZ)]
+
+
+def test_only_new_and_changed_files_are_decoded(tmp_path, folder, tunes):
+    with Library(tmp_path / "db", jobs=1, plugins=[spy := Spy()]) as library:
+        library.add(folder)
+        spy.names.clear()
+        write(folder / "tune0.flac", tunes[3])
+        (folder / "tune1.flac").rename(folder / "moved.flac")
+
+        tally = library.add(folder)
+
+        assert (spy.names, tally.n_read, tally.n_skipped) == (["tune0.flac"], 2, 1)
+        assert [Path(entry.path).name for entry in library.entries()] == ["moved.flac", "tune0.flac", "tune2.flac"]
+        assert [holders(library, tune) for tune in tunes] == [[], ["moved.flac"], ["tune2.flac"], ["tune0.flac"]]
+
+
+def test_a_copied_file_is_kept_beside_its_original(empty, folder, tunes):
+    empty.add(folder)
+    empty.add(shutil.copy(folder / "tune0.flac", folder / "copy.flac"))
+
+    assert holders(empty, tunes[0]) == ["copy.flac", "tune0.flac"]
+
+
+def test_a_library_answers_without_its_audio_and_forgets_files_that_are_gone(empty, folder, tunes):
+    empty.add(folder)
+    shutil.rmtree(folder)
+    assert holders(empty, tunes[0]) == ["tune0.flac"]
+    assert len(empty.missing()) == 3
+
+    assert empty.remove(folder / "tune0.flac") == [str(folder / "tune0.flac")]
+    assert holders(empty, tunes[0]) == []
+    assert empty.remove(folder.with_name("mus")) == []
+    assert len(empty.remove(folder)) == 2
+    assert empty.info()["descriptors"] == 0
+
+
+def test_a_file_replaced_by_rubbish_no_longer_matches(empty, folder, tunes):
+    empty.add(folder)
+    (folder / "tune0.flac").write_text("gone")
+
+    assert list(empty.add(folder).failures) == [str(folder / "tune0.flac")]
+    assert holders(empty, tunes[0]) == []
+
+
+def test_an_open_library_sees_what_another_adds(empty, folder, tunes):
+    assert holders(empty, tunes[0]) == []
+    with Library(empty.directory) as other:
+        other.add(folder)
+
+    assert holders(empty, tunes[0]) == ["tune0.flac"]
+
+
+def test_index_segments_are_built_merged_and_rebuilt(empty, monkeypatch):
+    monkeypatch.setattr(segments, "MIN_SEGMENT_VECTORS", 50)
+    clips = [Clip(compose(number, 15), RATE_HZ, str(number)) for number in range(13)]
+    counts = []
+    for clip in clips:
+        empty.add(clip)
+        counts.append(empty.info()["index_segments"])
+    assert (counts[0], counts[1], max(counts)) == (0, 1, 2)
+    empty.remove([clip.name for clip in clips[:6]])
+
+    assert [holders(empty, clip.samples) for clip in clips] == [[]] * 6 + [[clip.name] for clip in clips[6:]]
+    assert len(list(empty.directory.glob("*/segment-*"))) == empty.info()["index_segments"]
+
+
+def test_a_damaged_index_file_is_never_opened(tmp_path, folder, tunes, monkeypatch):
+    monkeypatch.setattr(segments, "MIN_SEGMENT_VECTORS", 50)
+    with Library(tmp_path / "db") as library:
+        library.add(folder)
+    (segment,) = (tmp_path / "db").glob("*/segment-*")
+    segment.write_bytes(segment.read_bytes()[: 268 * 20])
+
+    with Library(tmp_path / "db") as library:
+        assert holders(library, tunes[2]) == ["tune2.flac"]
+        library.add(folder)
+        assert (segment.exists(), library.info()["index_segments"]) == (False, 1)
+
+
+def test_a_library_carries_its_own_model(tmp_path, folder, tunes, other_model):
+    with Library(tmp_path / "db", model=other_model) as library:
+        library.add(folder)
+    with pytest.raises(UsageError, match="acd upgrade"):
+        Library(tmp_path / "db", model=Path(__file__).parents[1] / "acd_core/models/descriptor.onnx")
+    other_model.unlink()
+
+    with Library(tmp_path / "db") as library:
+        assert (holders(library, tunes[0]), library.info()["model_is_shipped"]) == (["tune0.flac"], False)
+
+
+def test_an_upgrade_resumes_switches_at_the_end_and_keeps_verdicts(tmp_path, folder, tunes, other_model):
+    write(folder / "twin.wav", tunes[0] / 2)
+    with Library(tmp_path / "db", model=other_model, jobs=1, plugins=[spy := Spy()]) as library:
+        library.add(folder)
+        library.mark_distinct(folder / "twin.wav", folder / "tune0.flac")
+        spy.stop_at = "tune2.flac"
+        with pytest.raises(KeyboardInterrupt):
+            library.upgrade()
+        assert (holders(library, tunes[2]), library.info()["model_is_shipped"]) == (["tune2.flac"], False)
+
+        library.remove(folder / "tune1.flac")
+        spy.names, spy.stop_at = [], None
+        assert library.upgrade()
+
+        assert spy.names == ["tune2.flac", "twin.wav"]
+        assert (holders(library, tunes[2]), library.info()["model_is_shipped"]) == (["tune2.flac"], True)
+        assert (len(library.entries()), library.duplicates(), library.upgrade()) == (3, [], False)
+    assert len([path for path in (tmp_path / "db").iterdir() if path.is_dir()]) == 1
+
+
+def test_an_upgrade_names_missing_files_and_changes_nothing(empty, folder, tunes, other_model):
+    empty.add(folder)
+    (folder / "tune1.flac").unlink()
+
+    with pytest.raises(LibraryError, match=r"tune1\.flac"):
+        empty.upgrade(other_model)
+    assert (holders(empty, tunes[1]), empty.info()["model_is_shipped"]) == (["tune1.flac"], True)
+
+
+def test_a_newer_format_is_refused(empty):
+    database = sqlite3.connect(empty.directory / "library.sqlite")
+    database.execute("PRAGMA user_version = 99")
+    database.close()
+
+    with pytest.raises(LibraryError, match="format 99"):
+        Library(empty.directory)
+
+
+def test_a_bad_model_leaves_no_library_behind(tmp_path, music):
+    with pytest.raises(UsageError, match="model"):
+        Library(tmp_path, model=music / "tune0.flac")
+    with pytest.raises(LibraryError, match="no library"):
+        Library(tmp_path, create=False)
+
+
+def test_paths_arrays_and_segments_are_the_same_audio(library, music):
+    segment = AudioSegment.from_file(music / "tune0.flac")
+    samples = np.array(segment.get_array_of_samples())
+    forms = [music / "tune0.flac", segment, samples, samples[None], samples[:, None] / 32768, Clip(samples, RATE_HZ)]
+
+    assert [found.kind for found in library.match(forms, sample_rate_hz=RATE_HZ)] == [Kind.EXACT] * len(forms)
+
+
+@pytest.mark.parametrize(
+    ("query", "options", "error"),
+    [
+        (np.zeros(9), {}, UsageError),
+        (np.zeros((2, 2, 2)), {"sample_rate_hz": 8000}, UsageError),
+        (np.zeros(0), {"sample_rate_hz": 8000}, UsageError),
+        (np.zeros(9), {"sample_rate_hz": 44.1}, UsageError),
+        (np.zeros(9), {"sample_rate_hz": 8000, "threshold": 80}, UsageError),
+        ([0.1, 0.2], {"sample_rate_hz": 8000}, UsageError),
+        ("nowhere.mp3", {}, DecodeError),
+    ],
+)
+def test_bad_queries_raise(library, query, options, error):
+    with pytest.raises(error):
+        library.match(query, **options)
+
+
+def test_workers_give_the_same_records_as_one_process(tmp_path, music, tunes, monkeypatch):
+    monkeypatch.setattr("acd_core.parallel.WORTH_WORKERS_S", 0)
+    queries = [Clip(seconds(tune, 3, 8), RATE_HZ) for tune in tunes]
+    results = []
+    for jobs in (1, 2):
+        with Library(tmp_path / str(jobs), jobs=jobs) as library:
+            library.add(music)
+            results.append([*library.match_many(queries, tally=Tally()), *library.duplicates([music, *queries])])
+
+    assert len(results[0]) == 6
+    assert results[0] == results[1]

@@ -1,0 +1,85 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+from conftest import acd, seconds, write
+
+from acd_core import AcdError
+from acd_core.demo import compose
+from acd_core.neural.calibration import N_EVIDENCE
+from acd_core.neural.model import shipped_model
+from acd_core.training import export
+from acd_core.training.calibrate import fit
+from acd_core.training.corpus import Corpus
+from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, Network
+from acd_core.training.trainer import Trainer
+
+
+def test_a_trained_model_is_used_by_index_and_match(tmp_path, music, tunes):
+    for number in range(36):
+        write(tmp_path / "audio" / f"{number}.flac", compose(number, 8))
+    model = tmp_path / "mine.onnx"
+    command = ("train", tmp_path / "audio", "--out", model, "--batch", 8, "--queries", 80)
+
+    first = acd(*command, "--steps", 30)
+    assert (first.status, "ONNX Runtime agrees with torch" in first.stderr) == (0, True), first.stderr
+    assert "Resuming after step 30" in acd(*command, "--steps", 32).stderr
+    assert "holds a run on other files" in acd(*command, music).stderr
+
+    acd("index", music, "--db", tmp_path / "db", "--model", model)
+    query = write(tmp_path / "query.wav", seconds(tunes[2], 10, 16))
+    records = acd("match", query, "--db", tmp_path / "db", "--format", "jsonl").records
+    assert [record["reference"] for record in records] == [str(music / "tune2.flac")]
+    assert not acd("info", "--db", tmp_path / "db", "--format", "jsonl").records[0]["model_is_shipped"]
+
+
+def test_too_little_audio_is_refused(tmp_path, music):
+    result = acd("train", music, "--out", tmp_path / "model.onnx")
+
+    assert (result.status, "at least 12 recordings" in result.stderr) == (2, True)
+
+
+def test_resuming_gives_the_same_losses_as_running_on(tmp_path):
+    rng = np.random.default_rng(0)
+    corpus = Corpus.join((str(number), rng.integers(150, 230, (400, 128), np.uint8)) for number in range(4))
+    steady, resumed = (Trainer(corpus, n_steps=6, batch=4, seed=0, device=torch.device("cpu")) for _ in range(2))
+    list(islice(steady.run(), 3))
+    steady.save(tmp_path / "checkpoint.pt")
+
+    resumed.resume(tmp_path / "checkpoint.pt")
+
+    assert list(resumed.run()) == pytest.approx(list(steady.run()), abs=1e-4)
+    assert resumed.step == 6
+
+
+def test_an_export_that_differs_from_torch_is_refused():
+    power = np.random.default_rng(0).random((101, 128), np.float32)
+    network = Network()
+
+    assert export.check(export.export(network), network, power) < export.TOLERANCE
+    with pytest.raises(AcdError, match="differs"):
+        export.check(export.export(Network()), network, power)
+
+
+def test_a_descriptor_sees_no_further_than_its_context():
+    network, power = Network().eval(), torch.rand(1, 4 * CONTEXT_FRAMES + 1, 128)
+
+    whole, part = network(power), network(power[:, CONTEXT_FRAMES:-CONTEXT_FRAMES])
+
+    assert torch.allclose(whole[0, 2 * CONTEXT_FRAMES // HOP_FRAMES], part[0, CONTEXT_FRAMES // HOP_FRAMES], atol=1e-5)
+
+
+def test_calibration_recovers_planted_odds():
+    rng = np.random.default_rng(0)
+    features, offsets = rng.normal(3, 2, (20_000, N_EVIDENCE)), rng.uniform(-3, 0, 20_000)
+    labels = rng.random(20_000) < 1 / (1 + np.exp(-(features[:, 0] - 2 + offsets)))
+
+    calibration = fit(features, labels, np.ones(20_000), offsets)
+
+    assert calibration.weights == pytest.approx([1] + [0] * (N_EVIDENCE - 1), abs=0.05)
+    assert np.full(N_EVIDENCE, 3) @ calibration.weights + calibration.bias == pytest.approx(1, abs=0.1)
+
+
+def test_the_shipped_model_is_within_5_mb():
+    assert len(shipped_model()) <= 5_000_000
