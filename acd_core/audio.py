@@ -17,7 +17,7 @@ from acd_core.errors import DecodeError
 
 Floats = NDArray[np.float32]
 
-BLOCK_SAMPLES = 1 << 17
+BLOCK_SAMPLES = 1 << 18
 NARROWBAND_HZ = 8000
 
 

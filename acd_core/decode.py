@@ -82,14 +82,16 @@ def _next_ogg_link(path: Path, after_byte: int) -> int:
 
 def _blocks(frames: Iterator[AudioFrame]) -> Iterator[Block]:
     """Gather small frames, because converting each one by itself costs as much as decoding it."""
-    fifo, shape = av.AudioFifo(), None
+    fifo = av.AudioFifo()
     for frame in frames:
-        frame_shape = (frame.sample_rate, frame.format.name, frame.layout.name)
-        if frame_shape != shape:
-            yield from _drain(fifo)
-            fifo, shape = av.AudioFifo(), frame_shape
         frame.pts = None
-        fifo.write(frame)
+        try:
+            fifo.write(frame)
+        except ValueError:
+            # The rate, format or channels have changed.
+            yield from _drain(fifo)
+            fifo = av.AudioFifo()
+            fifo.write(frame)
         if fifo.samples >= BLOCK_SAMPLES:
             yield from _drain(fifo)
     yield from _drain(fifo)

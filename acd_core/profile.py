@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
 from acd_core.audio import NARROWBAND_HZ, Block, Floats, Sound
-from acd_core.spectra import Spectra, hann
+from acd_core.spectra import Spectra
+from acd_core.treble import KNOTS_HZ, TrebleMeter
 
 # Hann windows a third apart weigh every sample alike, so sums do not depend on where a file starts.
 _WINDOW_SAMPLES, _HOP_SAMPLES = 3072, 1024
@@ -19,12 +20,9 @@ FRAME_S = _HOP_SAMPLES / NARROWBAND_HZ
 # The envelope smears a sound this far to each side.
 SMEAR_S = 0.2
 _LOW_EDGES_HZ = (20, 60, 120, 200, 300, 450, 650, 900, 1300, 1800, 2500, 3400)
-# Each treble band is a triangle over three of these, and ends under the limit of a common sample rate.
-TREBLE_KNOTS_HZ = (3000, 4000, 5400, 7000, 9600, 14000)
 N_LOW_BANDS = len(_LOW_EDGES_HZ) - 1
-N_BANDS = N_LOW_BANDS + len(TREBLE_KNOTS_HZ) - 2
+N_BANDS = N_LOW_BANDS + len(KNOTS_HZ) - 2
 _LOW_EDGE_BINS = np.rint(np.array(_LOW_EDGES_HZ) * _WINDOW_SAMPLES / NARROWBAND_HZ).astype(int)
-_TREBLE_WINDOW_SAMPLES, _TREBLE_HOP_SAMPLES = 512, 448
 
 _STEP_DB, _FLOOR_DB = 0.5, -120.0
 SILENCE_DB = -75.0
@@ -74,21 +72,6 @@ class Profile:
         return np.flatnonzero(audible[: int(self.duration_s / FRAME_S) + 1]) * FRAME_S
 
 
-@cache
-def _treble_window() -> Floats:
-    """Return a flat window whose squared slopes sum to 1, so that little overlap is needed."""
-    overlap = _TREBLE_WINDOW_SAMPLES - _TREBLE_HOP_SAMPLES
-    slope = np.sin(np.pi / 2 * np.sin(np.pi / 2 * (np.arange(overlap) + 0.5) / overlap) ** 2)
-    return np.concatenate([slope, np.ones(_TREBLE_HOP_SAMPLES - overlap), slope[::-1]], dtype=np.float32)
-
-
-@cache
-def _treble_bank(sample_rate_hz: int) -> Floats:
-    bins_hz = np.fft.rfftfreq(_TREBLE_WINDOW_SAMPLES, 1 / sample_rate_hz)
-    peaks = np.eye(len(TREBLE_KNOTS_HZ))[1:-1]
-    return np.stack([np.interp(bins_hz, TREBLE_KNOTS_HZ, peak) for peak in peaks], axis=1, dtype=np.float32)
-
-
 class Profiler:
     """Builds a Profile from sounds as they pass on to an engine."""
 
@@ -97,8 +80,8 @@ class Profiler:
         self._sample_rate_hz = self._n_channels = 0
         self._hashes: list[xxhash.xxh3_128] = []
         self._side_energy = self._energy = 0.0
-        self._low = Spectra(hann(_WINDOW_SAMPLES), _HOP_SAMPLES)
-        self._treble = Spectra(_treble_window(), _TREBLE_HOP_SAMPLES)
+        self._low = Spectra(_WINDOW_SAMPLES, _HOP_SAMPLES)
+        self._treble: TrebleMeter | None = None
         self._spectrum = np.zeros(_WINDOW_SAMPLES // 2 + 1)
         self._low_bands: list[Floats] = []
         self._treble_bands: list[tuple[int, Floats]] = []
@@ -112,7 +95,6 @@ class Profiler:
 
     def profile(self) -> Profile:
         self._add_low(self._low.flush())
-        self._add_treble(self._treble.flush(), self._sample_rate_hz)
         low = np.concatenate(self._low_bands)
         treble = np.zeros((len(low) + 1, N_BANDS - N_LOW_BANDS), np.float32)
         for first, power in self._treble_bands:
@@ -148,14 +130,7 @@ class Profiler:
             if np.isfinite(energy):
                 self._energy += energy
                 self._side_energy += max(0.0, energy / 2 - shared)
-        self._add_treble(self._treble.feed(block.mono), block.sample_rate_hz)
+        if self._treble is None or self._treble.sample_rate_hz != block.sample_rate_hz:
+            self._treble = TrebleMeter(block.sample_rate_hz, FRAME_S)
+        self._treble_bands.append(self._treble.feed(block.mono, self._duration_s))
         self._duration_s += block.duration_s
-
-    def _add_treble(self, power: Floats, sample_rate_hz: int) -> None:
-        """Gather the short treble frames into the envelope's frames."""
-        if len(power):
-            hop_frames = _TREBLE_HOP_SAMPLES / sample_rate_hz / FRAME_S
-            frames = np.rint(self._duration_s / FRAME_S + np.arange(len(power)) * hop_frames).astype(int)
-            belongs = frames == np.arange(frames[0], frames[-1] + 1)[:, None]
-            bands = belongs.astype(np.float32) @ (power @ _treble_bank(sample_rate_hz)) * np.float32(hop_frames)
-            self._treble_bands.append((frames[0], bands))

@@ -14,7 +14,8 @@ import numpy as np
 
 from acd_core.audio import Floats
 from acd_core.engine import Alignment
-from acd_core.profile import FRAME_S, N_BANDS, N_LOW_BANDS, SMEAR_S, TREBLE_KNOTS_HZ, Profile, to_db
+from acd_core.profile import FRAME_S, N_BANDS, N_LOW_BANDS, SMEAR_S, Profile, to_db
+from acd_core.treble import KNOTS_HZ
 
 # What a resampler leaves untouched, as a share of the lower sample rate.
 PASSBAND = 0.44
@@ -40,16 +41,17 @@ class Marks:
     width_db: float
 
 
-def limits(duration_s: float) -> Marks:
+def limits(duration_s: float, level_db: float) -> Marks:
     """Return what codecs at 96 kbps stay within. The worst moment of a longer recording is worse."""
     length = min(max(math.log1p(duration_s) / math.log(60), 0), 1)
     return Marks(
         low_band_db=0.5,
-        treble_band_db=0.8,
+        # A codec coarse enough to shift the treble also makes the level waver.
+        treble_band_db=min(0.35 + 5 * level_db, 0.9),
         top_band_db=2.0,
         level_db=0.5 + 0.7 * length,
         low_moment_db=1.0 + 2.8 * length,
-        treble_moment_db=9.0,
+        treble_moment_db=8.0,
         ripple_db=0.18,
         width_db=1.5,
     )
@@ -62,14 +64,16 @@ def sounds_the_same(query: Profile, reference: Profile, alignment: Alignment, *,
     return all(
         mark <= limit
         for mark, limit in zip(
-            astuple(found), astuple(limits(alignment.query_end_s - alignment.query_start_s)), strict=True
+            astuple(found),
+            astuple(limits(alignment.query_end_s - alignment.query_start_s, found.level_db)),
+            strict=True,
         )
     )
 
 
 def marks(query: Profile, reference: Profile, alignment: Alignment, *, whole_file: bool) -> Marks:
     limit_hz = PASSBAND * min(query.sample_rate_hz, reference.sample_rate_hz)
-    n_bands = N_LOW_BANDS + sum(top_hz <= limit_hz for top_hz in TREBLE_KNOTS_HZ[2:])
+    n_bands = N_LOW_BANDS + sum(top_hz <= limit_hz for top_hz in KNOTS_HZ[2:])
     ours, theirs = (power[:, :n_bands] for power in _aligned(query, reference, alignment))
     ours, theirs = (
         power / (power[:, _TRUSTED_BANDS].sum(axis=1) + 1e-3 * power.sum(axis=1)).mean() for power in (ours, theirs)

@@ -7,18 +7,14 @@ import numpy as np
 from acd_core.audio import Floats
 
 
-def hann(n_samples: int) -> Floats:
-    window: Floats = np.hanning(n_samples + 1)[:-1].astype(np.float32)
-    return window
-
-
 class Spectra:
-    """Frame i is centred on sample i * hop, with silence outside the stream.
+    """Frame i is a Hann window centred on sample i * hop, with silence outside the stream.
 
-    Results are shaped (n_frames, len(window) // 2 + 1), and a row sums to its frame's mean square.
+    Results are shaped (n_frames, window_samples // 2 + 1), and a row sums to its frame's mean square.
     """
 
-    def __init__(self, window: Floats, hop_samples: int) -> None:
+    def __init__(self, window_samples: int, hop_samples: int) -> None:
+        window = np.hanning(window_samples + 1)[:-1].astype(np.float32)
         self._window = window * np.sqrt(2 * len(window) / (window @ window), dtype=np.float32)
         self._hop_samples = hop_samples
         self._pending = np.zeros(len(window) // 2, np.float32)

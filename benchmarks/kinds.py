@@ -29,7 +29,7 @@ EDITS = {
     "bleep.flac": r"-af aeval='if(between(t\,{middle}\,{middle}+1)\,0.1*sin(2*PI*1000*t)\,val(ch))':c=same",
     "mute.flac": r"-af volume=0:enable='between(t\,{middle}\,{middle}+1)'",
     "reverb-echoes.flac": "-af aecho=1:0.9:29|47|71:0.12|0.09|0.06",
-    "reverb-room.flac": "-filter_complex anoisesrc=d=0.8:r=44100:seed=1,afade=t=out:d=0.8:curve=exp,volume=0.02[room];"
+    "reverb-room.flac": "-filter_complex anoisesrc=d=0.8:r=44100:seed=1,afade=t=out:d=0.8:curve=exp,volume=0.008[room];"
     "[0]asplit[dry][send];[send][room]afir=gtype=none[wet];[dry][wet]amix=normalize=0",
     "echo.mp3": "-af aecho=1:0.9:250:0.2 -b:a 256k",
     "speed.flac": "-af asetrate=44100*1.02,aresample=44100",

@@ -57,9 +57,9 @@ def test_an_export_that_differs_from_torch_is_refused():
     power = np.random.default_rng(0).random((101, 128), np.float32)
     network = Network()
 
-    assert export.check(export.export(network), network, power) < export.TOLERANCE
+    assert export.check(export.export(network, [power]), network, power) > 0.99
     with pytest.raises(AcdError, match="differs"):
-        export.check(export.export(Network()), network, power)
+        export.check(export.export(Network(), [power]), network, power)
 
 
 def test_a_descriptor_sees_no_further_than_its_context():

@@ -16,7 +16,7 @@ from acd_core.neural.track import Doubles, Run
 BASE_QUERY_S = 4.0
 # A smaller library gets no further credit, since what little it holds is often much like the query.
 BASE_LIBRARY_S = 3600.0
-N_EVIDENCE = 13
+N_EVIDENCE = 15
 
 
 def evidence(run: Run) -> Doubles:
@@ -42,6 +42,8 @@ def evidence(run: Run) -> Doubles:
             min(abs(tempo_octaves), abs(pitch_octaves), abs(tempo_octaves - pitch_octaves), 0.1),
             min(abs(tempo_octaves), 0.05),
             min(abs(pitch_octaves), 0.03),
+            math.log(min(max(seed.crowd, 5), 20)),
+            np.quantile(per_row, 0.2),
         ]
     )
 

@@ -28,7 +28,11 @@ MIN_STRENGTH = 7.0
 MIN_STANDING = 4.0
 # Above this agreement a track is as good as any other line through its reference could be.
 CLOSE_AGREEMENT = 0.7
+SURE_STRENGTH = 30.0
+# A track that agrees less than this is not the repeat of a loop.
 LOOP_AGREEMENT = 0.3
+# A seed displaces a track only if it is this many times as good.
+BETTER_LINE = 1.15
 # A reference's runs are kept this long after the last one ends, in case a better line grows back over them.
 HOLD_FRAMES = 2 * CHUNK_FRAMES
 # Under this score a run is not reported at any threshold.
@@ -51,7 +55,7 @@ class Follower:
         live = [track for tracks in self._tracks.values() for track in tracks if not track.ended]
         for track in live:
             track.grow(last=last)
-        return any(track.agreement > CLOSE_AGREEMENT and not track.ended for track in live)
+        return any(map(_is_close, live))
 
     def search(self, asked: Sequence[Questions], start: int, stop: int, n_long_shots: int, *, last: bool) -> None:
         """Start tracks from the query frames `start` to `stop`, verifying at most `n_long_shots` unlikely places."""
@@ -59,9 +63,11 @@ class Follower:
         verifier = Verifier(self._history.read(start, stop), start)
         candidates = self._worth_verifying(retrieve(self._references, asked), n_long_shots)
         seeds = [verifier.verify(each, self._references.features(each.recording).sketch) for each in candidates]
-        for seed in sorted(seeds, key=lambda seed: -seed.strength):
+        seeds.sort(key=lambda seed: -seed.strength)
+        for seed in seeds:
             if seed.strength > max(MIN_STRENGTH, MIN_STANDING * seed.spread):
-                self._start(seed, last=last)
+                others = [other.strength for other in seeds if other is not seed] or [seed.other_pitch]
+                self._start(replace(seed, crowd=others[min(2, len(others) - 1)]), last=last)
 
     def collect(self, *, last: bool) -> list[list[Run]]:
         """Return the runs of each reference that has no more to come."""
@@ -99,7 +105,7 @@ class Follower:
             tracks = self._tracks.get(candidate.recording, [])
             if (
                 counts[candidate.recording] < MAX_VERIFIED_PER_RECORDING
-                and not any(track.agreement > CLOSE_AGREEMENT and not track.ended for track in tracks)
+                and not any(map(_is_close, tracks))
                 and not any(_same_place(candidate, other) for other in chosen)
             ):
                 counts[candidate.recording] += 1
@@ -109,11 +115,18 @@ class Follower:
     def _start(self, seed: Seed, *, last: bool) -> None:
         recording = seed.candidate.recording
         rivals = self._tracks[recording]
-        if any(_is_on(track, seed) for track in rivals):
+        same = next((track for track in rivals if _is_on(track, seed)), None)
+        if same and seed.strength < BETTER_LINE * same.seed.strength:
+            return
+        if same and same.seed.stop_frame < seed.start_frame - CHUNK_FRAMES:
+            same.seed = seed
             return
         reference = self._references.features(recording).sketch
         tracks = [Track(seed, self._history, reference)]
-        if any(not rival.ended and tracks[0].agreement < 1.15 * rival.agreement for rival in rivals):
+        if same:
+            # It began from a glimpse at the edge of the last chunk, and its line is only as good as that.
+            rivals.remove(same)
+        elif any(not rival.ended and tracks[0].agreement < BETTER_LINE * rival.agreement for rival in rivals):
             return
         # In music made of loops any repeat may be found first, so try the line on which both files start together.
         together = replace(seed, reference_frame=seed.query_frame * tracks[0].line.tempo)
@@ -126,6 +139,10 @@ class Follower:
             track.grow_back(self._told_until_frame.get(recording, 0))
             track.grow(last=last)
             rivals.append(track)
+
+
+def _is_close(track: Track) -> bool:
+    return not track.ended and track.agreement > CLOSE_AGREEMENT and track.seed.strength > SURE_STRENGTH
 
 
 def _same_place(one: Candidate, other: Candidate) -> bool:

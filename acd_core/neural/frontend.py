@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from acd_core.audio import NARROWBAND_HZ, Floats, Sound
-from acd_core.spectra import Spectra, hann
+from acd_core.spectra import Spectra
 
 WINDOW_SAMPLES = 768
 HOP_SAMPLES = 256
@@ -33,7 +33,7 @@ class FrontEnd:
     """Turns narrowband samples into power, shaped (n_frames, N_BINS); frame i is at i * FRAME_S."""
 
     def __init__(self) -> None:
-        self._spectra = Spectra(hann(WINDOW_SAMPLES), HOP_SAMPLES)
+        self._spectra = Spectra(WINDOW_SAMPLES, HOP_SAMPLES)
 
     def feed(self, samples: Floats) -> Floats:
         return self._spectra.feed(samples) @ _filter_bank()

@@ -17,7 +17,8 @@ ENOUGH_SHARE = 0.65
 # Changing to another run costs as much as this many rows of good agreement.
 SWITCH_ROWS = 10
 # Within these, the measurement cannot tell a change from none.
-STEADY_DRIFT_S = 0.012
+STEADY_DRIFT_S = 0.025
+STEADY_DRIFT_SHARE = 0.006
 STEADY_SEMITONES = 0.11
 LOOP_GAP_S = 1.0
 
@@ -88,7 +89,7 @@ def _alignment(run: Run, score: float, start: int, stop: int) -> Alignment:
     first_s, last_s = (float(run.frames[row] * FRAME_S) for row in (start, stop - 1))
     reference_s = (stop - 1 - start) * ROW_S
     tempo = reference_s / (last_s - first_s) if last_s > first_s else 1.0
-    if abs(reference_s - (last_s - first_s)) < STEADY_DRIFT_S:
+    if abs(reference_s - (last_s - first_s)) < min(STEADY_DRIFT_S, STEADY_DRIFT_SHARE * reference_s):
         tempo, first_s = 1.0, (first_s + last_s - reference_s) / 2
     semitones = run.pitch_bins / BINS_PER_SEMITONE
     # Each row stands for half a row's time to either side.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from acd_core.audio import Floats
 from acd_core.neural.frontend import FRAME_S, N_BINS
-from acd_core.neural.sketch import ROW_FRAMES, ROW_S, Sketch
+from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch
 from acd_core.neural.verify import TEMPO_STEP_OCTAVES, Seed
 
 Doubles = NDArray[np.float64]
@@ -96,10 +96,12 @@ class Comparison:
 
     def along(self, frames: Doubles) -> Doubles:
         """Return each row's product with the query at `frames`, which is shaped (..., n_rows)."""
-        places = np.clip(frames - self._start, 0, len(self._query) - 1.001)
-        before = places.astype(int)
-        flat, cells = self._products.ravel(), before + np.arange(len(self.rows)) * len(self._query)
-        products: Doubles = flat[cells] + (flat[cells + 1] - flat[cells]) * (places - before)
+        places = np.minimum(np.maximum(frames - self._start, 1), len(self._query) - 2)
+        nearest = np.rint(places)
+        flat, cells = self._products.ravel(), nearest.astype(int) + np.arange(len(self.rows)) * len(self._query)
+        # On a parabola: between straight lines, the best place would always be a whole frame.
+        left, middle, right, past = flat[cells - 1], flat[cells], flat[cells + 1], places - nearest
+        products: Doubles = middle + past * ((right - left) / 2 + past * ((right + left) / 2 - middle))
         return products
 
     def masses(self, frames: Doubles) -> Doubles:
@@ -140,6 +142,14 @@ def _peak_of(places: Doubles, values: Doubles) -> float:
     return float(
         places[best] + (places[best + 1] - places[best]) * (left - right) / (2 * (left - 2 * top + right) - 1e-9)
     )
+
+
+def _overshoot(products: Doubles, masses: Doubles) -> int:
+    """Count the last rows that agree only because contrast carries a sound on past the place where it is cut."""
+    n_rows = min(NEARBY_FRAMES // ROW_FRAMES + 1, len(products) // 4)
+    inside = products[-STEP_ROWS:].sum() / (masses[-STEP_ROWS:].sum() + 1e-9)
+    shortfalls = (inside / 2 * masses - products)[::-1][:n_rows]
+    return int(np.concatenate([[0], np.cumsum(shortfalls)]).argmax())
 
 
 class Track:
@@ -206,6 +216,10 @@ class Track:
         totals = np.concatenate([[0], np.cumsum(table[0])])
         stop = max(1, int((totals - np.minimum.accumulate(totals)).argmax()))
         start = int(stop - 1 - totals[:stop][::-1].argmin())
+        if stop < table.shape[1]:
+            stop -= _overshoot(*table[2:4, start:stop])
+        if start > 0:
+            start += _overshoot(*table[2:4, start:stop][:, ::-1])
         _, _, products, masses = table[:4, start:stop]
         rows = np.arange(start, stop) + self._start_row
         missed_share = 1 - float(masses.sum() / (table[3].sum() + 1e-9))

@@ -30,7 +30,7 @@ from acd_core.training.edits import Dice
 
 COPY_PRIOR = 0.2
 QUERY_FRAMES = round(4 / FRAME_S)
-LONG_QUERY_SHARE = 0.05
+LONG_QUERY_SHARE = 0.1
 MIN_EXAMPLES = 5
 # The share of labels taken to be wrong: real collections hold duplicates that nobody has marked.
 LABEL_NOISE = 1e-3
@@ -130,9 +130,10 @@ def _queries(corpus: Corpus, indexed: set[int], n_queries: int, seed: int) -> It
         copy = edits.degrade(warped, crop(~inside, n_frames)[0], dice, harsh=False)
         frames = frames[0, :, 0] + start
         kept = (frames >= 0) & (frames < len(corpus[recording]))
-        if rng.random() < 0.2:
-            # Only part of the query is a copy.
-            kept &= (dice.steps(n_frames) - n_frames * rng.uniform(0.35, 0.65)).abs() < n_frames * 0.3
+        if rng.random() < (0.2 if n_frames == QUERY_FRAMES else 0.5):
+            # Only 2 to 6 s of the query is a copy.
+            half_frames = rng.uniform(1, 1.5 if n_frames == QUERY_FRAMES else 3) / FRAME_S
+            kept &= (dice.steps(n_frames) - n_frames / 2 - rng.uniform(-1, 1) / FRAME_S).abs() < half_frames
             yield Query(
                 torch.where(kept[:, None], copy, crop(~inside, n_frames)[0])[0].numpy(), recording, frames.numpy()
             )

@@ -79,6 +79,11 @@ class Corpus:
     def __getitem__(self, number: int) -> Levels:
         return self.levels[self.bounds[number] : self.bounds[number + 1]]
 
+    def samples(self, count: int) -> list[Floats]:
+        """Return the power of `count` stretches of a few seconds, evenly spread."""
+        starts = np.linspace(0, len(self.levels), count, endpoint=False, dtype=int)
+        return [power_table()[self.levels[start : start + 250]] for start in starts]
+
     def split(self) -> tuple[Corpus, Corpus]:
         """Return five sixths of the recordings to train on, and a sixth held out to calibrate."""
         # Ranked by a hash of the file name, so the split is the same wherever the folders lie.

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-import io
 import json
+import logging
+import tempfile
 import warnings
+from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
+from types import SimpleNamespace
 
-import numpy as np
 import onnx
 import torch
-from onnx import helper, numpy_helper
+from onnx import helper
+from onnxruntime import quantization
 
 from acd_core.audio import Floats
 from acd_core.errors import AcdError
@@ -19,36 +23,51 @@ from acd_core.neural.frontend import N_BINS
 from acd_core.neural.model import METADATA_KEY, METHOD, open_session
 from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, N_DIMENSIONS, Network
 
-# The largest difference allowed in any component of a unit vector; half-size weights cause about 0.001.
-TOLERANCE = 0.01
+# The least that a descriptor may resemble torch's. Eight-bit arithmetic costs about 0.001.
+MIN_COSINE = 0.98
 
 
-def export(network: Network) -> onnx.ModelProto:
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
+def export(network: Network, examples: Sequence[Floats]) -> onnx.ModelProto:
+    """Export to 8 bits, which runs nearly twice as fast. The `examples` of power set each layer's range."""
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        exact, quantised = Path(folder, "exact.onnx"), Path(folder, "quantised.onnx")
         # The tracing exporter is deprecated, but needs no further packages and keeps the time axis free.
         torch.onnx.export(
             network.cpu().eval(),
             (torch.ones(1, 64, N_BINS),),
-            file,  # type: ignore[arg-type]
+            exact,
             input_names=["power"],
             output_names=["descriptors"],
             dynamic_axes={"power": {1: "n_frames"}, "descriptors": {1: "n_windows"}},
             opset_version=17,
             dynamo=False,
         )
-    model = onnx.load_from_string(file.getvalue())
-    _halve_weights(model.graph)
-    return model
+        _quantise(exact, quantised, examples)
+        return onnx.load(quantised)
 
 
-def _halve_weights(graph: onnx.GraphProto) -> None:
-    """Store weights in 16 bits, since every library holds a copy. They are widened on loading."""
-    for tensor in graph.initializer:
-        if len(tensor.dims) > 1:
-            name = tensor.name
-            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), f"{name}.half"))
-            graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
+def _quantise(source: Path, target: Path, examples: Sequence[Floats]) -> None:
+    nodes = onnx.load(source).graph.node
+    # The first layer reads the contrast itself, which loses most by rounding, and is no faster in 8 bits.
+    first_layer = [next(node.name for node in nodes if node.op_type == kind) for kind in ("Conv", "Relu")]
+    feeds = iter({"power": power[None]} for power in examples)
+    # It logs advice to preprocess the graph, which torch's exporter has already done.
+    logging.disable(logging.WARNING)
+    try:
+        quantization.quantize_static(
+            source,
+            target,
+            SimpleNamespace(get_next=lambda: next(feeds, None)),
+            quant_format=quantization.QuantFormat.QOperator,
+            op_types_to_quantize=["Conv", "Relu", "MaxPool"],
+            nodes_to_exclude=first_layer,
+            activation_type=quantization.QuantType.QUInt8,
+            per_channel=True,
+            # Seven-bit weights cannot overflow on any processor, so all of them give the same descriptors.
+            reduce_range=True,
+        )
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def serialise(model: onnx.ModelProto, calibration: Calibration) -> bytes:
@@ -64,11 +83,11 @@ def serialise(model: onnx.ModelProto, calibration: Calibration) -> bytes:
 
 
 def check(model: onnx.ModelProto, network: Network, power: Floats) -> float:
-    """Return the largest difference between ONNX Runtime and torch on `power`; refuse a large one."""
+    """Return the least cosine between ONNX Runtime's and torch's descriptors of `power`; refuse a low one."""
     with torch.no_grad():
         expected = network(torch.from_numpy(power[None])).numpy()
     actual = open_session(model.SerializeToString()).run(None, {"power": power[None]})[0]
-    difference = float(np.abs(actual - expected).max())
-    if not difference <= TOLERANCE:
-        raise AcdError(f"the exported model differs from the trained one by {difference:.3g}")
-    return difference
+    cosine = float((actual * expected).sum(axis=2).min())
+    if not cosine >= MIN_COSINE:
+        raise AcdError(f"the exported model differs from the trained one: their cosine falls to {cosine:.3f}")
+    return cosine

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import torch
 
 from acd_core.errors import UsageError
@@ -20,7 +21,7 @@ from acd_core.sources import PathLike, Source, gather, reading_cost_s
 from acd_core.tally import Tally
 from acd_core.training import export
 from acd_core.training.calibrate import calibrate
-from acd_core.training.corpus import Corpus, power_table, read_levels
+from acd_core.training.corpus import Corpus, read_levels
 from acd_core.training.trainer import Trainer
 
 MIN_RECORDINGS = 12
@@ -65,9 +66,9 @@ def train(
     _run(trainer, plan.n_steps, work / "checkpoint.pt", tally, say)
     torch.set_flush_denormal(False)
 
-    model = export.export(trainer.network)
-    difference = export.check(model, trainer.network, power_table()[held_out.levels[:1001]])
-    say(f"ONNX Runtime agrees with torch to {difference:.1g}")
+    model = export.export(trainer.network, trained.samples(200))
+    cosine = export.check(model, trainer.network, np.concatenate(held_out.samples(20)))
+    say(f"ONNX Runtime agrees with torch: their descriptors' cosine is at least {cosine:.3f}")
     uncalibrated = export.serialise(model, Calibration([0.0] * N_EVIDENCE, 0.0))
     torch.set_num_threads(1)
     calibration, recall = calibrate(uncalibrated, held_out, plan.n_queries, plan.seed, plugins, tally)

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Rebuilds acd_core/models/descriptor.onnx on Debian 12. Run it again to resume; it uses a GPU if there is one.
+# Usage: recipes/shipped-model.sh WORK ESC10 [more options for acd train]
+set -euo pipefail
+[ $# -ge 2 ] || { sed -n 's/^# Usage/usage/p' "$0" >&2; exit 2; }
+here=$(dirname "$0")
+python "$here/corpus.py" "$1" "$2"
+acd train "$1/audio" --work "$1/run" --out "$here/../acd_core/models/descriptor.onnx" \
+  --steps 6000 --batch 64 --queries 8000 --seed 0 "${@:3}"
