@@ -19,6 +19,7 @@ Floats = NDArray[np.float32]
 
 BLOCK_SAMPLES = 1 << 18
 NARROWBAND_HZ = 8000
+MIN_RATE_HZ, MAX_RATE_HZ = 1000, 1_536_000
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ def listen(blocks: Iterable[Block]) -> Iterator[Sound]:
     empty = True
     for rate_hz, run in groupby(blocks, key=attrgetter("sample_rate_hz")):
         empty = False
+        if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+            raise DecodeError(f"its sample rate of {rate_hz:,} Hz is outside {MIN_RATE_HZ:,} to {MAX_RATE_HZ:,}")
         resampler = soxr.ResampleStream(rate_hz, NARROWBAND_HZ, 1, quality="MQ")
         for block in run:
             yield Sound(block, resampler.resample_chunk(np.ascontiguousarray(block.mono)))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from acd_core.errors import LibraryError
 from acd_core.profile import Profile
+from acd_core.sources import Stamp
 
 FILE_NAME = "library.sqlite"
 FORMAT_VERSION = 1
@@ -24,9 +25,12 @@ CREATE TABLE recordings (
     codec TEXT NOT NULL,
     lossless INTEGER NOT NULL,
     bitrate_kbps REAL NOT NULL,
+    sounding_s REAL NOT NULL,
     duration_s REAL NOT NULL,
     sample_rate_hz INTEGER NOT NULL,
     n_channels INTEGER NOT NULL,
+    bit_depth INTEGER NOT NULL,
+    bandwidth_hz INTEGER NOT NULL,
     samples_hash BLOB NOT NULL,
     side_share REAL NOT NULL,
     envelope BLOB NOT NULL,
@@ -37,7 +41,8 @@ CREATE TABLE files (
     name BLOB PRIMARY KEY,
     recording INTEGER NOT NULL REFERENCES recordings,
     size_bytes INTEGER NOT NULL,
-    modified_ns INTEGER
+    modified_ns INTEGER,
+    changed_ns INTEGER
 );
 CREATE INDEX files_by_recording ON files (recording);
 CREATE TABLE distinct_pairs (one BLOB NOT NULL, other BLOB NOT NULL, PRIMARY KEY (one, other))
@@ -56,6 +61,9 @@ class Entry:
     bitrate_kbps: float
     sample_rate_hz: int
     n_channels: int
+    bit_depth: int
+    bandwidth_hz: int
+    sounding_s: float
     size_bytes: int
     # None for a clip that was added from memory.
     modified_ns: int | None
@@ -75,10 +83,10 @@ class Recording:
 class Catalogue:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
+        # On a read-only disk SQLite cannot make its shared-memory file, and must be told that nothing will change.
+        uri = (directory / FILE_NAME).as_uri() + ("" if os.access(directory, os.W_OK) else "?immutable=1")
         with self._explained():
-            self.database = sqlite3.connect(
-                directory / FILE_NAME, timeout=60, isolation_level=None, check_same_thread=False
-            )
+            self.database = sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
             try:
                 self._check_format()
             except Exception:
@@ -110,16 +118,17 @@ class Catalogue:
 
     def entries(self) -> list[Entry]:
         rows = self.database.execute(
-            """SELECT name, duration_s, codec, lossless, bitrate_kbps, sample_rate_hz, n_channels, size_bytes,
-            modified_ns, id, samples_hash FROM files JOIN recordings ON id = recording ORDER BY name"""
+            """SELECT name, duration_s, codec, lossless, bitrate_kbps, sample_rate_hz, n_channels, bit_depth,
+            bandwidth_hz, sounding_s, size_bytes, modified_ns,
+            id, samples_hash FROM files JOIN recordings ON id = recording ORDER BY name"""
         )
         return [Entry(os.fsdecode(name), length, codec, bool(flag), *rest) for name, length, codec, flag, *rest in rows]
 
-    def stamp(self, name: str) -> tuple[int, int | None] | None:
-        """Return the size and modification time that a file had when it was added."""
-        query = "SELECT size_bytes, modified_ns FROM files WHERE name = ?"
-        stamp: tuple[int, int | None] | None = self.database.execute(query, (os.fsencode(name),)).fetchone()
-        return stamp
+    def stamp(self, name: str) -> Stamp | None:
+        """Return the stamp that a file had when it was added."""
+        query = "SELECT size_bytes, modified_ns, changed_ns FROM files WHERE name = ?"
+        row = self.database.execute(query, (os.fsencode(name),)).fetchone()
+        return Stamp(*row) if row else None
 
     def names(self, recording: int) -> list[str]:
         rows = self.database.execute("SELECT name FROM files WHERE recording = ? ORDER BY name", (recording,))
@@ -139,14 +148,14 @@ class Catalogue:
 
     def insert(self, recording: Recording) -> int:
         *head, profile = astuple(recording)
-        values = (*head, *profile)
-        columns = f"content_hash, codec, lossless, bitrate_kbps, {_PROFILE_COLUMNS}"
+        values = (*head, recording.profile.sounding_s, *profile)
+        columns = f"content_hash, codec, lossless, bitrate_kbps, sounding_s, {_PROFILE_COLUMNS}"
         query = f"INSERT INTO recordings ({columns}) VALUES ({', '.join('?' * len(values))}) RETURNING id"
         return int(self.database.execute(query, values).fetchall()[0][0])
 
-    def link(self, name: str, recording: int, size_bytes: int, modified_ns: int | None) -> None:
-        values = (os.fsencode(name), recording, size_bytes, modified_ns)
-        self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", values)
+    def link(self, name: str, recording: int, stamp: Stamp) -> None:
+        values = (os.fsencode(name), recording, *stamp)
+        self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", values)
 
     def unlink(self, names: Iterable[str]) -> None:
         self.database.executemany("DELETE FROM files WHERE name = ?", [(os.fsencode(name),) for name in names])

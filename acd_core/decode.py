@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 from av.audio.frame import AudioFrame
 from av.container import InputContainer
+from av.stream import Disposition
 
 from acd_core.audio import BLOCK_SAMPLES, Audio, Block, to_floats
 from acd_core.errors import DecodeError
@@ -31,8 +32,11 @@ def decode(path: Path) -> Audio:
         container.close()
         raise DecodeError("it has no audio stream")
     codec = container.streams.audio[0].codec_context.codec.canonical_name
+    videos = [video for video in container.streams.video if not video.disposition & Disposition.attached_pic]
+    # Said with the codec, because deleting such a file as a duplicate loses more than the audio that was compared.
+    extras = "+video" * bool(videos) + "+tracks" * (len(container.streams.audio) > 1)
     packets = _Packets(path, container)
-    return Audio(_blocks(packets.frames()), codec, codec.startswith(LOSSLESS), lambda: packets.n_bytes)
+    return Audio(_blocks(packets.frames()), codec + extras, codec.startswith(LOSSLESS), lambda: packets.n_bytes)
 
 
 def _open(path: Path, start_byte: int = 0) -> InputContainer:

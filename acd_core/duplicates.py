@@ -15,6 +15,7 @@ from acd_core.catalogue import Entry
 from acd_core.errors import DecodeError
 from acd_core.judge import judge, whole
 from acd_core.parallel import spread
+from acd_core.quality import best_copy
 from acd_core.reader import Reader, Relations
 from acd_core.records import Duplicate, Match
 from acd_core.sources import File
@@ -33,8 +34,10 @@ def find_duplicates(
     """Return each group's members against its best copy, group by group, and then the shared passages."""
     # Files with the same samples are searched as one, through the best of them.
     by_samples = defaultdict(list)
-    for entry in sorted(entries, key=_quality, reverse=True):
+    for entry in entries:
         by_samples[entry.samples_hash].append(entry)
+    for same in by_samples.values():
+        same.insert(0, same.pop(same.index(best_copy(same))))
     with reader.catalogue.transaction():
         distinct = reader.catalogue.distinct_pairs()
         selves = {same[0].recording: _against_itself(reader, same[0]) for same in by_samples.values()}
@@ -64,13 +67,6 @@ def find_duplicates(
     for query, holder in sorted(_passages(links, groups), key=lambda pair: twins[pair[0]][0].path):
         report(twins[query][0], twins[holder][0], links.found[query, holder], None)
     return records
-
-
-def _quality(entry: Entry) -> tuple[float, ...]:
-    """Rank copies: not narrowed in rate or channels, then lossless, then by bitrate, then the oldest."""
-    detail = entry.sample_rate_hz if entry.lossless else round(entry.bitrate_kbps)
-    fullness = min(entry.sample_rate_hz, 44_100), min(entry.n_channels, 2)
-    return *fullness, entry.lossless, detail, -(entry.modified_ns or 0)
 
 
 def _against_itself(reader: Reader, entry: Entry) -> list[Match]:
@@ -171,20 +167,27 @@ def _components(members: Collection[int], pairs: Iterable[Pair]) -> list[list[in
     return [joined for member, joined in component.items() if joined[0] == member]
 
 
+def _likeness_to_original(version: Collection[Entry]) -> tuple[int, bool, int]:
+    return len(version), any(entry.lossless for entry in version), -min(entry.modified_ns or 0 for entry in version)
+
+
 def _groups(links: _Links, twins: Mapping[int, Sequence[Entry]]) -> dict[int, list[int]]:
     """Map each best copy, lone files too, to the recordings that are whole-file copies of it."""
     unedited = links.where(lambda match: match.whole_file and not match.kind.is_edited)
-    # Nothing in a pair says which side was edited, so the version with the most copies is taken as the original.
-    n_copies = {}
-    for family in _components(twins, unedited):
-        n_copies.update(dict.fromkeys(family, sum(len(twins[member]) for member in family)))
+    family_of = {member: family for family in _components(twins, unedited) for member in family}
+
+    def keeper_of(joined: Collection[int]) -> int:
+        # Nothing in a pair says which side was edited, so the version with the most copies is taken as the original.
+        versions: defaultdict[int, list[Entry]] = defaultdict(list)
+        for member in sorted(joined):
+            versions[family_of[member][0]] += twins[member]
+        original = max(versions.values(), key=_likeness_to_original)
+        return best_copy(twins[entry.recording][0] for entry in original if entry.recording in twins).recording
+
     groups: dict[int, list[int]] = {}
     left = set(twins)
     while left:
-        hopefuls = {
-            max(joined, key=lambda member: (n_copies[member], _quality(twins[member][0]))): joined
-            for joined in _components(left, links.where(lambda match: match.whole_file))
-        }
+        hopefuls = {keeper_of(joined): joined for joined in _components(left, links.where(lambda m: m.whole_file))}
         pairs = [(member, keeper) for keeper, joined in hopefuls.items() for member in joined if member != keeper]
         links.compare(pairs)
         groups.update({keeper: [] for keeper in hopefuls})

@@ -32,6 +32,8 @@ class Alignment:
     semitones: float = 0.0
     # How much of the reference's detail the query keeps: 0 for chance, 1 for all.
     fidelity: float = 1.0
+    # (start, end) in the query of stretches inside that do not match. They do not count as covered.
+    gaps_s: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True)

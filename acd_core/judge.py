@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,59 +18,94 @@ Span = tuple[float, float]
 
 WHOLE_FILE_MISSING_S = 1.0
 WHOLE_FILE_MISSING_SHARE = 0.02
-# A copy with less than this share missing, yet not whole, must not pass for a re-encode.
+# A copy with less than this share missing is either whole after all, or an edit.
 NEARLY_WHOLE_MISSING_SHARE = 0.1
+# Alignments whose offsets stay within this are on one line.
+STEADY_OFFSET_S = 0.045
+# Part of a file has no fine spectrum of its own to check, so the engine must vouch for its detail.
+MIN_PART_FIDELITY = 0.85
 EASY_TEMPO_OCTAVES = 0.175
 EASY_SEMITONES = 2.1
 EASY_FIDELITY = 0.4
+
+
+@dataclass(frozen=True)
+class Coverage:
+    query: float
+    reference: float
+    missing_s: float
+
+    @property
+    def is_whole(self) -> bool:
+        return self.missing_s < WHOLE_FILE_MISSING_S and 1 - min(self.query, self.reference) < WHOLE_FILE_MISSING_SHARE
+
+    @property
+    def is_nearly_whole(self) -> bool:
+        return 1 - min(self.query, self.reference) <= NEARLY_WHOLE_MISSING_SHARE
 
 
 def judge(query: Profile, reference: Profile, alignments: Sequence[Alignment]) -> list[Match]:
     """Return a record for each alignment, in query order, with the names left empty."""
     if not alignments or not len(query.audible_times_s) or not len(reference.audible_times_s):
         return []
-    exact = query.samples_hash == reference.samples_hash
-    alignments = [whole(query)] if exact else [_reach_edges(each, query, reference) for each in alignments]
+    if query.samples_hash == reference.samples_hash:
+        return [_record(whole(query), Kind.EXACT, Coverage(1.0, 1.0, 0.0))]
+    alignments = sorted((_reach_edges(each, query, reference) for each in alignments), key=lambda a: a.query_start_s)
     # Under a low threshold, long shots must not change what is said of a real copy.
     believed = [each for each in alignments if each.score >= 0.5] or alignments
-    query_missing = _missing(query, [(each.query_start_s, each.query_end_s) for each in believed])
-    reference_missing = _missing(reference, [(each.reference_start_s, each.reference_end_s) for each in believed])
-    missing_share = max(query_missing.mean(), reference_missing.mean())
-    missing_s = max(query_missing.sum(), reference_missing.sum()) * FRAME_S
-    whole_file = bool(missing_s < WHOLE_FILE_MISSING_S and missing_share < WHOLE_FILE_MISSING_SHARE)
-    was_cut = len(believed) > 1 or (not whole_file and missing_share < NEARLY_WHOLE_MISSING_SHARE)
+    coverage = _coverage(query, reference, believed)
 
-    def kind(alignment: Alignment) -> Kind:
-        if exact:
-            return Kind.EXACT
-        if not was_cut and sounds_the_same(query, reference, alignment, whole_file=whole_file):
+    # An engine can lose its way in a rumble or a held tone, so the profiles have the last word on whole files.
+    if coverage.is_nearly_whole and (line := _end_to_end(believed, query, reference)):
+        claimed = _coverage(query, reference, [line])
+        if claimed.is_whole and sounds_the_same(query, reference, line, whole_file=True):
+            return [_record(line, Kind.NEAR_EXACT, claimed)]
+
+    def kind(a: Alignment) -> Kind:
+        excerpt = believed == [a] and not coverage.is_nearly_whole and (a.tempo, a.semitones) == (1, 0)
+        if excerpt and a.fidelity >= MIN_PART_FIDELITY and sounds_the_same(query, reference, a, whole_file=False):
             return Kind.NEAR_EXACT
-        mild = abs(math.log2(alignment.tempo)) <= EASY_TEMPO_OCTAVES and abs(alignment.semitones) <= EASY_SEMITONES
-        return Kind.EDITED_EASY if mild and alignment.fidelity >= EASY_FIDELITY else Kind.EDITED_HARD
+        mild = abs(math.log2(a.tempo)) <= EASY_TEMPO_OCTAVES and abs(a.semitones) <= EASY_SEMITONES
+        return Kind.EDITED_EASY if mild and a.fidelity >= EASY_FIDELITY else Kind.EDITED_HARD
 
-    return [
-        Match(
-            query="",
-            reference="",
-            score=alignment.score,
-            kind=kind(alignment),
-            query_start=round(alignment.query_start_s, 3),
-            query_end=round(alignment.query_end_s, 3),
-            reference_start=round(alignment.reference_start_s, 3),
-            reference_end=round(alignment.reference_end_s, 3),
-            query_coverage=round(1 - float(query_missing.mean()), 4),
-            reference_coverage=round(1 - float(reference_missing.mean()), 4),
-            tempo=round(alignment.tempo, 4),
-            semitones=round(alignment.semitones, 2),
-            whole_file=whole_file,
-        )
-        for alignment in sorted(alignments, key=lambda each: each.query_start_s)
-    ]
+    return [_record(alignment, kind(alignment), coverage) for alignment in alignments]
 
 
 def whole(profile: Profile, recording: int = 0) -> Alignment:
     """Return the alignment of a recording with itself."""
     return Alignment(recording, 1.0, 0.0, profile.duration_s, 0.0, profile.duration_s)
+
+
+def _record(alignment: Alignment, kind: Kind, coverage: Coverage) -> Match:
+    return Match(
+        query="",
+        reference="",
+        score=alignment.score,
+        kind=kind,
+        query_start=round(alignment.query_start_s, 3),
+        query_end=round(alignment.query_end_s, 3),
+        reference_start=round(alignment.reference_start_s, 3),
+        reference_end=round(alignment.reference_end_s, 3),
+        query_coverage=round(coverage.query, 4),
+        reference_coverage=round(coverage.reference, 4),
+        tempo=round(alignment.tempo, 4),
+        semitones=round(alignment.semitones, 2),
+        whole_file=coverage.is_whole,
+    )
+
+
+def _coverage(query: Profile, reference: Profile, alignments: Iterable[Alignment]) -> Coverage:
+    query_spans, reference_spans = zip(*(spans for each in alignments for spans in _covered(each)), strict=True)
+    ours, theirs = _missing(query, query_spans), _missing(reference, reference_spans)
+    return Coverage(1 - float(ours.mean()), 1 - float(theirs.mean()), int(max(ours.sum(), theirs.sum())) * FRAME_S)
+
+
+def _covered(a: Alignment) -> Iterator[tuple[Span, Span]]:
+    """Yield the spans between an alignment's gaps, in the query and in the reference."""
+    query_s = np.array([a.query_start_s, *(time_s for gap in a.gaps_s for time_s in gap), a.query_end_s])
+    reference_s = np.interp(query_s, query_s[[0, -1]], [a.reference_start_s, a.reference_end_s])
+    for n in range(0, len(query_s), 2):
+        yield (query_s[n], query_s[n + 1]), (reference_s[n], reference_s[n + 1])
 
 
 def _missing(profile: Profile, spans: Iterable[Span]) -> NDArray[np.bool_]:
@@ -80,6 +115,17 @@ def _missing(profile: Profile, spans: Iterable[Span]) -> NDArray[np.bool_]:
     for start_s, end_s in spans:
         missing[slice(*np.searchsorted(times_s, [start_s - SMEAR_S, end_s + SMEAR_S]))] = False
     return missing
+
+
+def _end_to_end(alignments: Sequence[Alignment], query: Profile, reference: Profile) -> Alignment | None:
+    """Return one alignment over all that the files could share, if these lie on one line at the original speed."""
+    offsets_s = [(a.query_start_s - a.reference_start_s, a.query_end_s - a.reference_end_s) for a in alignments]
+    if np.ptp(offsets_s) > STEADY_OFFSET_S or any(a.semitones for a in alignments):
+        return None
+    offset_s = float(np.median(offsets_s))
+    start_s, end_s = max(0.0, offset_s), min(query.duration_s, reference.duration_s + offset_s)
+    score = max(a.score for a in alignments)
+    return Alignment(alignments[0].recording, score, start_s, end_s, start_s - offset_s, end_s - offset_s)
 
 
 def _reach_edges(alignment: Alignment, query: Profile, reference: Profile) -> Alignment:

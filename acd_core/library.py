@@ -28,7 +28,6 @@ from acd_core.tally import Tally
 
 Inputs = AudioLike | Iterable[AudioLike]
 
-_STAGING_FOLDER = "upgrade"
 # Matching a second of audio costs about this many times as much as indexing it.
 _MATCH_COST = 5
 
@@ -202,7 +201,7 @@ class Library:
         The library answers as before until the very end, and an interrupted upgrade resumes.
         """
         tally = tally or Tally()
-        with self._lock():
+        with self._lock(tally):
             with self._catalogue.transaction():
                 if self._reader.engine.is_current(_read_model(model)):
                     return False
@@ -212,7 +211,8 @@ class Library:
             _refuse_without(
                 entry.path for entry in entries if entry.modified_ns is None or not os.path.isfile(entry.path)
             )
-            with self._staged(engine, model) as staged:
+            # Named after the engine's random folder, so that it cannot be one of the user's.
+            with self._staged(engine, model, self.directory / f"{old_folder}-upgrade") as staged:
                 sources = [File.at(Path(entry.path)) for entry in entries]
                 staged._add(sources, tally)
                 _refuse_without(tally.failures)
@@ -227,9 +227,8 @@ class Library:
             shutil.rmtree(self.directory / old_folder, ignore_errors=True)
         return True
 
-    def _staged(self, engine: str, model: PathLike | None) -> Library:
+    def _staged(self, engine: str, model: PathLike | None, directory: Path) -> Library:
         """Open the half-built library of an earlier upgrade to the same model, or else a new one."""
-        directory = self.directory / _STAGING_FOLDER
         opened = partial(Library, directory, jobs=self.jobs, plugins=self._reader.extra_plugins)
         if (directory / catalogue.FILE_NAME).exists():
             staged = opened(engine=engine)
@@ -259,14 +258,11 @@ class Library:
                 )
 
     def _add(self, sources: Sequence[Source], tally: Tally) -> None:
-        with self._writing():
+        with self._writing(tally):
             changed = []
             with self._catalogue.transaction():
                 for source in sources:
-                    if source.modified_ns and self._catalogue.stamp(source.name) == (
-                        source.size_bytes,
-                        source.modified_ns,
-                    ):
+                    if isinstance(source, File) and self._catalogue.stamp(source.name) == source.stamp:
                         tally.skip(source.name)
                     else:
                         changed.append(source)
@@ -294,16 +290,26 @@ class Library:
         if isinstance(source, File):
             # The same bytes under a name that has gone: the file was moved.
             stamps = {name: self._catalogue.stamp(name) for name in self._catalogue.names(recording)}
-            self._catalogue.unlink(name for name, stamp in stamps.items() if stamp and _is_gone(name, stamp[1]))
-        self._catalogue.link(source.name, recording, source.size_bytes, source.modified_ns)
-
-    def _lock(self) -> filelock.BaseFileLock:
-        """Writers take turns. Readers never wait."""
-        return filelock.FileLock(self.directory / "writer.lock")
+            self._catalogue.unlink(
+                name for name, stamp in stamps.items() if stamp and _is_gone(name, stamp.modified_ns)
+            )
+        self._catalogue.link(source.name, recording, source.stamp)
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
-        with self._lock():
+    def _lock(self, tally: Tally | None = None) -> Iterator[None]:
+        """Writers take turns. Readers never wait."""
+        lock = filelock.FileLock(self.directory / "writer.lock")
+        try:
+            held = lock.acquire(timeout=1)
+        except filelock.Timeout:
+            (tally or Tally()).warn(f"waiting for another process to finish writing to {self.directory}")
+            held = lock.acquire()
+        with held:
+            yield
+
+    @contextmanager
+    def _writing(self, tally: Tally | None = None) -> Iterator[None]:
+        with self._lock(tally):
             yield
             with self._catalogue.transaction(write=True):
                 for recording in self._catalogue.delete_orphans():
@@ -322,6 +328,8 @@ def compare(
 ) -> list[Match]:
     """Say where `a` (the query) copies `b` (the reference). Raise DecodeError if either cannot be read."""
     for side in (a, b):
+        if isinstance(side, list | tuple):
+            raise UsageError("compare takes two recordings, not lists")
         if isinstance(side, str | os.PathLike) and os.path.isdir(side):
             raise UsageError(f"{os.fspath(side)} is a folder, and compare takes two files")
     with Library.temporary(engine=engine, model=model) as library:

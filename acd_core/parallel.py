@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -50,7 +55,9 @@ def _in_workers(
     pool = loky.ProcessPoolExecutor(n_workers, initializer=_start_worker, initargs=(context,), env=one_thread)
     queued: deque[Future[Result]] = deque()
     try:
-        for item in items:
+        with _deaf_to_ctrl_c():
+            queued.append(pool.submit(_work, work, items[0]))
+        for item in items[1:]:
             queued.append(pool.submit(_work, work, item))
             if len(queued) > QUEUED_PER_WORKER * n_workers:
                 yield queued.popleft().result()
@@ -63,12 +70,28 @@ def _in_workers(
 
 
 def _start_worker(context: object) -> None:
-    import signal
-
     global _worker_context
-    # Ctrl-C reaches the whole process group, and is the parent's to handle.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     _worker_context = context
+    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+
+
+def _exit_with_parent(parent_pid: int) -> None:
+    while os.getppid() == parent_pid:
+        time.sleep(1)
+    os._exit(1)
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Processes started in here ignore Ctrl-C for life: it reaches them all, and is the parent's to handle."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _work(work: Callable[[Any, Item], Result], item: Item) -> Result:

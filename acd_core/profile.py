@@ -11,6 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from acd_core.audio import NARROWBAND_HZ, Block, Floats, Sound
+from acd_core.quality import QualityMeter
 from acd_core.spectra import Spectra
 from acd_core.treble import KNOTS_HZ, TrebleMeter
 
@@ -45,6 +46,9 @@ class Profile:
     duration_s: float
     sample_rate_hz: int
     n_channels: int
+    # As measured, not as the file claims: 8, 16, or 24 for anything finer.
+    bit_depth: int
+    bandwidth_hz: int
     samples_hash: bytes
     # The share of the first two channels' power that lies in their difference.
     side_share: float
@@ -64,6 +68,12 @@ class Profile:
     def spectrum_power(self) -> Floats:
         return to_power(np.frombuffer(self.spectrum, "<f2"))
 
+    @property
+    def sounding_s(self) -> float:
+        """The time from the first clear sound to the last. Fainter sound moves with the level and the codec."""
+        power = self.band_power.sum(axis=1)
+        return float(np.ptp(np.flatnonzero(power >= 1e-3 * power.max())) * FRAME_S)
+
     @cached_property
     def audible_times_s(self) -> NDArray[np.floating]:
         """The times of the frames that are not silent."""
@@ -79,6 +89,7 @@ class Profiler:
         self._duration_s = 0.0
         self._sample_rate_hz = self._n_channels = 0
         self._hashes: list[xxhash.xxh3_128] = []
+        self._quality = QualityMeter()
         self._side_energy = self._energy = 0.0
         self._low = Spectra(_WINDOW_SAMPLES, _HOP_SAMPLES)
         self._treble: TrebleMeter | None = None
@@ -105,6 +116,8 @@ class Profiler:
             duration_s=self._duration_s,
             sample_rate_hz=self._sample_rate_hz,
             n_channels=self._n_channels,
+            bit_depth=self._quality.bit_depth,
+            bandwidth_hz=self._quality.bandwidth_hz,
             samples_hash=xxhash.xxh3_128_digest(digests, seed=self._sample_rate_hz),
             side_share=self._side_energy / (self._energy + 1e-20),
             envelope=np.rint(levels).clip(0, 255).astype(np.uint8).tobytes(),
@@ -133,4 +146,5 @@ class Profiler:
         if self._treble is None or self._treble.sample_rate_hz != block.sample_rate_hz:
             self._treble = TrebleMeter(block.sample_rate_hz, FRAME_S)
         self._treble_bands.append(self._treble.feed(block.mono, self._duration_s))
+        self._quality.feed(block)
         self._duration_s += block.duration_s

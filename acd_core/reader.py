@@ -69,7 +69,7 @@ class Reader:
         except (DecodeError, OSError) as error:
             return error
         profile = profiler.profile()
-        bitrate_kbps = (audio.coded_bytes() or source.size_bytes) * 8 / 1000 / profile.duration_s
+        bitrate_kbps = (audio.coded_bytes() or source.stamp.size_bytes) * 8 / 1000 / profile.duration_s
         return Analysed(Recording(content_hash, audio.codec, audio.lossless, bitrate_kbps, profile), analysis)
 
     def match(self, source: Source, threshold: float) -> list[Match] | Exception:

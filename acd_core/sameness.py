@@ -19,16 +19,15 @@ from acd_core.treble import KNOTS_HZ
 
 # What a resampler leaves untouched, as a share of the lower sample rate.
 PASSBAND = 0.44
-# Part of a file has no fine spectrum of its own to check, so the engine must vouch for its detail.
-MIN_PART_FIDELITY = 0.85
 # The bands from 60 to 1,300 Hz, and the same in the fine spectrum. Higher up, codecs merge the stereo channels.
 _TRUSTED_BANDS = slice(1, 8)
 _TRUSTED_BINS = slice(15, 490)
+_ECHO_FRAMES = 9
 
 
 @dataclass(frozen=True)
 class Marks:
-    """The largest differences between two aligned recordings once their overall levels agree, in decibels."""
+    """The largest differences between two aligned recordings once their overall levels agree."""
 
     low_band_db: float
     treble_band_db: float
@@ -37,6 +36,8 @@ class Marks:
     level_db: float
     low_moment_db: float
     treble_moment_db: float
+    # The power of an echo too late to ripple the spectrum, as a share of the sound's.
+    echo_share: float
     ripple_db: float
     width_db: float
 
@@ -45,21 +46,21 @@ def limits(duration_s: float, level_db: float) -> Marks:
     """Return what codecs at 96 kbps stay within. The worst moment of a longer recording is worse."""
     length = min(max(math.log1p(duration_s) / math.log(60), 0), 1)
     return Marks(
-        low_band_db=0.5,
+        low_band_db=0.5 - 0.2 * length,
         # A codec coarse enough to shift the treble also makes the level waver.
-        treble_band_db=min(0.35 + 5 * level_db, 0.9),
+        treble_band_db=min(max(12 * level_db, 0.3), 1.1),
         top_band_db=2.0,
         level_db=0.5 + 0.7 * length,
         low_moment_db=1.0 + 2.8 * length,
         treble_moment_db=8.0,
+        echo_share=0.007 + 0.5 / (duration_s + 1) ** 1.5,
         ripple_db=0.18,
         width_db=1.5,
     )
 
 
 def sounds_the_same(query: Profile, reference: Profile, alignment: Alignment, *, whole_file: bool) -> bool:
-    if alignment.tempo != 1 or alignment.semitones != 0 or (not whole_file and alignment.fidelity < MIN_PART_FIDELITY):
-        return False
+    """Judge an alignment at the original speed and pitch."""
     found = marks(query, reference, alignment, whole_file=whole_file)
     return all(
         mark <= limit
@@ -86,6 +87,10 @@ def marks(query: Profile, reference: Profile, alignment: Alignment, *, whole_fil
         level_db=_level_db(ours, theirs),
         low_moment_db=float(moments_db[:N_LOW_BANDS].max()),
         treble_moment_db=float(moments_db[N_LOW_BANDS:].max(initial=0)),
+        # Between frames, interpolation itself looks like an echo.
+        echo_share=_echo_share(ours, theirs)
+        if abs(alignment.query_start_s - alignment.reference_start_s) < 0.003
+        else 0.0,
         ripple_db=_ripple_db(query, reference) if whole_file else 0.0,
         width_db=_width_db(query, reference) if whole_file else 0.0,
     )
@@ -101,7 +106,7 @@ def _steady_db(ours: Floats, theirs: Floats) -> Floats:
     weights = (louder / (louder + 0.3 * louder.mean(axis=0) + floor)) ** 2 + 1e-9
     mean_db = np.average(change_db, axis=0, weights=weights)
     spread_db = np.sqrt(np.average((change_db - mean_db) ** 2, axis=0, weights=weights))
-    steady_db: Floats = np.abs(mean_db) - 2.5 * spread_db
+    steady_db: Floats = (np.abs(mean_db) - 2.5 * spread_db).astype(np.float32)
     return steady_db
 
 
@@ -119,6 +124,20 @@ def _moments_db(ours: Floats, theirs: Floats) -> Floats:
     floor = 0.2 * nearby + 1e-2 * nearby.sum(axis=1, keepdims=True) + 3e-4 * theirs.sum(axis=1).mean()
     largest_db: Floats = np.abs(to_db(ours + floor) - to_db(theirs + floor)).max(axis=0)
     return largest_db
+
+
+def _echo_share(ours: Floats, theirs: Floats) -> float:
+    """Fit the difference from the frames around, and return how much more the past explains than the future."""
+    ours, theirs = ours[:, _TRUSTED_BANDS], theirs[:, _TRUSTED_BANDS]
+    both = (ours + theirs) / 2
+    scale = both + 0.2 * _smooth(both, 2 * _ECHO_FRAMES + 1) + 1e-3
+    padded = np.pad(both, ((_ECHO_FRAMES, _ECHO_FRAMES), (0, 0)))
+    around = np.lib.stride_tricks.sliding_window_view(padded, 2 * _ECHO_FRAMES + 1, axis=0) / scale[:, :, None]
+    around, difference = around.reshape(-1, around.shape[2]), ((ours - theirs) / scale).ravel()
+    # The ridge keeps a short or steady sound, which cannot tell lags apart, from showing an echo.
+    shares = np.linalg.solve(around.T @ around + 3 * np.eye(around.shape[1]), around.T @ difference)
+    # The next frame to each side is left out: it takes up any error in the alignment.
+    return abs(float(shares[: _ECHO_FRAMES - 1].sum() - shares[_ECHO_FRAMES + 2 :].sum()))
 
 
 def _ripple_db(query: Profile, reference: Profile) -> float:

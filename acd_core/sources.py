@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pluggy
 import xxhash
 from numpy.typing import NDArray
 
-from acd_core.audio import Audio, Floats, split, to_floats
+from acd_core.audio import MAX_RATE_HZ, MIN_RATE_HZ, Audio, Floats, split, to_floats
 from acd_core.errors import UsageError
 from acd_core.tally import Tally
 
@@ -33,16 +33,24 @@ class Segment(Protocol):
     def get_array_of_samples(self) -> Any: ...
 
 
+class Stamp(NamedTuple):
+    """While this stays the same, so do a file's bytes. A clip in memory has no times."""
+
+    size_bytes: int
+    modified_ns: int | None = None
+    # Unlike the modification time, no copying tool can set this back.
+    changed_ns: int | None = None
+
+
 @dataclass(frozen=True)
 class File:
     path: Path
-    size_bytes: int
-    modified_ns: int
+    stamp: Stamp
 
     @classmethod
-    def at(cls, path: Path) -> File:
-        status = path.stat()
-        return cls(path, status.st_size, status.st_mtime_ns)
+    def at(cls, path: Path, status: os.stat_result | None = None) -> File:
+        status = status or path.stat()
+        return cls(path, Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
     @property
     def name(self) -> str:
@@ -69,23 +77,22 @@ class Clip:
     name: str = ""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "samples", np.asarray(self.samples))
         shape = self.samples.shape
+        if self.samples.dtype.kind in "iu" and self.samples.itemsize > 4:
+            raise UsageError("64-bit integers have no usual full scale: convert the audio to int16, int32 or floats")
         if self.samples.dtype.kind not in "fiu" or len(shape) not in (1, 2) or not self.samples.size:
             raise UsageError(f"audio must be a 1-D or 2-D array of real numbers, not {self.samples.dtype} {shape}")
         if len(shape) == 2 and min(shape) > MAX_CHANNELS:
             raise UsageError(f"an array shaped {shape} has more than {MAX_CHANNELS} channels")
-        if not self.sample_rate_hz >= 1000:
-            raise UsageError(f"sample_rate_hz must be at least 1000, not {self.sample_rate_hz}")
+        if not MIN_RATE_HZ <= self.sample_rate_hz <= MAX_RATE_HZ:
+            raise UsageError(f"sample_rate_hz must be {MIN_RATE_HZ:,} to {MAX_RATE_HZ:,}, not {self.sample_rate_hz}")
         if not self.name:
             object.__setattr__(self, "name", f"<clip {self.content_hash().hex()[:8]}>")
 
     @property
-    def size_bytes(self) -> int:
-        return self.samples.nbytes
-
-    @property
-    def modified_ns(self) -> None:
-        return None
+    def stamp(self) -> Stamp:
+        return Stamp(self.samples.nbytes)
 
     def content_hash(self) -> bytes:
         return xxhash.xxh3_128_digest(self._channels().data, seed=int(self.sample_rate_hz))
@@ -104,6 +111,8 @@ AudioLike = PathLike | Clip | Segment | NDArray[Any]
 
 def absolute(path: PathLike) -> Path:
     """Resolve the folders of `path`, but keep the name of a link to a file: it is the user's name for it."""
+    if not os.fspath(path):
+        raise UsageError("an empty path names nothing")
     path = Path(path)
     return path.resolve() if os.path.isdir(path) else Path(os.path.realpath(path.parent), path.name)
 
@@ -121,7 +130,10 @@ def gather(
     seen_folders: set[Path] = set()
     for item in [items] if single else items:  # type: ignore[union-attr]
         if not isinstance(item, str | os.PathLike):
-            sources[len(sources)] = as_clip(item, sample_rate_hz)
+            clip = as_clip(item, sample_rate_hz)
+            if clip.name in sources:
+                clip = replace(clip, name=f"{clip.name} #{len(sources) + 1}")
+            sources[clip.name] = clip
             continue
         for path, status in _walk(absolute(item), suffixes, seen_folders, tally, named=True):
             # A file and a link to it must never look like two copies, one of which could go.
@@ -130,13 +142,13 @@ def gather(
             if known is not None and known.name != str(path):
                 tally.skip(str(path))
             if known is None or (os.path.islink(known.name) and not path.is_symlink()):
-                sources[identity] = File(path, status.st_size, status.st_mtime_ns)
+                sources[identity] = File.at(path, status)
     return list(sources.values())
 
 
 def reading_cost_s(sources: Collection[Source]) -> float:
     """Guess the CPU time that indexing would take."""
-    return sum(0.008 + source.size_bytes / 15e6 for source in sources)
+    return sum(0.008 + source.stamp.size_bytes / 15e6 for source in sources)
 
 
 def as_clip(item: object, sample_rate_hz: int | None) -> Clip:

@@ -54,9 +54,8 @@ def indexing(tracks: list[Path], audfprint: str, scratch: Path) -> None:
     print(f"{len(tracks)} tracks, {audio_s / 3600:.2f} h; library {info['size_bytes'] / 1e6:.1f} MB")
     for name, cost in costs.items():
         ratio = costs["audfprint new"].cpu_s / cost.cpu_s
-        print(
-            f"  {name:18}{audio_s / cost.cpu_s:6.0f} audio s per CPU s  {ratio:5.2f}x audfprint  {cost.wall_s:6.1f} s wall"
-        )
+        speed = f"{audio_s / cost.cpu_s:6.0f} audio s per CPU s"
+        print(f"  {name:18}{speed}  {ratio:5.2f}x audfprint  {cost.wall_s:6.1f} s wall")
 
 
 def querying(yardstick: Path, audfprint: str, scratch: Path, n_queries: int) -> None:
@@ -85,9 +84,8 @@ def memory(tracks: list[Path], scratch: Path) -> None:
     run("ffmpeg", "-stream_loop", -1, "-i", scratch / "joined.mp3", "-t", 3 * 3600, "-c", "copy", long_file)
     cost = run(*ACD, "index", long_file, "--db", scratch / "long")
     with Library(scratch / "long") as library:
-        print(
-            f"One file of {library.info()['duration_s'] / 3600:.2f} h\n  acd index         {cost.peak_mb:6.0f} MB at the peak"
-        )
+        print(f"One file of {library.info()['duration_s'] / 3600:.2f} h")
+    print(f"  acd index         {cost.peak_mb:6.0f} MB at the peak")
 
 
 def main() -> None:

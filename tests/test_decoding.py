@@ -76,3 +76,18 @@ def test_a_named_pipe_is_refused_rather_than_waited_on(empty, tmp_path):
     os.mkfifo(tmp_path / "pipe.wav")
 
     assert empty.add(tmp_path / "pipe.wav").failures == {str(tmp_path / "pipe.wav"): "it is not a regular file"}
+
+
+def test_an_absurd_sample_rate_is_refused(library, tmp_path):
+    soundfile.write(tmp_path / "fast.wav", np.zeros(100), 1_400_000_000, "PCM_U8")
+
+    with pytest.raises(DecodeError, match="sample rate"):
+        library.match(tmp_path / "fast.wav")
+
+
+def test_a_video_is_read_and_marked_as_more_than_audio(empty, music, tmp_path):
+    pictures = ("-f", "lavfi", "-i", "testsrc=s=32x32:r=1:d=40", "-c:v", "mpeg4", "-c:a", "copy")
+    empty.add(ffmpeg(music / "tune0.flac", tmp_path / "film.mkv", *pictures))
+
+    assert [entry.codec for entry in empty.entries()] == ["flac+video"]
+    assert [found.kind for found in empty.match(music / "tune0.flac")] == ["exact"]

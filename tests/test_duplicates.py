@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from conftest import ffmpeg, seconds, write
 
 from acd_core import Clip, Kind
@@ -121,3 +122,41 @@ def test_clips_in_memory_are_grouped(empty, tunes):
     clips = [Clip(audio, RATE_HZ, name) for name, audio in zip("abc", (tunes[0], tunes[0] / 2, tunes[1]), strict=True)]
 
     assert summary(empty.duplicates(clips)) == [(1, "b", "a", Kind.NEAR_EXACT)]
+
+
+@pytest.mark.parametrize(
+    ("worse", "options"),
+    [
+        ("upsampled.flac", "-af aresample=22050,aresample=44100"),
+        ("short.flac", "-t 39.3"),
+        ("mono.flac", "-ac 1"),
+    ],
+)
+def test_a_lossless_file_that_holds_less_is_not_the_best_copy(empty, folder, tunes, worse, options):
+    hiss = np.random.default_rng(0).normal(0, 0.003, (2 * len(tunes[0]), 2))
+    soundfile.write(source := folder.parent / "source.wav", hiss + sped_up(tunes[0], 0.5)[:, None], 44_100)
+    ffmpeg(source, folder / worse, *options.split())
+    ffmpeg(source, folder / "whole.mp3", "-b:a", "320k")
+
+    assert summary(empty.duplicates(folder)) == [(1, worse, "whole.mp3", Kind.NEAR_EXACT)]
+
+
+def test_more_bits_make_the_better_lossless_copy(empty, folder, tunes):
+    for bits in (16, 24):
+        soundfile.write(folder / f"{bits}.flac", tunes[0], RATE_HZ, f"PCM_{bits}")
+
+    assert summary(empty.duplicates(folder)) == [(1, "16.flac", "24.flac", Kind.NEAR_EXACT)]
+
+
+def test_a_file_replaced_under_the_same_size_and_time_is_noticed(empty, folder, tunes):
+    status = write(folder / "b.wav", tunes[0]).stat()
+    write(folder / "a.wav", tunes[0])
+    assert len(empty.duplicates(folder)) == 1
+
+    os.utime(write(folder / "b.wav", tunes[1]), ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    assert empty.duplicates(folder) == []
+
+
+def test_identical_arrays_are_duplicates(empty, tunes):
+    assert [each.kind for each in empty.duplicates([tunes[0], tunes[0].copy()], sample_rate_hz=RATE_HZ)] == [Kind.EXACT]

@@ -57,6 +57,7 @@ def test_a_re_encode_is_a_whole_file_near_exact_copy(versus, name, options):
         r"aeval='val(ch)+between(t\,20\,21)*0.1*sin(2*PI*1000*t)':c=same",
         r"volume=0:enable='between(t\,20\,20.5)'",
         "aecho=1:0.9:40:0.1",
+        "aecho=1:0.9:600:0.15",
         "afade=t=out:st=37:d=3",
         "asetrate=44100*1.02",
         "atempo=1.005",

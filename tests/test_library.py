@@ -213,3 +213,20 @@ def test_workers_give_the_same_records_as_one_process(tmp_path, music, tunes, mo
 
     assert len(results[0]) == 6
     assert results[0] == results[1]
+
+
+def test_an_upgrade_leaves_the_users_folders_alone(tmp_path, tunes, other_model):
+    song = write(tmp_path / "upgrade" / "song.wav", tunes[0])
+    with Library(tmp_path) as library:
+        library.add(song)
+
+        assert (library.upgrade(other_model), song.exists()) == (True, True)
+
+
+def test_an_empty_path_removes_nothing(empty, folder, monkeypatch):
+    empty.add(folder)
+    monkeypatch.chdir(folder)
+
+    with pytest.raises(UsageError):
+        empty.remove("")
+    assert len(empty.entries()) == 3

@@ -142,3 +142,13 @@ def test_matches_do_not_depend_on_how_the_audio_is_cut_into_blocks(library, tune
 
     (expected,) = match(library, audio)
     assert (*spans(found), found.score) == pytest.approx((*spans(expected), expected.score), abs=0.002)
+
+
+@pytest.mark.parametrize("gain", [0, 1])
+def test_a_stretch_that_is_replaced_or_muted_is_not_covered(library, tunes, gain):
+    (found,) = match(
+        library, np.concatenate([seconds(tunes[0], 0, 18), gain * seconds(tunes[3], 0, 4), seconds(tunes[0], 22, 40)])
+    )
+
+    assert (found.kind, found.whole_file) == (Kind.EDITED_EASY, False)
+    assert found.reference_coverage == pytest.approx(0.9, abs=0.03)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # File names are written back as the bytes that they are, whatever their encoding.
     sys.stdout.reconfigure(encoding=sys.getfilesystemencoding(), errors="surrogateescape")  # type: ignore[union-attr]
+    # Unwind as Ctrl-C does, so that workers stop and temporary libraries are deleted.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         make_app()(prog_name="acd")
     except (AcdError, OSError) as error:

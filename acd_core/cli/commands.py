@@ -95,18 +95,21 @@ def list_(
 
 def remove(
     paths: Annotated[
-        list[Path] | None, Argument(metavar="[PATH]...", help="Files and folders, present or gone.", readable=False)
+        list[str] | None, Argument(metavar="[PATH]...", help="Files and folders, present or gone.")
     ] = None,
     db: Db = None,
     missing: Annotated[bool, Option("--missing", help="Only files that no longer exist.")] = False,
 ) -> None:
     """Make a library forget files. The audio files themselves are never touched."""
     from acd_core.cli import console
+    from acd_core.sources import absolute
 
     if not paths and not missing:
         raise UsageError("name the files or folders to remove, or pass --missing")
     with acd_core.Library(db, create=False) as library:
-        unknown = [path for path in paths or [] if not library.entries([path])]
+        held = [Path(entry.path) for entry in library.entries(paths or [])]
+        places = {place for path in held for place in (path, *path.parents)}
+        unknown = [path for path in paths or [] if not places & {Path(path), absolute(path)}]
         removed = library.remove([entry.path for entry in library.missing(paths or None)] if missing else paths or [])
     for path in unknown:
         console.complain(f"the library holds nothing at {path}")

@@ -55,7 +55,9 @@ def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], form
     for group, members in groupby(grouped, key=attrgetter("group")):
         firsts = [next(same) for _, same in groupby(members, key=attrgetter("query"))]
         _line((f"Group {group}", "bold"))
-        _line(("  best copy          ", "bold"), _short(firsts[0].reference), _about(by_path[firsts[0].reference]))
+        # With only edits beside it, which one is the original is a guess.
+        role = "compared with" if all(record.kind.is_edited for record in firsts) else "best copy"
+        _line((f"  {role:<19}", "bold"), _short(firsts[0].reference), _about(by_path[firsts[0].reference]))
         for record in firsts:
             changes = "".join(f", {change}" for change in record.changes())
             _line("  ", _verdict(record), _short(record.query), changes, _about(by_path[record.query]))

@@ -21,6 +21,8 @@ STEADY_DRIFT_S = 0.025
 STEADY_DRIFT_SHARE = 0.006
 STEADY_SEMITONES = 0.11
 LOOP_GAP_S = 1.0
+# A stretch this long with under this share of the run's agreement is a gap in it.
+MIN_GAP_S, GAP_SHARE = 1.2, 0.25
 
 
 def resolve(scored: Sequence[tuple[Run, float]]) -> list[Alignment]:
@@ -74,12 +76,9 @@ def _share_out(scored: Sequence[tuple[Run, float]]) -> list[Alignment]:
 def _worth(run: Run, enough: float) -> Doubles:
     """Return about 1 for each row that agrees well enough, and less for the others."""
 
-    def nearby(values: Doubles) -> Doubles:
-        return np.convolve(values, np.ones(7))[3:-3]
-
     # In silence the run's own average stands in, so that a pause does not split it.
-    prior = 0.1 * nearby(run.masses).mean()
-    agreement = (nearby(run.products) + prior * run.agreement) / (nearby(run.masses) + prior + 1e-9)
+    prior = 0.1 * _nearby(run.masses).mean()
+    agreement = (_nearby(run.products) + prior * run.agreement) / (_nearby(run.masses) + prior + 1e-9)
     # Among equals, the closer and longer run wins.
     worth: Doubles = np.clip(agreement / enough, 0.1, 1) + 0.02 * agreement + 0.004 * np.log(len(run.frames))
     return worth
@@ -105,7 +104,19 @@ def _alignment(run: Run, score: float, start: int, stop: int) -> Alignment:
         tempo=tempo,
         semitones=semitones if abs(semitones) > STEADY_SEMITONES else 0.0,
         fidelity=float(run.products[start:stop].sum() / (run.masses[start:stop].sum() + 1e-9)),
+        gaps_s=_gaps_s(run, start, stop),
     )
+
+
+def _gaps_s(run: Run, start: int, stop: int) -> tuple[tuple[float, float], ...]:
+    empty = (_nearby(run.products) <= GAP_SHARE * run.agreement * _nearby(run.masses))[start:stop]
+    edges = np.flatnonzero(np.diff(empty, prepend=False, append=False)).reshape(-1, 2) + start
+    times_s = run.frames * FRAME_S
+    return tuple((float(times_s[a]), float(times_s[b - 1])) for a, b in edges if (b - a) * ROW_S >= MIN_GAP_S)
+
+
+def _nearby(values: Doubles) -> Doubles:
+    return np.convolve(values, np.ones(7))[3:-3]
 
 
 def _join_repeats(alignments: Sequence[Alignment]) -> list[Alignment]:
@@ -119,6 +130,7 @@ def _join_repeats(alignments: Sequence[Alignment]) -> list[Alignment]:
                     old,
                     score=max(old.score, new.score),
                     query_end_s=new.query_end_s,
+                    gaps_s=old.gaps_s + new.gaps_s,
                     reference_start_s=min(old.reference_start_s, new.reference_start_s),
                     reference_end_s=max(old.reference_end_s, new.reference_end_s),
                 )

@@ -89,7 +89,7 @@ def _device(name: str | None) -> torch.device:
 def _corpus(sources: Sequence[Source], work: Path, jobs: int | None, tally: Tally) -> Corpus:
     """Read the audio, unless `work` holds it already."""
     corpus_path, manifest_path = work / "corpus.npz", work / "files.json"
-    manifest = json.dumps([(source.name, source.size_bytes) for source in sources])
+    manifest = json.dumps([(source.name, source.stamp.size_bytes) for source in sources])
     if corpus_path.exists() and manifest_path.exists() and manifest_path.read_text() == manifest:
         for source in sources:
             tally.skip(source.name)
