@@ -32,6 +32,8 @@ PACKAGES = {
     "widelands-data": 1,
     "xmoto-data": 1,
 }
+# These hold passages of the test audio, as matching the yardstick against this corpus showed.
+EXCLUDED = {"romans.ogg"}
 SUFFIXES = {".ogg", ".opus", ".wav", ".mp3", ".g722"}
 
 
@@ -53,7 +55,7 @@ def link(source: Path, every: int, target: Path) -> None:
     for path in paths[::every]:
         name = target / path.relative_to(source)
         name.parent.mkdir(parents=True, exist_ok=True)
-        if not name.exists():
+        if path.name not in EXCLUDED and path.stat().st_size and not name.exists():
             os.symlink(path.absolute(), name)
 
 

@@ -20,6 +20,7 @@ N_EVIDENCE = 15
 
 
 def evidence(run: Run) -> Doubles:
+    """Return N_EVIDENCE measures. A model's weights are in this order, so a change needs a new METHOD."""
     seed = run.seed
     mass = run.masses.sum() + 1e-9
     n_rows = mass**2 / (run.masses @ run.masses + 1e-9)
@@ -29,19 +30,25 @@ def evidence(run: Run) -> Doubles:
     per_row = run.products / (run.masses + 0.2 * mass / n_rows)
     return np.array(
         [
+            # How well, and for how long, the two agree.
             math.log(max(run.agreement, 0.02)),
             math.log(max(n_rows, 1) * ROW_S),
             math.log(max(seed.strength, 1)),
+            # How well they also agree on wrong lines.
             math.log(seed.spread + 0.1),
             seed.other_pitch / max(seed.strength, 1),
             seed.other_time / max(seed.strength, 1),
             math.log(max(run.agreement - lagged.max(), 0.02)),
+            # What the network thinks.
             seed.candidate.similarity,
+            # A chance match stops short, and rests on a few moments.
             run.missed_share,
             per_row.std() / max(run.agreement, 0.02),
+            # Real copies tend to keep their tempo or pitch, or to change both as one speed.
             min(abs(tempo_octaves), abs(pitch_octaves), abs(tempo_octaves - pitch_octaves), 0.1),
             min(abs(tempo_octaves), 0.05),
             min(abs(pitch_octaves), 0.03),
+            # How well the query fits other places, and how well this one's poorer moments agree.
             math.log(min(max(seed.crowd, 5), 20)),
             np.quantile(per_row, 0.2),
         ]

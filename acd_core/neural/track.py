@@ -125,7 +125,7 @@ class Run:
     masses: Doubles
     # Products at small lags to either side, shaped (n_lags, n_rows): what merely similar sound scores.
     lagged: Doubles
-    # The share of the stretch where both files have sound that is not in the run.
+    # Of the sound that the track was tried on, the share left outside the run.
     missed_share: float
 
     @property

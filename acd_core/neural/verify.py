@@ -42,7 +42,7 @@ class Seed:
     # The strength of the best line at a clearly different pitch, and at a clearly different time.
     other_pitch: float
     other_time: float
-    # The middling strength of the chunk's other seeds: high where much of the library sounds like the query.
+    # The third best strength among the chunk's other seeds: high where much of the library sounds like the query.
     crowd: float = 0.0
 
 
