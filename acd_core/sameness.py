@@ -23,6 +23,7 @@ PASSBAND = 0.44
 _TRUSTED_BANDS = slice(1, 8)
 _TRUSTED_BINS = slice(15, 490)
 _ECHO_FRAMES = 9
+_VERY_STEADY_DB = 0.4
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def limits(duration_s: float, level_db: float) -> Marks:
         low_band_db=0.5 - 0.2 * length,
         # A codec coarse enough to shift the treble also makes the level waver.
         treble_band_db=min(max(12 * level_db, 0.3), 1.1),
-        top_band_db=2.0,
+        top_band_db=min(max(35 * level_db, 1.0), 4.0),
         level_db=0.5 + 0.7 * length,
         low_moment_db=1.0 + 2.8 * length,
         treble_moment_db=8.0,
@@ -100,14 +101,19 @@ def _steady_db(ours: Floats, theirs: Floats) -> Floats:
     """Return each band's change in level, less what its unsteadiness lets a codec account for."""
     ours, theirs = _smooth(ours, 7), _smooth(theirs, 7)
     louder = np.maximum(ours, theirs)
-    # Codecs drop what is this faint.
-    floor = np.where(np.arange(ours.shape[1]) < N_LOW_BANDS, 1e-3, 5e-6) * louder.sum(axis=1, keepdims=True) + 1e-9
-    change_db = to_db(ours + floor) - to_db(theirs + floor)
-    weights = (louder / (louder + 0.3 * louder.mean(axis=0) + floor)) ** 2 + 1e-9
-    mean_db = np.average(change_db, axis=0, weights=weights)
-    spread_db = np.sqrt(np.average((change_db - mean_db) ** 2, axis=0, weights=weights))
-    steady_db: Floats = (np.abs(mean_db) - 2.5 * spread_db).astype(np.float32)
-    return steady_db
+    weights = (louder / (louder + 0.3 * louder.mean(axis=0) + 1e-20)) ** 2 + 1e-9
+
+    def measure(floor: Floats | float) -> tuple[Floats, Floats]:
+        change_db = to_db(ours + floor) - to_db(theirs + floor)
+        mean_db = np.average(change_db, axis=0, weights=weights)
+        spread_db = np.sqrt(np.average((change_db - mean_db) ** 2, axis=0, weights=weights))
+        return (np.abs(mean_db) - 2.5 * spread_db).astype(np.float32), spread_db
+
+    # Codecs drop or roughen what is this faint, so under it only a very steady change in the treble counts.
+    is_low = np.arange(ours.shape[1]) < N_LOW_BANDS
+    clear_db, _ = measure(np.where(is_low, 1e-3, 5e-6).astype(np.float32) * louder.sum(axis=1, keepdims=True) + 1e-9)
+    faint_db, spread_db = measure(0.0)
+    return np.where(is_low | (spread_db > _VERY_STEADY_DB), clear_db, np.maximum(clear_db, faint_db))
 
 
 def _level_db(ours: Floats, theirs: Floats) -> float:

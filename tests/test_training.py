@@ -55,11 +55,14 @@ def test_resuming_gives_the_same_losses_as_running_on(tmp_path):
 
 def test_an_export_that_differs_from_torch_is_refused():
     power = np.random.default_rng(0).random((101, 128), np.float32)
-    network = Network()
+    network, other = Network(), Network()
+    # One pass gives the layers their statistics.
+    for each in (network, other):
+        each(torch.from_numpy(power[None]))
 
     assert export.check(export.export(network, [power]), network, power) > 0.99
     with pytest.raises(AcdError, match="differs"):
-        export.check(export.export(Network(), [power]), network, power)
+        export.check(export.export(other, [power]), network, power)
 
 
 def test_a_descriptor_sees_no_further_than_its_context():
