@@ -12,6 +12,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from acd_core.errors import AcdError
@@ -41,6 +42,7 @@ def spread(
         if (n_workers := min(jobs or loky.cpu_count(), len(items))) > 1:
             yield from _in_workers(work, items, context, n_workers)
             return
+    _keep_memory()
     # The matrices are small, and BLAS threads would only spin.
     with threadpool_limits(1, "blas"):
         yield from (work(context, item) for item in items)
@@ -69,9 +71,15 @@ def _in_workers(
         pool.shutdown(kill_workers=bool(queued))
 
 
+def _keep_memory() -> None:
+    """Once glibc has freed a block this large, it stops returning each audio buffer to the system: 7% less CPU."""
+    np.empty(30 << 20, np.uint8)
+
+
 def _start_worker(context: object) -> None:
     global _worker_context
     _worker_context = context
+    _keep_memory()
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
 
 

@@ -12,8 +12,8 @@ from acd_core.audio import Block
 if TYPE_CHECKING:
     from acd_core.catalogue import Entry
 
-_FRAME_SAMPLES, _FRAME_EVERY_SAMPLES = 1024, 16_384
-_WINDOW = np.blackman(_FRAME_SAMPLES)
+_FRAME_SAMPLES, _FRAME_EVERY_SAMPLES = 1024, 32_768
+_WINDOW = np.blackman(_FRAME_SAMPLES).astype(np.float32)
 _BAND_HZ, _N_BANDS = 500, 48
 _CLIFF_DB = 20
 # Treble above this is beyond hearing, so a cut there costs a copy nothing.
@@ -31,12 +31,12 @@ class QualityMeter:
         self._bands = np.zeros(_N_BANDS)
 
     def feed(self, block: Block) -> None:
-        some = block.samples[0, :: _FRAME_SAMPLES // 16 + 1]
+        some = block.samples[0, ::257]
         while self.bit_depth < 24 and np.any(np.modf(some * 2.0 ** (self.bit_depth - 1))[0]):
             self.bit_depth += 8
         if len(block.mono) >= _FRAME_SAMPLES:
             frames = np.lib.stride_tricks.sliding_window_view(block.mono, _FRAME_SAMPLES)[::_FRAME_EVERY_SAMPLES]
-            power = np.square(np.abs(np.fft.rfft(frames * _WINDOW))).sum(axis=0)
+            power = np.square(np.abs(np.fft.rfft(frames * _WINDOW, norm="forward"))).sum(axis=0)
             bands = (np.fft.rfftfreq(_FRAME_SAMPLES, 1 / block.sample_rate_hz) // _BAND_HZ).astype(int)
             self._bands += np.bincount(bands, power, _N_BANDS)[:_N_BANDS]
 

@@ -79,7 +79,9 @@ def querying(yardstick: Path, audfprint: str, scratch: Path, n_queries: int) -> 
 
 def memory(tracks: list[Path], scratch: Path) -> None:
     """Join the tracks over and over into one file of three hours."""
-    (scratch / "joined.mp3").write_bytes(b"".join(track.read_bytes() for track in tracks))
+    # Not through this process, whose own peak a child would inherit.
+    with (scratch / "joined.mp3").open("wb") as joined:
+        subprocess.run(["cat", *tracks], stdout=joined, check=True)
     long_file = scratch / "three-hours.mp3"
     run("ffmpeg", "-stream_loop", -1, "-i", scratch / "joined.mp3", "-t", 3 * 3600, "-c", "copy", long_file)
     cost = run(*ACD, "index", long_file, "--db", scratch / "long")

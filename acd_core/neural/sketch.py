@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import TypeVar
 
 import numpy as np
@@ -19,7 +19,7 @@ Cell = TypeVar("Cell", bound=np.generic)
 ROW_FRAMES = 2
 ROW_S = ROW_FRAMES * FRAME_S
 ROW_BYTES = N_BINS // 8
-NEARBY_FRAMES = 12
+NEARBY_FRAMES = 5 * 5 // 2
 NEARBY_BINS = 8
 FLOOR = 2e-4
 
@@ -33,11 +33,15 @@ def _frequency_contrast() -> Floats:
 
 def _nearby_mean(rows: Floats) -> Floats:
     """Average over NEARBY_FRAMES to each side, or as many as there are."""
-    sums = np.zeros((len(rows) + 1, rows.shape[1]), rows.dtype)
-    np.cumsum(rows, axis=0, out=sums[1:])
-    frames = np.arange(len(rows))
-    starts, stops = np.maximum(frames - NEARBY_FRAMES, 0), np.minimum(frames + NEARBY_FRAMES + 1, len(rows))
-    means: Floats = (sums[stops] - sums[starts]) / (stops - starts).astype(np.float32)[:, None]
+    sums = np.zeros((len(rows) + 2 * NEARBY_FRAMES, rows.shape[1]), np.float32)
+    sums[NEARBY_FRAMES:-NEARBY_FRAMES] = rows
+    # Five sums of five rows each: much quicker than a running sum, and no error is carried along.
+    for step in (1, 5):
+        n_rows = len(sums) - 4 * step
+        sums = reduce(np.add, (sums[start : start + n_rows] for start in range(0, 5 * step, step)))
+    frames = np.arange(len(rows), dtype=np.float32)
+    counts = np.minimum(frames, NEARBY_FRAMES) + np.minimum(frames[::-1], NEARBY_FRAMES) + 1
+    means: Floats = sums / counts[:, None]
     return means
 
 
@@ -55,9 +59,8 @@ def contrast(power: Floats) -> Floats:
     # Blurred in time, so that a copy whose frames fall between a sketch's rows still agrees with it.
     padded = np.concatenate([power[:1], power, power[-1:]])
     power = (padded[:-2] + 2 * power + padded[2:]) / 4
-    # Summed in 64 bits, since a quiet passage may follow one that is ten billion times louder.
-    floor = FLOOR * _nearby_mean(power.mean(axis=1, keepdims=True).astype(np.float64)) + 1e-12
-    level = np.log(power + floor.astype(np.float32)) @ _frequency_contrast()
+    floor = FLOOR * _nearby_mean(power.mean(axis=1, keepdims=True)) + 1e-12
+    level = np.log(power + floor) @ _frequency_contrast()
     squashed: Floats = np.tanh(level - _nearby_mean(level))
     squashed[silent] = 0
     return squashed
