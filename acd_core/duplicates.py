@@ -182,7 +182,7 @@ def _groups(links: _Links, twins: Mapping[int, Sequence[Entry]]) -> dict[int, li
         for member in sorted(joined):
             versions[family_of[member][0]] += twins[member]
         original = max(versions.values(), key=_likeness_to_original)
-        return best_copy(twins[entry.recording][0] for entry in original if entry.recording in twins).recording
+        return best_copy([twins[entry.recording][0] for entry in original if entry.recording in twins]).recording
 
     groups: dict[int, list[int]] = {}
     left = set(twins)

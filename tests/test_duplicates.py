@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import soxr
 from conftest import ffmpeg, seconds, write
 
 from acd_core import Clip, Kind
@@ -160,3 +161,11 @@ def test_a_file_replaced_under_the_same_size_and_time_is_noticed(empty, folder, 
 
 def test_identical_arrays_are_duplicates(empty, tunes):
     assert [each.kind for each in empty.duplicates([tunes[0], tunes[0].copy()], sample_rate_hz=RATE_HZ)] == [Kind.EXACT]
+
+
+def test_the_treble_that_opus_invents_does_not_make_it_the_best_copy(empty, folder, tunes):
+    hiss = soxr.resample(np.random.default_rng(0).normal(0, 0.003, 40 * 33_500), 33_500, 44_100)
+    soundfile.write(folder / "song.flac", hiss + sped_up(tunes[0], 0.5), 44_100)
+    ffmpeg(folder / "song.flac", folder / "song.opus", "-b:a", "96k")
+
+    assert summary(empty.duplicates(folder)) == [(1, "song.opus", "song.flac", Kind.NEAR_EXACT)]
