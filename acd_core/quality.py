@@ -33,7 +33,7 @@ class QualityMeter:
         self._bands = np.zeros(_N_BANDS)
 
     def feed(self, block: Block) -> None:
-        some = block.samples[0, ::257]
+        some = block.samples[:, ::257]
         while self.bit_depth < 24 and np.any(np.modf(some * 2.0 ** (self.bit_depth - 1))[0]):
             self.bit_depth += 8
         if len(block.mono) >= _FRAME_SAMPLES:
