@@ -8,6 +8,10 @@ from hypothesis import strategies as st
 
 from acd_core import Audio, Block, Clip, Kind, Library, compare, hookimpl
 from acd_core.demo import RATE_HZ, compose, sped_up
+from acd_core.neural.retrieve import Candidate
+from acd_core.neural.sketch import Sketch
+from acd_core.neural.track import History, Track
+from acd_core.neural.verify import Seed
 
 quick = settings(max_examples=12, deadline=None, derandomize=True, database=None)
 
@@ -152,3 +156,15 @@ def test_a_stretch_that_is_replaced_or_muted_is_not_covered(library, tunes, gain
 
     assert (found.kind, found.whole_file) == (Kind.EDITED_EASY, False)
     assert found.reference_coverage == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_seed_that_falls_on_silence_grows_without_error():
+    history, sketch = History(), Sketch(np.full((200, 16), 0x55, np.uint8))
+    history.write(0, np.zeros((400, 128), np.float32))
+    seed = Seed(Candidate(1, 200, 200, 1, 0.5), 200, 200, 1, 0, 150, 250, 8, 1, 1, 1)
+
+    track = Track(seed, history, sketch)
+    track.grow_back(0)
+    track.grow(last=True)
+
+    assert (track.run().agreement, np.isfinite(track.run().frames).all()) == (0, True)

@@ -271,7 +271,7 @@ class Track:
         comparison.transpose(self.pitch_bins)
         frames = line.frames(comparison.rows)
         sums = comparison.along(frames + _SHIFTS[:, None]).sum(axis=1)
-        agreement = sums.max() / max(comparison.masses(frames).sum(), self._typical_mass * STEP_ROWS / 2)
+        agreement = sums.max() / max(comparison.masses(frames).sum(), self._typical_mass * STEP_ROWS / 2, 1e-9)
         if agreement < 1.5 * self._bar:
             return self._measure(comparison, frames), None
         frames = frames + _peak_of(_SHIFTS, sums)
