@@ -27,12 +27,12 @@ def main() -> None:
         model = ["--model", arguments.model] if arguments.model else []
         subprocess.run([*ACD, "index", arguments.set / "references", "--db", db, *model], check=True)
         for suite in ("easy", "hard", "long"):
+            options = ["--db", db, "--format", "jsonl", "--threshold", "0"]
+            lines = subprocess.check_output([*ACD, "match", arguments.set / "queries" / suite, *options]).splitlines()
             figures = {}
+            # The threshold only drops records, so one search serves both.
             for name, threshold in (("all", 0), ("default", DEFAULT_THRESHOLD)):
-                options = ["--db", db, "--format", "jsonl", "--threshold", str(threshold)]
-                matches.write_bytes(
-                    subprocess.check_output([*ACD, "match", arguments.set / "queries" / suite, *options])
-                )
+                matches.write_bytes(b"\n".join(line for line in lines if json.loads(line)["score"] >= threshold))
                 figures[name] = score(arguments.scorer, arguments.set / f"{suite}.csv", matches)
             ranking = {name: figures["all"][name] for name in ("micro_ap", "recall_at_p99", "calibration_error")}
             del figures["default"]["recall_at_p99_by"]
