@@ -142,8 +142,9 @@ class Library:
         tally = tally or Tally()
         names = set()
         if audio is None:
-            names = {entry.path for entry in self.entries() if entry.modified_ns is None}
-            audio = [entry.path for entry in self.entries() if entry.path not in names]
+            held = self.entries()
+            names = {entry.path for entry in held if entry.modified_ns is None}
+            audio = [entry.path for entry in held if entry.path not in names]
         sources = gather(audio, self._reader.plugins, tally, sample_rate_hz)
         self._add(sources, tally)
         names |= {source.name for source in sources} - tally.failures.keys()

@@ -72,7 +72,7 @@ def _in_workers(
 
 
 def _keep_memory() -> None:
-    """Once glibc has freed a block this large, it stops returning each audio buffer to the system: 7% less CPU."""
+    """Once glibc has freed a block this large, it reuses audio buffers instead of paging each one in anew."""
     np.empty(30 << 20, np.uint8)
 
 
