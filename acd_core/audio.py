@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import soxr
@@ -48,6 +48,21 @@ class Block:
         return first if energy < 1e-3 * (first @ first) else mono
 
 
+class Coded(Protocol):
+    """A file's audio as it is stored, without tags, covers or video. It lets a tag edit pass without analysis."""
+
+    @property
+    def header_hash(self) -> bytes:
+        """Known at once, and different for most recordings."""
+
+    @property
+    def size_bytes(self) -> int:
+        """Known once the blocks are read."""
+
+    def hash(self) -> bytes:
+        """Equal only for audio that decodes alike. Called in place of reading the blocks, it skips the decoding."""
+
+
 @dataclass(frozen=True)
 class Audio:
     """One recording, to be read once. The rate and channel count may change between blocks."""
@@ -55,8 +70,7 @@ class Audio:
     blocks: Iterator[Block]
     codec: str = "pcm"
     lossless: bool = True
-    # Once the blocks are read: the size of the audio without covers or video, or 0 if unknown.
-    coded_bytes: Callable[[], int] = int
+    coded: Coded | None = None
 
 
 def to_floats(samples: NDArray[Any]) -> Floats:

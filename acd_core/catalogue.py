@@ -1,4 +1,4 @@
-"""The library's SQLite file: which files hold which recordings. All of the core's SQL is here."""
+"""The library's SQLite file: which files hold which recordings."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
+from typing import NamedTuple
 
+from acd_core import findings
 from acd_core.errors import LibraryError
 from acd_core.profile import Profile
 from acd_core.sources import Stamp
@@ -22,6 +24,8 @@ CREATE TABLE settings (engine TEXT NOT NULL, engine_folder TEXT NOT NULL);
 CREATE TABLE recordings (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     content_hash BLOB NOT NULL UNIQUE,
+    header_hash BLOB,
+    coded_hash BLOB,
     codec TEXT NOT NULL,
     lossless INTEGER NOT NULL,
     bitrate_kbps REAL NOT NULL,
@@ -32,10 +36,11 @@ CREATE TABLE recordings (
     bit_depth INTEGER NOT NULL,
     bandwidth_hz INTEGER NOT NULL,
     samples_hash BLOB NOT NULL,
-    side_share REAL NOT NULL,
+    stereo BLOB NOT NULL,
     envelope BLOB NOT NULL,
     spectrum BLOB NOT NULL
 );
+CREATE INDEX recordings_by_header ON recordings (header_hash, coded_hash);
 CREATE INDEX recordings_by_samples ON recordings (samples_hash);
 CREATE TABLE files (
     name BLOB PRIMARY KEY,
@@ -71,9 +76,16 @@ class Entry:
     samples_hash: bytes
 
 
+class Hashes(NamedTuple):
+    content: bytes
+    # Those of `Audio.coded`, if the decoder gives it.
+    header: bytes | None = None
+    coded: bytes | None = None
+
+
 @dataclass(frozen=True)
 class Recording:
-    content_hash: bytes
+    hashes: Hashes
     codec: str
     lossless: bool
     bitrate_kbps: float
@@ -105,7 +117,7 @@ class Catalogue:
             yield
 
     def create(self, engine: str, engine_folder: str) -> None:
-        for statement in _SCHEMA.split(";"):
+        for statement in (*_SCHEMA.split(";"), *findings.SCHEMA):
             self.database.execute(statement)
         self.database.execute("INSERT INTO settings VALUES (?, ?)", (engine, engine_folder))
         self.database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
@@ -134,9 +146,14 @@ class Catalogue:
         rows = self.database.execute("SELECT name FROM files WHERE recording = ? ORDER BY name", (recording,))
         return [os.fsdecode(name) for (name,) in rows]
 
-    def with_content(self, content_hash: bytes) -> int | None:
-        row = self.database.execute("SELECT id FROM recordings WHERE content_hash = ?", (content_hash,)).fetchone()
+    def find(self, hashes: Hashes) -> int | None:
+        """Return the recording with the same bytes, or the same coded audio."""
+        query = "SELECT id FROM recordings WHERE content_hash = ? OR (header_hash = ? AND coded_hash = ?)"
+        row = self.database.execute(query, hashes).fetchone()
         return row[0] if row else None
+
+    def has_header(self, header_hash: bytes) -> bool:
+        return bool(self.database.execute("SELECT 1 FROM recordings WHERE header_hash = ?", (header_hash,)).fetchone())
 
     def with_samples(self, samples_hash: bytes) -> list[int]:
         rows = self.database.execute("SELECT id FROM recordings WHERE samples_hash = ?", (samples_hash,))
@@ -147,9 +164,10 @@ class Catalogue:
         return Profile(*row) if row else None
 
     def insert(self, recording: Recording) -> int:
-        *head, profile = astuple(recording)
-        values = (*head, recording.profile.sounding_s, *profile)
-        columns = f"content_hash, codec, lossless, bitrate_kbps, sounding_s, {_PROFILE_COLUMNS}"
+        hashes, *head, profile = astuple(recording)
+        values = (*hashes, *head, recording.profile.sounding_s, *profile)
+        columns = "content_hash, header_hash, coded_hash, codec, lossless, bitrate_kbps, sounding_s, "
+        columns += _PROFILE_COLUMNS
         query = f"INSERT INTO recordings ({columns}) VALUES ({', '.join('?' * len(values))}) RETURNING id"
         return int(self.database.execute(query, values).fetchall()[0][0])
 
@@ -169,9 +187,10 @@ class Catalogue:
         """Return the users' verdicts: pairs of sample hashes that are not duplicates."""
         return set(map(frozenset, self.database.execute("SELECT one, other FROM distinct_pairs")))
 
-    def mark_distinct(self, samples_hashes: frozenset[bytes]) -> None:
-        pair = (min(samples_hashes), max(samples_hashes))
-        self.database.execute("INSERT OR IGNORE INTO distinct_pairs VALUES (?, ?)", pair)
+    def mark_distinct(self, samples_hashes: frozenset[bytes], *, distinct: bool = True) -> None:
+        insert = "INSERT OR IGNORE INTO distinct_pairs VALUES (?, ?)"
+        delete = "DELETE FROM distinct_pairs WHERE one = ? AND other = ?"
+        self.database.execute(insert if distinct else delete, (min(samples_hashes), max(samples_hashes)))
 
     def overwrite(self, other: Catalogue) -> None:
         """Make `other` a copy of this catalogue in one step, even while it is being read."""

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 
 import av
+import xxhash
 from av.audio.frame import AudioFrame
+from av.audio.stream import AudioStream
 from av.container import InputContainer
+from av.packet import Packet
 from av.stream import Disposition
 
 from acd_core.audio import BLOCK_SAMPLES, Audio, Block, to_floats
@@ -35,8 +39,8 @@ def decode(path: Path) -> Audio:
     videos = [video for video in container.streams.video if not video.disposition & Disposition.attached_pic]
     # Said with the codec, because deleting such a file as a duplicate loses more than the audio that was compared.
     extras = "+video" * bool(videos) + "+tracks" * (len(container.streams.audio) > 1)
-    packets = _Packets(path, container)
-    return Audio(_blocks(packets.frames()), codec + extras, codec.startswith(LOSSLESS), lambda: packets.n_bytes)
+    packets = _Packets(path, container, codec + extras)
+    return Audio(_blocks(_frames(packets)), codec + extras, codec.startswith(LOSSLESS), packets)
 
 
 def _open(path: Path, start_byte: int = 0) -> InputContainer:
@@ -46,11 +50,28 @@ def _open(path: Path, start_byte: int = 0) -> InputContainer:
 
 
 class _Packets:
-    def __init__(self, path: Path, container: InputContainer) -> None:
-        self._path, self._container = path, container
-        self._last_byte = self.n_bytes = 0
+    """The first audio stream's packets, hashed as they pass."""
 
-    def frames(self) -> Iterator[AudioFrame]:
+    def __init__(self, path: Path, container: InputContainer, codec: str) -> None:
+        self._path, self._container = path, container
+        stream = container.streams.audio[0]
+        context = stream.codec_context
+        # The times say what a player trims from the packets.
+        times = (stream.start_time, stream.duration)
+        header = (codec, context.sample_rate, context.layout.name, context.extradata, times)
+        self._digest = xxhash.xxh3_128(repr(header).encode())
+        self.header_hash = self._digest.digest()
+        self._last_byte = self.size_bytes = 0
+        self._unread = self._all()
+
+    def __iter__(self) -> Iterator[Packet[AudioStream]]:
+        return self._unread
+
+    def hash(self) -> bytes:
+        deque(self._unread, maxlen=0)
+        return self._digest.digest()
+
+    def _all(self) -> Iterator[Packet[AudioStream]]:
         try:
             while not (yield from self._link()):
                 # FFmpeg cannot follow a chained Ogg into a link with another rate.
@@ -59,20 +80,26 @@ class _Packets:
         except av.FFmpegError as error:
             raise DecodeError(f"it is damaged ({error.strerror})") from error
 
-    def _link(self) -> Generator[AudioFrame, None, bool]:
-        """Decode as far as FFmpeg can go, and say whether that was the end."""
+    def _link(self) -> Generator[Packet[AudioStream], None, bool]:
+        """Read as far as FFmpeg can go, and say whether that was the end."""
         with self._container as container:
             try:
                 for packet in container.demux(container.streams.audio[0]):
                     self._last_byte = packet.pos or self._last_byte
-                    self.n_bytes += packet.size
-                    try:
-                        yield from packet.decode()
-                    except av.FFmpegError:
-                        continue
+                    self.size_bytes += packet.size
+                    self._digest.update(packet)
+                    yield packet
             except av.error.PatchWelcomeError:
                 return False
         return True
+
+
+def _frames(packets: Iterable[Packet[AudioStream]]) -> Iterator[AudioFrame]:
+    for packet in packets:
+        try:
+            yield from packet.decode()
+        except av.FFmpegError:
+            continue
 
 
 def _next_ogg_link(path: Path, after_byte: int) -> int:

@@ -16,10 +16,11 @@ RATE_HZ = 22_050
 _SCALE_SEMITONES = np.array([0, 2, 3, 5, 7, 8, 10])
 
 
-def compose(seed: int, duration_s: float) -> Floats:
+def compose(seed: int, duration_s: float, *, key_hz: float | None = None) -> Floats:
     """Return a tune with a melody, a bass line and drums, which differs with the seed and never repeats."""
     rng = np.random.default_rng(seed)
-    beat_s, key_hz = rng.uniform(0.38, 0.62), 110 * 2 ** rng.uniform(0, 1)
+    beat_s, any_key_hz = rng.uniform(0.38, 0.62), 110 * 2 ** rng.uniform(0, 1)
+    key_hz = key_hz or any_key_hz
     tune = np.zeros(round((duration_s + 2) * RATE_HZ), np.float32)
     times_s = np.arange(RATE_HZ, dtype=np.float32) / RATE_HZ
 

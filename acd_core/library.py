@@ -17,8 +17,9 @@ import platformdirs
 
 from acd_core import catalogue
 from acd_core.catalogue import Entry
-from acd_core.duplicates import find_duplicates
+from acd_core.duplicates import compare_pairs, find_duplicates
 from acd_core.errors import DecodeError, LibraryError, UsageError
+from acd_core.keeper import Key, Taste
 from acd_core.parallel import spread
 from acd_core.plugins import DEFAULT_ENGINE
 from acd_core.reader import Analysed, Reader
@@ -132,11 +133,14 @@ class Library:
         *,
         sample_rate_hz: int | None = None,
         threshold: float = DEFAULT_THRESHOLD,
+        prefer: Key = Taste.prefer,
+        seniority: Key = Taste.seniority,
         tally: Tally | None = None,
     ) -> list[Duplicate]:
         """Add `audio` and group the copies within it; by default, within the whole library.
 
-        Files are looked at again first, so that none is called a copy of one that has changed or gone.
+        Files are looked at again first, so that none is called a copy of one that has changed or gone. Among
+        complete, unedited copies the greatest `prefer(entry)` is the best, and the least `seniority(entry)` wins a tie.
         """
         _check_threshold(threshold)
         tally = tally or Tally()
@@ -149,7 +153,15 @@ class Library:
         self._add(sources, tally)
         names |= {source.name for source in sources} - tally.failures.keys()
         entries = [entry for entry in self.entries() if entry.path in names]
-        return find_duplicates(self._reader, entries, threshold=threshold, jobs=self.jobs, tally=tally)
+        taste = Taste(prefer, seniority)
+        return find_duplicates(self._reader, entries, taste, threshold=threshold, jobs=self.jobs, tally=tally)
+
+    def compare(
+        self, pairs: Iterable[tuple[Entry, Entry]], *, threshold: float = DEFAULT_THRESHOLD, tally: Tally | None = None
+    ) -> list[Match]:
+        """Match each (query, reference) pair of entries directly, unless it is marked distinct."""
+        _check_threshold(threshold)
+        return compare_pairs(self._reader, list(pairs), threshold=threshold, jobs=self.jobs, tally=tally or Tally())
 
     def entries(self, under: Iterable[PathLike] | None = None) -> list[Entry]:
         """List the library's files, or those that the paths in `under` name or hold."""
@@ -158,7 +170,8 @@ class Library:
         if under is None:
             return entries
         places = {name for path in _listed(under) for name in (os.fspath(path), str(absolute(path)))}
-        folders = tuple(os.path.join(place, "") for place in places if os.path.isabs(place))
+        held = {entry.path for entry in entries}
+        folders = tuple(os.path.join(place, "") for place in places - held if os.path.isabs(place))
         return [entry for entry in entries if entry.path in places or entry.path.startswith(folders)]
 
     def missing(self, under: Iterable[PathLike] | None = None) -> list[Entry]:
@@ -173,13 +186,13 @@ class Library:
                 self._catalogue.unlink(names)
         return names
 
-    def mark_distinct(self, one: PathLike, other: PathLike) -> None:
-        """Remember that two files are not duplicates. The verdict follows their audio through moves and tag edits."""
+    def mark_distinct(self, one: PathLike, other: PathLike, *, distinct: bool = True) -> None:
+        """Remember that two files are not duplicates, or take that back. It holds through moves and tag edits."""
         found = [self.entries([path]) for path in (one, other)]
         if any(len(entries) != 1 for entries in found):
             raise UsageError("both must be files in the library")
         with self._writing(), self._catalogue.transaction(write=True):
-            self._catalogue.mark_distinct(frozenset(entries[0].samples_hash for entries in found))
+            self._catalogue.mark_distinct(frozenset(entries[0].samples_hash for entries in found), distinct=distinct)
 
     def info(self) -> dict[str, str | int | float]:
         entries = self.entries()
@@ -283,7 +296,7 @@ class Library:
     def _store(self, source: Source, result: Analysed | int) -> None:
         if isinstance(result, int):
             recording = result
-        elif (known := self._catalogue.with_content(result.recording.content_hash)) is not None:
+        elif (known := self._catalogue.find(result.recording.hashes)) is not None:
             recording = known
         else:
             recording = self._catalogue.insert(result.recording)

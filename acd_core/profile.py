@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from acd_core.audio import NARROWBAND_HZ, Block, Floats, Sound
 from acd_core.quality import QualityMeter
 from acd_core.spectra import Spectra
+from acd_core.stereo import StereoMeter
 from acd_core.treble import KNOTS_HZ, TrebleMeter
 
 # Hann windows a third apart weigh every sample alike, so sums do not depend on where a file starts.
@@ -50,8 +51,8 @@ class Profile:
     bit_depth: int
     bandwidth_hz: int
     samples_hash: bytes
-    # The share of the first two channels' power that lies in their difference.
-    side_share: float
+    # 16-bit floats: see `side_shares`.
+    stereo: bytes
     # One byte for each frame and band.
     envelope: bytes
     # The whole recording's spectrum in fine steps, as 16-bit decibels. Reverb and EQ leave ripples in it.
@@ -65,8 +66,24 @@ class Profile:
         ]
 
     @property
+    def side_shares(self) -> Floats:
+        """The share of power that lies in the channels' difference: under the treble, then in each treble band."""
+        return np.frombuffer(self.stereo, "<f2").astype(np.float32)
+
+    @property
     def spectrum_power(self) -> Floats:
         return to_power(np.frombuffer(self.spectrum, "<f2"))
+
+    @property
+    def detuning_cents(self) -> float:
+        """How far the spectrum's peaks lie from the notes of concert pitch, or NaN if they keep to no scale."""
+        hz = np.arange(_LOW_EDGE_BINS[0], _LOW_EDGE_BINS[-1]) * NARROWBAND_HZ / _WINDOW_SAMPLES
+        level_db = to_db(self.spectrum_power)
+        peaks = np.maximum(level_db - np.convolve(level_db, np.full(21, 1 / 21), "same"), 0) ** 2
+        # Lower notes are too close to tell apart, and higher peaks are overtones, which leave the scale.
+        peaks *= (hz > 250) & (hz < 1500)
+        pull = peaks @ np.exp(2j * np.pi * 12 * np.log2(hz / 440)) / (peaks.sum() + 1e-9)
+        return abs(float(np.angle(pull))) * 100 / (2 * np.pi) if abs(pull) > 0.4 else np.nan
 
     @property
     def sounding_s(self) -> float:
@@ -90,7 +107,7 @@ class Profiler:
         self._sample_rate_hz = self._n_channels = 0
         self._hashes: list[xxhash.xxh3_128] = []
         self._quality = QualityMeter()
-        self._side_energy = self._energy = 0.0
+        self._stereo = StereoMeter()
         self._low = Spectra(_WINDOW_SAMPLES, _HOP_SAMPLES)
         self._treble: TrebleMeter | None = None
         self._spectrum = np.zeros(_WINDOW_SAMPLES // 2 + 1)
@@ -119,7 +136,7 @@ class Profiler:
             bit_depth=self._quality.bit_depth,
             bandwidth_hz=self._quality.bandwidth_hz,
             samples_hash=xxhash.xxh3_128_digest(digests, seed=self._sample_rate_hz),
-            side_share=self._side_energy / (self._energy + 1e-20),
+            stereo=self._stereo.side_shares.astype("<f2").tobytes(),
             envelope=np.rint(levels).clip(0, 255).astype(np.uint8).tobytes(),
             spectrum=to_db(self._spectrum[_LOW_EDGE_BINS[0] : _LOW_EDGE_BINS[-1]]).astype("<f2").tobytes(),
         )
@@ -136,15 +153,9 @@ class Profiler:
         self._hashes += [xxhash.xxh3_128() for _ in range(n_channels - len(self._hashes))]
         for hash_, channel in zip(self._hashes, block.samples, strict=False):
             hash_.update(np.ascontiguousarray(channel).data)
-        if n_channels > 1:
-            left, right = block.samples[:2]
-            with np.errstate(invalid="ignore", over="ignore"):
-                energy, shared = float(left @ left + right @ right), float(left @ right)
-            if np.isfinite(energy):
-                self._energy += energy
-                self._side_energy += max(0.0, energy / 2 - shared)
         if self._treble is None or self._treble.sample_rate_hz != block.sample_rate_hz:
             self._treble = TrebleMeter(block.sample_rate_hz, FRAME_S)
         self._treble_bands.append(self._treble.feed(block.mono, self._duration_s))
         self._quality.feed(block)
+        self._stereo.feed(block)
         self._duration_s += block.duration_s

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from acd_core.audio import listen
-from acd_core.catalogue import Catalogue, Recording
+from acd_core.catalogue import Catalogue, Hashes, Recording
 from acd_core.engine import Alignment, Engine, Storage
 from acd_core.errors import DecodeError, UsageError
 from acd_core.judge import judge, whole
@@ -57,26 +57,32 @@ class Reader:
         return self._engines[settings]
 
     def analyse(self, source: Source) -> Analysed | int | Exception:
-        """Return the number of the recording if its bytes are known, or why it cannot be read."""
+        """Return the number of the recording if its bytes or its coded audio are known, or why it cannot be read."""
         try:
             content_hash = source.content_hash()
             with self.catalogue.transaction():
-                if (known := self.catalogue.with_content(content_hash)) is not None:
+                if (known := self.catalogue.find(Hashes(content_hash))) is not None:
                     return known
-                engine = self.engine
-            audio, profiler = source.audio(self.plugins), Profiler()
+                engine, audio = self.engine, source.audio(self.plugins)
+                if audio.coded and self.catalogue.has_header(audio.coded.header_hash):
+                    hashes = Hashes(content_hash, audio.coded.header_hash, audio.coded.hash())
+                    if (known := self.catalogue.find(hashes)) is not None:
+                        return known
+                    audio = source.audio(self.plugins)
+            profiler = Profiler()
             analysis = engine.analyse(profiler.tap(listen(audio.blocks)))
         except (DecodeError, OSError) as error:
             return error
-        profile = profiler.profile()
-        bitrate_kbps = (audio.coded_bytes() or source.stamp.size_bytes) * 8 / 1000 / profile.duration_s
-        return Analysed(Recording(content_hash, audio.codec, audio.lossless, bitrate_kbps, profile), analysis)
+        profile, coded = profiler.profile(), audio.coded
+        bitrate_kbps = (coded or source.stamp).size_bytes * 8 / 1000 / profile.duration_s
+        hashes = Hashes(content_hash, coded.header_hash, coded.hash()) if coded else Hashes(content_hash)
+        return Analysed(Recording(hashes, audio.codec, audio.lossless, bitrate_kbps, profile), analysis)
 
     def match(self, source: Source, threshold: float) -> list[Match] | Exception:
         """Return the records for every file that holds some of `source`, best pair first."""
         with self.catalogue.transaction():
             try:
-                relations = self.relate(source, threshold, None)
+                relations = self.judge(*self.align(source, None), threshold)
             except (DecodeError, OSError) as error:
                 return error
             ranked = sorted(relations.items(), key=lambda pair: _rank(pair[1]), reverse=True)
@@ -87,7 +93,7 @@ class Reader:
                 for match in matches
             ]
 
-    def relate(self, source: Source, threshold: float, among: Collection[int] | None) -> Relations:
+    def align(self, source: Source, among: Collection[int] | None) -> tuple[Profile, list[Alignment]]:
         profiler, matcher = Profiler(), self.engine.matcher(among)
         sounds = profiler.tap(listen(source.audio(self.plugins).blocks))
         alignments = [found for sound in sounds for found in matcher.feed(sound)] + matcher.flush()
@@ -95,7 +101,7 @@ class Reader:
         # The same samples are a copy even where an engine has nothing to go by, as in a click or a hum.
         twins = self.catalogue.with_samples(profile.samples_hash)
         alignments += [whole(profile, twin) for twin in twins if among is None or twin in among]
-        return self.judge(profile, alignments, threshold)
+        return profile, alignments
 
     def judge(self, query: Profile, alignments: Iterable[Alignment], threshold: float) -> Relations:
         by_recording = defaultdict(list)

@@ -80,7 +80,8 @@ def marks(query: Profile, reference: Profile, alignment: Alignment, *, whole_fil
     ours, theirs = (
         power / (power[:, _TRUSTED_BANDS].sum(axis=1) + 1e-3 * power.sum(axis=1)).mean() for power in (ours, theirs)
     )
-    bands_db, moments_db = _steady_db(ours, theirs), _moments_db(ours, theirs)
+    merging_db = _merging_db(query, reference)[:n_bands] * whole_file
+    bands_db, moments_db = _steady_db(ours, theirs, merging_db), _moments_db(ours, theirs)
     return Marks(
         low_band_db=float(bands_db[:N_LOW_BANDS].max()),
         treble_band_db=float(bands_db[N_LOW_BANDS : N_BANDS - 1].max(initial=0)),
@@ -97,8 +98,18 @@ def marks(query: Profile, reference: Profile, alignment: Alignment, *, whole_fil
     )
 
 
-def _steady_db(ours: Floats, theirs: Floats) -> Floats:
-    """Return each band's change in level, less what its unsteadiness lets a codec account for."""
+def _merging_db(query: Profile, reference: Profile) -> Floats:
+    """Return how much each band of the mono mix gains if the query's narrower treble kept its power, as codecs do."""
+    gain_db = np.zeros(N_BANDS, np.float32)
+    if query.n_channels == reference.n_channels:
+        # Merging unrelated channels doubles the mix. More than that takes channels in opposite phase.
+        ours, theirs = (to_db(1 - np.minimum(profile.side_shares[1:], 0.6)) for profile in (query, reference))
+        gain_db[N_LOW_BANDS:] = ours - theirs
+    return gain_db
+
+
+def _steady_db(ours: Floats, theirs: Floats, merging_db: Floats) -> Floats:
+    """Return each band's change in level, less what merged channels and its unsteadiness let a codec account for."""
     ours, theirs = _smooth(ours, 7), _smooth(theirs, 7)
     louder = np.maximum(ours, theirs)
     weights = (louder / (louder + 0.3 * louder.mean(axis=0) + 1e-20)) ** 2 + 1e-9
@@ -107,6 +118,7 @@ def _steady_db(ours: Floats, theirs: Floats) -> Floats:
         change_db = to_db(ours + floor) - to_db(theirs + floor)
         mean_db = np.average(change_db, axis=0, weights=weights)
         spread_db = np.sqrt(np.average((change_db - mean_db) ** 2, axis=0, weights=weights))
+        mean_db -= np.clip(mean_db, np.minimum(merging_db, 0), np.maximum(merging_db, 0))
         return (np.abs(mean_db) - 2.5 * spread_db).astype(np.float32), spread_db
 
     # Codecs drop or roughen what is this faint, so under it only a very steady change in the treble counts.
@@ -164,7 +176,7 @@ def _width_db(query: Profile, reference: Profile) -> float:
     """Return the change in stereo width. A downmix has none to compare."""
     if query.n_channels != reference.n_channels:
         return 0.0
-    return abs(10 * math.log10((query.side_share + 0.02) / (reference.side_share + 0.02)))
+    return abs(10 * math.log10((query.side_shares[0] + 0.02) / (reference.side_shares[0] + 0.02)))
 
 
 def _aligned(query: Profile, reference: Profile, alignment: Alignment) -> tuple[Floats, Floats]:

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acd_core.audio import Floats
 
 # Each band is a triangle over three of these, and ends under the limit of a common sample rate.
 KNOTS_HZ = (3000, 4000, 5400, 7000, 9600, 14000)
 _FILTER_S, _FILTER_HOPS, _STEP_HZ = 0.0015, 4, 100
+
+
+def triangles(hz: NDArray[np.floating | np.integer]) -> Floats:
+    """Return each band's weight at these frequencies, shaped (n_bands, len(hz))."""
+    return np.array([np.interp(hz, KNOTS_HZ, peak) for peak in np.eye(len(KNOTS_HZ))[1:-1]], np.float32)
 
 
 class TrebleMeter:
@@ -18,7 +24,7 @@ class TrebleMeter:
         # The same filters in seconds at any rate, so that resampling changes nothing.
         times_s = (np.arange(hop_samples * _FILTER_HOPS) - hop_samples * _FILTER_HOPS / 2) / sample_rate_hz
         hz = np.arange(KNOTS_HZ[0], min(KNOTS_HZ[-1], sample_rate_hz / 2), _STEP_HZ)
-        gains = np.sqrt([np.interp(hz, KNOTS_HZ, peak) for peak in np.eye(len(KNOTS_HZ))[1:-1]])
+        gains = np.sqrt(triangles(hz))
         window = np.cos(np.pi * np.clip(times_s / _FILTER_S, -0.5, 0.5)) ** 2
         filters = gains @ np.exp(2j * np.pi * np.outer(hz, times_s)) * window * _STEP_HZ / sample_rate_hz
         taps = np.sqrt(2) * np.concatenate([filters.real, filters.imag])

@@ -1,5 +1,6 @@
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,10 @@ import pytest
 import soundfile
 import soxr
 from conftest import ffmpeg, seconds, write
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from acd_core import Clip, Kind
+from acd_core import Clip, Kind, Library, Tally
 from acd_core.demo import RATE_HZ, compose, sped_up
 
 
@@ -169,3 +172,67 @@ def test_the_treble_that_opus_invents_does_not_make_it_the_best_copy(empty, fold
     ffmpeg(folder / "song.flac", folder / "song.opus", "-b:a", "96k")
 
     assert summary(empty.duplicates(folder)) == [(1, "song.opus", "song.flac", Kind.NEAR_EXACT)]
+
+
+class Stages(Tally):
+    """Counts the files that go through each stage."""
+
+    def __init__(self):
+        super().__init__()
+        self.counts = Counter()
+
+    def track(self, steps, stage, total):
+        self.counts[stage] += total
+        return iter(steps)
+
+
+def test_a_second_run_searches_only_what_is_new(empty, folder, tunes):
+    for name, tune in zip("abc", tunes, strict=False):
+        write(folder / f"{name}.flac", tune)
+    ffmpeg(folder / "a.flac", folder / "a.mp3")
+    first = empty.duplicates(folder)
+
+    assert empty.duplicates(folder, tally=(stages := Stages())) == first
+    assert stages.counts.total() == 0
+
+    write(folder / "mix.flac", np.concatenate([tunes[3], tunes[1]]))
+    records = empty.duplicates(folder, tally=(stages := Stages()))
+    assert [row[:3] for row in summary(records)] == [(1, "a.mp3", "a.flac"), (None, "b.flac", "mix.flac")]
+    assert stages.counts["Searching"] == 1
+
+
+def test_what_was_found_at_one_threshold_is_judged_again_at_another(empty, folder, tunes):
+    ffmpeg(write(folder / "a.flac", tunes[0]), folder / "a.mp3")
+
+    assert [len(empty.duplicates(folder, threshold=threshold)) for threshold in (1, 0.9, 1)] == [0, 1, 0]
+
+
+@settings(max_examples=6, deadline=None, derandomize=True, database=None)
+@given(runs=st.lists(st.sets(st.integers(0, 5), min_size=1), min_size=2, max_size=4))
+def test_earlier_runs_on_other_files_change_nothing(tunes, runs):
+    clips = [Clip(seconds(tunes[n % 3], 0, 6) / (1 + n // 3), RATE_HZ, str(n)) for n in range(6)]
+
+    with Library.temporary(jobs=1) as library:
+        for run in runs:
+            records = library.duplicates([clips[n] for n in run])
+            pairs = {frozenset((int(each.query), int(each.reference))) for each in records}
+            assert pairs == {frozenset((n, n + 3)) for n in run if n + 3 in run}
+
+
+def test_the_caller_can_prefer_a_copy_but_not_an_edit(empty, folder, tunes):
+    original = write(folder / "a.flac", tunes[0])
+    ffmpeg(original, folder / "a.mp3", "-b:a", "128k")
+    ffmpeg(original, folder / "muffled.mp3", "-b:a", "96k", "-af", "lowpass=1000")
+
+    records = empty.duplicates(folder, prefer=lambda entry: -entry.size_bytes)
+
+    assert {row[2] for row in summary(records)} == {"a.mp3"}
+
+
+@pytest.mark.parametrize("speed", [0.85, 1.2])
+def test_of_two_speeds_the_one_at_concert_pitch_is_the_original(empty, folder, speed):
+    tune = compose(7, 35, key_hz=220)
+    os.utime(write(folder / "edit.flac", sped_up(tune, speed)), (1, 1))
+    ffmpeg(write(folder.parent / "source.wav", tune), folder / "song.mp3")
+
+    assert [row[1:3] for row in summary(empty.duplicates(folder))] == [("edit.flac", "song.mp3")]

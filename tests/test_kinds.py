@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import soundfile
 from conftest import ffmpeg, write
 
 from acd_core import Kind, Library
+from acd_core.demo import sped_up
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +85,18 @@ def test_added_silence_leaves_a_copy_whole(versus):
 
     assert (found.kind, found.whole_file) == (Kind.NEAR_EXACT, True)
     assert found.query_start - found.reference_start == pytest.approx(3, abs=0.01)
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.ogg", "-b:a 96k"), ("a.opus", "-b:a 96k")])
+def test_merged_treble_and_removed_rumble_are_a_codecs_doing(empty, tmp_path, tunes, name, options):
+    music = np.stack([sped_up(tunes[0], 0.5), sped_up(tunes[0] + 0.5 * tunes[1], 0.5)], axis=1)
+    # Unrelated in the two channels, so that merging them makes the mix louder.
+    hiss = np.diff(np.random.default_rng(0).normal(0, 0.03, (len(music) + 1, 2)), axis=0)
+    rumble = 0.15 * np.sin(np.arange(len(music)) / 44_100 * 2 * np.pi * 0.3)[:, None]
+    soundfile.write(original := tmp_path / "original.flac", music + hiss + rumble, 44_100)
+    empty.add(original)
+
+    (copy,) = empty.match(ffmpeg(original, tmp_path / name, *options.split()))
+    (edit,) = empty.match(ffmpeg(original, tmp_path / "edit.flac", "-af", "treble=g=3:f=5000"))
+
+    assert (copy.kind, edit.kind) == (Kind.NEAR_EXACT, Kind.EDITED_EASY)

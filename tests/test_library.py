@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from conftest import seconds, write
+from conftest import ffmpeg, seconds, write
+from mediafile import MediaFile
 from pydub import AudioSegment
 
 from acd_core import Clip, DecodeError, Kind, Library, LibraryError, Tally, UsageError, hookimpl
@@ -56,6 +57,19 @@ def test_only_new_and_changed_files_are_decoded(tmp_path, folder, tunes):
         assert (spy.names, tally.n_read, tally.n_skipped) == (["tune0.flac"], 2, 1)
         assert [Path(entry.path).name for entry in library.entries()] == ["moved.flac", "tune0.flac", "tune2.flac"]
         assert [holders(library, tune) for tune in tunes] == [[], ["moved.flac"], ["tune2.flac"], ["tune0.flac"]]
+
+
+@pytest.mark.parametrize("suffix", ["mp3", "flac", "ogg", "opus", "m4a"])
+def test_a_file_that_is_retagged_and_moved_keeps_its_analysis(empty, tmp_path, music, suffix):
+    empty.add(path := ffmpeg(music / "tune0.flac", tmp_path / f"a.{suffix}"))
+    (before,) = empty.entries()
+    tags = MediaFile(path)
+    tags.title = "A long title " * 999
+    tags.save()
+
+    empty.add(moved := path.rename(path.with_stem("b")))
+
+    assert [(entry.path, entry.recording) for entry in empty.entries()] == [(str(moved), before.recording)]
 
 
 def test_a_copied_file_is_kept_beside_its_original(empty, folder, tunes):

@@ -1,0 +1,58 @@
+"""The tables in which a survey keeps its results. All of it can be worked out again."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+
+from acd_core.records import Kind, Match
+
+Pair = tuple[int, int]
+
+# Raise this when a release would find or judge a pair differently, so that older findings are set aside.
+RULES = 1
+
+SCHEMA = (
+    "CREATE TABLE searched (recording INTEGER PRIMARY KEY, circle BLOB NOT NULL, rules INTEGER NOT NULL)",
+    """CREATE TABLE compared (
+        query INTEGER NOT NULL, reference INTEGER NOT NULL, rules INTEGER NOT NULL, threshold REAL NOT NULL,
+        records TEXT NOT NULL, PRIMARY KEY (query, reference)
+    )""",
+    """CREATE TRIGGER forget_findings AFTER DELETE ON recordings BEGIN
+        DELETE FROM searched WHERE recording = old.id;
+        DELETE FROM compared WHERE query = old.id;
+    END""",
+)
+
+
+class Findings:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def circles(self) -> dict[int, bytes]:
+        """Label recordings. All that share a label have been searched against each other."""
+        return dict(self._database.execute("SELECT recording, circle FROM searched WHERE rules = ?", (RULES,)))
+
+    def suspects(self) -> list[Pair]:
+        return self._database.execute("SELECT query, reference FROM compared").fetchall()
+
+    def records(self, threshold: float) -> dict[Pair, list[Match]]:
+        query = "SELECT query, reference, records FROM compared WHERE rules = ? AND threshold = ?"
+        return {
+            (one, other): [Match(**fields | {"kind": Kind(fields["kind"])}) for fields in json.loads(records)]
+            for one, other, records in self._database.execute(query, (RULES, threshold))
+        }
+
+    def restart(self, found: Mapping[int, Iterable[int]], *, circle: Iterable[int]) -> None:
+        """Replace the suspects of each recording in `found`, whose search has completed `circle`."""
+        self._database.executemany("DELETE FROM compared WHERE query = ?", [(query,) for query in found])
+        label = uuid.uuid4().bytes[:8]
+        rows = [(recording, label, RULES) for recording in circle]
+        self._database.executemany("INSERT OR REPLACE INTO searched VALUES (?, ?, ?)", rows)
+
+    def store(self, found: Mapping[Pair, Iterable[Match]], threshold: float) -> None:
+        rows = [(*pair, RULES, threshold, json.dumps(list(map(asdict, matches)))) for pair, matches in found.items()]
+        self._database.executemany("INSERT OR REPLACE INTO compared VALUES (?, ?, ?, ?, ?)", rows)
