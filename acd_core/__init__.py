@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from acd_core.errors import AcdError, DecodeError, LibraryError, UsageError
     from acd_core.hookspecs import hookimpl
     from acd_core.library import Library, compare
-    from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Kind, Match
+    from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Kind, Match, clock
     from acd_core.sources import Clip
     from acd_core.tally import Tally
 
@@ -33,6 +33,7 @@ __all__ = [
     "Storage",
     "Tally",
     "UsageError",
+    "clock",
     "compare",
     "hookimpl",
 ]

@@ -142,6 +142,11 @@ class Catalogue:
         row = self.database.execute(query, (os.fsencode(name),)).fetchone()
         return Stamp(*row) if row else None
 
+    def samples_hash(self, name: str) -> bytes | None:
+        query = "SELECT samples_hash FROM files JOIN recordings ON id = recording WHERE name = ?"
+        row = self.database.execute(query, (os.fsencode(name),)).fetchone()
+        return row[0] if row else None
+
     def names(self, recording: int) -> list[str]:
         rows = self.database.execute("SELECT name FROM files WHERE recording = ? ORDER BY name", (recording,))
         return [os.fsdecode(name) for (name,) in rows]

@@ -188,11 +188,14 @@ class Library:
 
     def mark_distinct(self, one: PathLike, other: PathLike, *, distinct: bool = True) -> None:
         """Remember that two files are not duplicates, or take that back. It holds through moves and tag edits."""
-        found = [self.entries([path]) for path in (one, other)]
-        if any(len(entries) != 1 for entries in found):
-            raise UsageError("both must be files in the library")
-        with self._writing(), self._catalogue.transaction(write=True):
-            self._catalogue.mark_distinct(frozenset(entries[0].samples_hash for entries in found), distinct=distinct)
+        with self._lock(), self._catalogue.transaction(write=True):
+            hashes = [
+                self._catalogue.samples_hash(os.fspath(path)) or self._catalogue.samples_hash(str(absolute(path)))
+                for path in (one, other)
+            ]
+            if None in hashes:
+                raise UsageError("both must be files in the library")
+            self._catalogue.mark_distinct(frozenset(filter(None, hashes)), distinct=distinct)
 
     def info(self) -> dict[str, str | int | float]:
         entries = self.entries()

@@ -67,6 +67,9 @@ class ShownTally(Tally):
             self._bars.remove_task(task)
             self.hide()
 
+    def summary(self) -> str:
+        return f"{count(self.n_read, 'file')} read, {self.n_skipped:,} skipped, {len(self.failures):,} failed"
+
     def hide(self) -> None:
         if self._bars.live.is_started:
             self._bars.stop()
@@ -80,6 +83,6 @@ def counted() -> Iterator[ShownTally]:
         yield tally
     finally:
         tally.hide()
-    say(f"{count(tally.n_read, 'file')} read, {tally.n_skipped:,} skipped, {len(tally.failures):,} failed")
+    say(tally.summary())
     if tally.failures:
         raise typer.Exit(1)

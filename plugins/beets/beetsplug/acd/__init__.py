@@ -1,0 +1,111 @@
+"""`beet acd-dupes`. beets loads this module for every command, so the rest is imported only when it is needed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from beets import ui
+from beets.dbcore import types
+from beets.exceptions import UserError
+from beets.plugins import BeetsPlugin
+
+if TYPE_CHECKING:
+    from optparse import Values
+
+    from beets.library import Album, Item, Library
+
+_FLAGS = {
+    "-c --count": "list one copy a line, with the number of copies",
+    "-F --full": "list every member of a group, the keeper too",
+    "-M --merge": "fill the keeper's empty fields, and an album's missing tracks, from its copies",
+    "-r --remove": "remove copies from the library",
+    "-d --delete": "remove copies from the library and the disk",
+    "-y --yes": "act without asking",
+    "--pretend": "show what would be done, and change nothing",
+    "--json": "list the groups as JSON",
+    "--distinct": "remember that the two that match the query are not duplicates",
+    "--undo-distinct": "take that back",
+}
+_VALUES = {
+    "-t --tag": ("FIELD=VALUE", "set a field on copies"),
+    "-o --copy": ("DEST", "copy the copies' files to DEST"),
+    "-m --move": ("DEST", "move copies to DEST"),
+    "--kind": ("KIND", "act on copies up to exact, near-exact (the default), edited-easy or edited-hard"),
+    "--threshold": ("P", "list matches at least this likely to be copies (0.9)"),
+}
+
+
+class AcdPlugin(BeetsPlugin):
+    item_types: ClassVar = {"acd_group": types.NullInteger(), "acd_score": types.NullFloat(3)}
+
+    def __init__(self) -> None:
+        super().__init__("acd")
+        self.config.add(dict.fromkeys(("album", "auto", "count", "delete", "full", "merge", "path", "remove"), False))
+        self.config.add(dict.fromkeys(("copy", "format", "move", "tag"), ""))
+        self.config.add({"kind": "near-exact", "threshold": None, "tiebreak": {}})
+        self._imported_ids: set[int | None] = set()
+        self._broken_groups: set[int] = set()
+        self.register_listener("item_removed", self._note_removal)
+        self.register_listener("cli_exit", self._tidy)
+        if self.config["auto"].get(bool):
+            self.register_listener("item_imported", self._note_item)
+            self.register_listener("album_imported", self._note_album)
+            self.register_listener("import", self._check_imports)
+
+    def commands(self) -> list[ui.Subcommand]:
+        command = ui.Subcommand("acd-dupes", help="find copies of tracks or albums by their audio")
+        command.parser.usage = "%prog [options] [QUERY]"
+        command.parser.add_all_common_options()
+        for flags, help_ in _FLAGS.items():
+            command.parser.add_option(*flags.split(), action="store_true", help=help_)
+        for flags, (metavar, help_) in _VALUES.items():
+            type_ = "float" if flags == "--threshold" else "string"
+            command.parser.add_option(*flags.split(), metavar=metavar, type=type_, help=help_)
+
+        def run(lib: Library, options: Values, query: list[str]) -> None:
+            from acd_core import AcdError, UsageError
+
+            from .command import dupes
+
+            try:
+                succeeded = dupes(lib, self.config, options, query)
+            except UsageError as error:
+                command.parser.error(str(error))
+            except (AcdError, OSError) as error:
+                raise UserError(str(error)) from error
+            finally:
+                self._tidy(lib)
+            if not succeeded:
+                raise SystemExit(1)
+
+        command.func = run
+        return [command]
+
+    def _note_removal(self, item: Item) -> None:
+        if group := item.get("acd_group", with_album=False):
+            self._broken_groups.add(group)
+
+    def _tidy(self, lib: Library) -> None:
+        """Left to the end, because a re-import removes each item only to add it again."""
+        if self._broken_groups:
+            from .fields import dissolve_broken
+
+            dissolve_broken(lib, self._broken_groups)
+            self._broken_groups.clear()
+
+    def _note_item(self, lib: Library, item: Item) -> None:
+        self._imported_ids.add(item.id)
+
+    def _note_album(self, lib: Library, album: Album) -> None:
+        self._imported_ids.update(item.id for item in album.items())
+
+    def _check_imports(self, lib: Library, paths: list[bytes]) -> None:
+        """Runs once the importer has finished, so that nothing here can undo or hold up its work."""
+        if self._imported_ids:
+            try:
+                from .command import check_imports
+
+                check_imports(lib, self.config, self._imported_ids)
+            except Exception as error:
+                self._log.warning("the import is done, but was not checked for duplicates: {}", error)
+            self._imported_ids.clear()

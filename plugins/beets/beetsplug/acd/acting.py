@@ -1,0 +1,144 @@
+"""Previews, confirms and carries out what was asked for. It is only ever handed members, never a keeper."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter
+from itertools import chain, repeat
+from typing import TYPE_CHECKING
+
+from beets import ui, util
+from beets.library import Album
+
+from acd_core.cli.console import complain, count, printable, say
+
+from . import words
+from .merging import merge
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from beets.library import Item
+
+    from .groups import Member
+    from .settings import Actions
+
+    # A member, and its keeper.
+    Target = tuple[Member, Item | Album]
+
+
+def act(targets: Sequence[Target], actions: Actions, *, ask: bool, pretend: bool) -> bool:
+    """Return False if anything that was agreed to could not be done."""
+    if not targets:
+        say("There are no copies to act on")
+        return True
+    ui.print_(f"{'Would' if pretend else 'About to'} {_plan(actions, targets)}:")
+    for member, _ in targets:
+        ui.print_(f"  {words.place(member.model)}")
+        for item in member.extras:
+            ui.print_(f"    the keeper gains {words.name(item)}")
+    for warning in _broken_albums(targets) if actions.take_away else ():
+        ui.print_(warning)
+    if pretend:
+        return True
+    if ask and actions.take_away:
+        targets = _confirmed(targets)
+    n_done = 0
+    for member, keeper in targets:
+        try:
+            _apply(member, keeper, actions)
+            n_done += 1
+        except (OSError, util.FilesystemError) as error:
+            complain(f"stopped at {words.place(member.model)}: {printable(str(error))}")
+    sys.stdout.flush()
+    say(f"Done with {n_done:,} of {len(targets):,}" if targets else "Nothing was changed")
+    return n_done == len(targets)
+
+
+def _plan(actions: Actions, targets: Sequence[Target]) -> str:
+    steps = [
+        (actions.merge, "merge", "into the keeper"),
+        (actions.tag, "tag", f"with {'='.join(actions.tag or ())}"),
+        (actions.copy_to, "copy", f"to {actions.copy_to}"),
+        (actions.move_to, "move", f"to {actions.move_to}"),
+        (actions.remove and not actions.delete, "remove", "from the library"),
+        (actions.delete, "delete", "from the library and the disk"),
+    ]
+    number = count(len(targets), "album" if isinstance(targets[0][1], Album) else "track")
+    objects = chain([number], repeat("it" if len(targets) == 1 else "them"))
+    return printable(", then ".join(f"{verb} {next(objects)} {rest}" for wanted, verb, rest in steps if wanted))
+
+
+def _broken_albums(targets: Sequence[Target]) -> Iterator[str]:
+    leaving = [(member.model, keeper) for member, keeper in targets if not isinstance(keeper, Album)]
+    n_leaving = Counter(item.album_id for item, _ in leaving)
+    # A track that was imported into one album twice leaves no gap.
+    gaps = {item.album_id: item for item, keeper in leaving if item.album_id and _slot(item) != _slot(keeper)}
+    for album_id, item in gaps.items():
+        if album := item.db.get_album(album_id):
+            n_tracks, name = len(album.items()), words.name(album)
+            if n_leaving[album_id] < n_tracks:
+                yield f"This leaves {name} incomplete: it loses {n_leaving[album_id]} of its {n_tracks} tracks"
+            else:
+                yield f"This takes the whole of {name}"
+
+
+def _slot(item: Item | Album) -> tuple[object, ...]:
+    return item.album_id, item.disc, item.track or item.id
+
+
+def _confirmed(targets: Sequence[Target]) -> Sequence[Target]:
+    # Unlike `beet rm`, a bare Enter is not a yes.
+    answer = ui.input_options(("y", "n", "s"), True, "Go ahead? (yes/no/select)", "Enter Y, N or S:")
+    if answer != "s":
+        return targets if answer == "y" else []
+    chosen = [target for target in targets if ui.input_yn(f"{words.place(target[0].model)}? (y/n)", True)]
+    warnings = "\n".join(_broken_albums(chosen))
+    return chosen if not warnings or ui.input_yn(f"{warnings}\nGo ahead? (y/n)", True) else []
+
+
+def _apply(member: Member, keeper: Item | Album, actions: Actions) -> None:
+    # The question may have waited for hours.
+    if not all(file.is_unchanged() for pair in member.pairs for file in pair):
+        raise OSError("it or its keeper has changed since they were compared")
+    model = member.model
+    if actions.merge:
+        merge(member, keeper)
+    if actions.tag:
+        model.set_parse(*actions.tag)
+        model.store()
+    if actions.copy_to:
+        for item in words.items_of(model):
+            _copy(item.path, item.destination(basedir=os.fsencode(actions.copy_to)))
+    if actions.move_to or actions.delete:
+        _check_writable(model)
+        _let_go_of_shared_art(model)
+    if actions.move_to:
+        if isinstance(model, Album):
+            model.move(basedir=os.fsencode(actions.move_to))
+        else:
+            model.move(basedir=os.fsencode(actions.move_to), with_album=False)
+    if actions.remove or actions.delete:
+        model.remove(delete=actions.delete)
+
+
+def _copy(source: bytes, target: bytes) -> None:
+    util.mkdirall(target)
+    util.copy(source, util.unique_path(target))
+
+
+def _check_writable(model: Item | Album) -> None:
+    """beets forgets a track before it deletes the file, and would lose sight of one that it cannot."""
+    if not all(os.access(os.path.dirname(item.path), os.W_OK) for item in words.items_of(model)):
+        raise OSError("its folder is read-only")
+
+
+def _let_go_of_shared_art(model: Item | Album) -> None:
+    """An album's cover goes with its last track, but two imports into one folder may share the file."""
+    album = model if isinstance(model, Album) else model.get_album()
+    if not album or not album.artpath or (album is not model and len(album.items()) > 1):
+        return
+    if any(other.artpath == album.artpath and other.id != album.id for other in album.db.albums()):
+        album.artpath = None
+        album.store()

@@ -1,0 +1,122 @@
+"""Groups of albums. Each track of a member is matched directly against the keeper's."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from acd_core import Kind
+
+from . import words
+from .groups import LINK, PARTIAL, Group, Member, obstacle, worst_kind
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator, Sequence
+
+    from beets.library import Album, Item, LibModel
+
+    from acd_core import Match
+
+    from .tracks import File, Tracks
+
+
+class Albums:
+    def __init__(self, albums: Iterable[Album], tracks: Tracks, track_groups: Iterable[Group]) -> None:
+        self._tracks = tracks
+        self._albums = {album.id: album for album in albums}
+        self._items: defaultdict[int | None, list[Item]] = defaultdict(list)
+        for item in tracks.items:
+            self._items[item.album_id].append(item)
+        # For each track that has whole-file copies: its group's keeper, and how it relates to that.
+        self._song: dict[int | None, int | None] = {}
+        self._kind: dict[int | None, str] = {}
+        for group in track_groups:
+            for member in group.members:
+                if member.kind != PARTIAL:
+                    self._song[member.model.id] = self._song[group.keeper.id] = group.keeper.id
+                    self._kind[member.model.id] = member.kind
+
+    def groups(self, threshold: float, tiebreak: Callable[[LibModel], Any], *, merge: bool) -> list[Group]:
+        claims = [(keeper, album, self._pairs(album, keeper)) for keeper, album in self._claims(tiebreak)]
+        wanted = [(file, kept) for *_, pairs in claims for file, kept in pairs.values() if file is not kept]
+        found = defaultdict(list)
+        for match in self._tracks.compare(wanted, threshold):
+            if match.whole_file:
+                found[match.query, match.reference].append(match)
+        groups: dict[int | None, Group] = {}
+        for keeper, album, pairs in claims:
+            matched = {
+                id_: (file, kept) for id_, (file, kept) in pairs.items() if file is kept or found[file.path, kept.path]
+            }
+            if len(matched) > len(self._items[album.id]) / 2:
+                matches = [match for file, kept in matched.values() for match in found[file.path, kept.path]]
+                member = self._member(album, keeper, matched, matches, merge=merge)
+                if not tiebreak(keeper) > tiebreak(album) and any(map(self._loses_quality, member.pairs)):
+                    member.obstacle = member.obstacle or "it is lossless where the keeper is not"
+                groups.setdefault(keeper.id, Group(keeper)).members.append(member)
+        return sorted(groups.values(), key=lambda group: words.name(group.keeper))
+
+    def _claims(self, tiebreak: Callable[[LibModel], Any]) -> Iterator[tuple[Album, Album]]:
+        """Yield (keeper, album) where the best album that is still free has most of the other's tracks."""
+        holders = defaultdict(list)
+        for item in self._tracks.items:
+            if item.id in self._song and item.album_id in self._albums:
+                holders[self._song[item.id]].append(item.album_id)
+        free = {id_ for ids in holders.values() for id_ in ids}
+        for keeper in sorted(free, key=lambda id_: self._rank(self._albums[id_], tiebreak), reverse=True):
+            if keeper in free:
+                free.remove(keeper)
+                songs = {self._song[item.id] for item in self._items[keeper] if item.id in self._song}
+                for id_, n_shared in sorted(Counter(id_ for song in songs for id_ in holders[song]).items()):
+                    if id_ in free and n_shared > len(self._items[id_]) / 2:
+                        free.remove(id_)
+                        yield self._albums[keeper], self._albums[id_]
+
+    def _rank(self, album: Album, tiebreak: Callable[[LibModel], Any]) -> tuple[Any, ...]:
+        items = [item for item in self._items[album.id] if self._is_readable(item)]
+        kinds = [self._kind.get(item.id) for item in items]
+        unedited = sum(kind in (Kind.EDITED_EASY, Kind.EDITED_HARD) for kind in kinds) <= len(kinds) / 2
+        n_best = sum(self._song.get(item.id) == item.id for item in items)
+        bitrate = fmean([item.bitrate for item in items] or [0])
+        return unedited, len(items), tiebreak(album), n_best, bitrate, -(album.id or 0)
+
+    def _pairs(self, album: Album, keeper: Album) -> dict[int | None, tuple[File, File]]:
+        """Pair each track that it can with the keeper's version of the song, the best if it has several."""
+        best_last = sorted(self._items[keeper.id], key=lambda item: self._song.get(item.id) == item.id)
+        kept = {self._song[item.id]: item for item in best_last if item.id in self._song and self._is_readable(item)}
+        return {
+            item.id: (self._tracks.file_of[item.id], self._tracks.file_of[kept[self._song[item.id]].id])
+            for item in self._items[album.id]
+            if self._song.get(item.id) in kept
+        }
+
+    def _member(
+        self,
+        album: Album,
+        keeper: Album,
+        matched: dict[int | None, tuple[File, File]],
+        matches: Sequence[Match],
+        *,
+        merge: bool,
+    ) -> Member:
+        extras = [item for item in self._items[album.id] if item.id not in matched]
+        mergeable = merge and all(map(self._is_readable, extras))
+        kind = LINK if not matches else worst_kind(matches) if mergeable or not extras else PARTIAL
+        files = [self._tracks.file_of[item.id] for item in self._items[album.id] if self._is_readable(item)]
+        return Member(
+            model=album,
+            kind=kind,
+            score=min((match.score for match in matches), default=1.0),
+            relation=words.album_relation(matches, len(matched), len(extras), len(self._items[keeper.id])),
+            matches=matches,
+            pairs=list(matched.values()),
+            obstacle=max(obstacle(file, self._tracks) for file in files),
+            extras=extras,
+        )
+
+    def _is_readable(self, item: Item) -> bool:
+        return item.id in self._tracks.file_of and self._tracks.file_of[item.id].path in self._tracks.entries
+
+    def _loses_quality(self, pair: tuple[File, File]) -> bool:
+        return self._tracks.entries[pair[0].path].lossless > self._tracks.entries[pair[1].path].lossless

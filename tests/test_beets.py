@@ -1,0 +1,380 @@
+"""Everything here goes through the real `beet` command, on real files."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import sysconfig
+import venv
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import Result, ffmpeg, seconds, write
+from mediafile import MediaFile
+
+from acd_core import Library
+from acd_core.demo import compose, sped_up
+
+ROOT = Path(__file__).parents[1]
+# One process, so that a run is quick. Paths are stored relative to `directory`, so a copy of the folder works.
+CONFIG = "directory: music\nplugins: [acd]\nui: {color: no}\nimport: {duplicate_action: keep}\nacd: %s\n"
+
+
+class Beets:
+    def __init__(self, home):
+        self.home, self.python = home, sys.executable
+        self.configure()
+
+    def configure(self, **options):
+        (self.home / "config.yaml").write_text(CONFIG % json.dumps(options))
+
+    def command(self, *arguments):
+        environment = os.environ | {"BEETSDIR": str(self.home), "PYTHONPATH": "", "LOKY_MAX_CPU_COUNT": "1"}
+        return {"args": [self.python, "-m", "beets", *map(str, arguments)], "cwd": self.home, "env": environment}
+
+    def __call__(self, *arguments, answers="", status=0):
+        done = subprocess.run(**self.command(*arguments), input=answers, capture_output=True, text=True, check=False)
+        assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    def dupes(self, *arguments, **options):
+        return self("acd-dupes", *arguments, **options)
+
+    def listed(self, template, *query):
+        return set(self("ls", "-f", template, *query).stdout.splitlines())
+
+    def files(self, folder="music"):
+        return {path.name for path in (self.home / folder).rglob("*") if not path.is_dir()}
+
+    def path(self, title):
+        (path,) = (self.home / "music").rglob(f"*{title}.*")
+        return path
+
+    def analyses(self):
+        """The core numbers each analysis, and never uses a number again."""
+        with Library(self.home / "library.db.acd", create=False) as index:
+            return {Path(entry.path).stem.split(" ", 1)[-1]: entry.recording for entry in index.entries()}
+
+
+def tagged(path, **tags):
+    file = MediaFile(path)
+    file.update({"artist": "Demo", "title": path.stem} | tags)
+    file.save()
+    return path
+
+
+def album(folder, tunes, suffix="flac", *options, **tags):
+    folder.mkdir(parents=True)
+    for number, tune in enumerate(tunes, 1):
+        source = write(folder.parent.parent / "source.wav", tune)
+        path = ffmpeg(source, folder / f"{folder.name}{number}.{suffix}", *options)
+        tagged(path, album=folder.name, track=number, **tags)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory, tunes):
+    """An album, another that repeats one of its tracks, and singles that copy it in every way."""
+    root = tmp_path_factory.mktemp("beets")
+    dawn = album(root / "albums/Dawn", tunes[:2])
+    album(root / "albums/Hits", tunes[1:3], "mp3", "-b:a", "128k")
+    singles = root / "singles"
+    tagged(write(singles / "fast.flac", sped_up(tunes[0], 1.2)))
+    tagged(write(singles / "excerpt.flac", seconds(tunes[0], 10, 22)))
+    tagged(write(singles / "radio.flac", np.concatenate([seconds(tunes[0], 0, 15), seconds(tunes[0], 25, 40)])))
+    tagged(write(singles / "intro.flac", np.concatenate([seconds(tunes[2], 0, 8), seconds(tunes[3], 0, 25)])))
+    tagged(ffmpeg(dawn / "Dawn1.flac", singles / "small.mp3", "-b:a", "96k", "-map_metadata", "-1"), lyrics="la la")
+    tagged(Path(shutil.copy(dawn / "Dawn1.flac", singles / "twin.flac")), album="")
+    (root / "home").mkdir()
+    beet = Beets(root / "home")
+    beet("import", "-A", root / "albums")
+    beet("import", "-As", singles)
+    beet.dupes()
+    return root
+
+
+@pytest.fixture
+def beet(made, tmp_path):
+    return Beets(Path(shutil.copytree(made / "home", tmp_path / "home")))
+
+
+@pytest.fixture
+def bare(tmp_path):
+    (tmp_path / "home").mkdir()
+    return Beets(tmp_path / "home")
+
+
+SAFE = {"small.mp3", "twin.flac", "01 Hits1.mp3"}
+
+
+def test_groups_say_how_each_member_relates_to_the_keeper(beet):
+    shown = " ".join(beet.dupes().stdout.split())
+
+    for expected in (
+        "keeper Demo - Dawn - Dawn1 (FLAC,",
+        "near-exact Demo - Hits - Hits1 (MP3, 128 kbps, 0:40) the same audio in another encoding",
+        "0:33) an edit: 20% faster, 3.",
+        "0:12) an excerpt: 0:10-0:22 of the keeper",
+        "% of the keeper, in 2 parts",
+        "Shared passages 0:00-0:08 of Demo - intro is 0:00-0:08 of Demo - Hits - Hits2",
+    ):
+        assert expected in shown
+
+
+def test_lines_hold_only_what_an_action_would_take_unless_full(beet):
+    assert {Path(line).name for line in beet.dupes("-p").stdout.splitlines()} == SAFE
+    assert beet.dupes("-c", "-f", "$title $acd_kind", "title:Hits1").stdout == "Hits1 near-exact: 1\n"
+    assert beet.dupes("-F", "-f", "$title $acd_kind", "title:Dawn2").stdout == "Dawn2 keeper\nHits1 near-exact\n"
+
+
+def test_json_holds_the_records_and_nothing_else_reaches_stdout(beet):
+    found = json.loads(beet.dupes("--json", "-d", "--pretend", "title:fast").stdout)
+
+    (group,) = found["groups"]
+    (fast,) = [member for member in group["members"] if member["title"] == "fast"]
+    assert (group["keeper"]["title"], fast["actionable"], found["passages"]) == ("Dawn1", False, [])
+    assert fast["matches"][0]["tempo"] == pytest.approx(1.2, abs=0.01)
+
+
+@pytest.mark.parametrize(("flags", "answers", "status"), [("--pretend --yes", "", 0), ("", "\nn\n", 0), ("", "", 1)])
+def test_nothing_goes_without_a_yes(beet, flags, answers, status):
+    before = beet.files()
+
+    shown = beet.dupes("-d", "-t", "seen=1", *flags.split(), answers=answers, status=status).stdout
+
+    assert "This leaves Demo - Hits incomplete: it loses 1 of its 2 tracks" in shown
+    assert (beet.files(), beet.listed("$title", "seen:1")) == (before, set())
+
+
+@pytest.mark.parametrize(
+    ("flags", "gone"),
+    [("-F -d", SAFE), ("-d --kind exact", {"twin.flac"}), ("-d -r -F -M --kind edited-hard", SAFE | {"fast.flac"})],
+)
+def test_only_whole_copies_of_the_chosen_kinds_are_deleted(beet, flags, gone):
+    before = beet.files()
+
+    beet.dupes(*flags.split(), answers="y\n")
+
+    assert before - beet.files() == gone
+    assert {Path(path).name for path in beet.listed("$path")} == beet.files()
+
+
+def test_only_copies_that_match_the_query_are_acted_on(beet):
+    before = beet.files()
+
+    beet.dupes("-d", "--yes", "title:Dawn1", ",", "title:small")
+
+    assert before - beet.files() == {"small.mp3"}
+
+
+def test_copies_can_be_picked_one_by_one(beet):
+    before = beet.files()
+
+    beet.dupes("-d", "singleton:1", answers="s\nn\ny\n")
+
+    assert len(before - beet.files()) == 1
+
+
+def test_copies_can_be_backed_up_moved_tagged_merged_and_forgotten(beet):
+    before = beet.files()
+    beet("modify", "-yWM", "title:small", "rating=5", "year=1999", "rg_track_gain=3")
+    beet.configure(copy="backup", tag="note=a=b")
+
+    beet.dupes("-M", "-m", "aside", "--yes")
+
+    assert beet.files("backup") == beet.files("aside") == before - beet.files() == SAFE
+    assert {Path(path).name for path in beet.listed("$path", "note:a=b")} == SAFE
+    assert beet.listed("$lyrics $rating $year $rg_track_gain", "title:Dawn1") == {"la la 5 0000 0.0"}
+    beet.configure()
+    beet.dupes("-r", "--yes")
+    assert (beet.files("aside"), beet.listed("$title", "note:a=b")) == (SAFE, set())
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_a_link_to_the_keeper_is_never_deleted_and_neither_is_its_target(beet, link):
+    beet.path("twin").unlink()
+    link(keeper := beet.path("Dawn1"), twin := beet.home / "music/Non-Album/Demo/twin.flac")
+    beet.configure(tiebreak={"items": ["title:twin", "bitrate"]})
+
+    shown = beet.dupes("-F", "-d", "--yes", "--kind", "edited-hard").stdout
+
+    assert (keeper.exists(), twin.exists(), "the keeper's own file" in shown) == (True, True, True)
+
+
+def test_a_copy_stays_if_its_keeper_goes_while_the_question_waits(beet):
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen(**beet.command("acd-dupes", "-d", "title:Hits1"), **pipes, text=True) as process:
+        next(line for line in process.stdout if "incomplete" in line)
+        beet.path("Dawn2").unlink()
+        process.communicate("y\n")
+
+    assert (process.returncode, beet.path("Hits1").exists()) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("rules", "keeper"), [(["bitrate+"], "small"), (["format:FLAC", "added"], "twin"), (["title:fast"], "Dawn1")]
+)
+def test_tiebreak_chooses_among_unedited_complete_copies(beet, rules, keeper):
+    beet.configure(tiebreak={"items": rules})
+
+    assert beet.dupes("-F", "-f", "$title", "title:Dawn1").stdout.split()[0] == keeper
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "cause"),
+    [
+        ("-d -m x", {}, "not both"),
+        ("-t broken", {}, "FIELD=VALUE"),
+        ("-t path=x", {}, "cannot set path"),
+        ("--kind partial", {}, "the kind is one of"),
+        ("--threshold 90", {}, "from 0 to 1"),
+        ("--distinct Dawn1", {}, "exactly two"),
+        ("", {"tiebreak": {"items": ["bitrat"]}}, "not a field"),
+    ],
+)
+def test_wrong_usage_is_named(beet, arguments, options, cause):
+    beet.configure(**options)
+
+    assert cause in beet.dupes(*arguments.split(), status=2).stderr
+
+
+def test_fields_work_in_queries_and_are_cleared_when_no_longer_true(beet):
+    assert beet.listed("$title", "acd_kind:exact", "acd_score:0.9..") == {"small", "twin", "Hits1"}
+    assert beet.listed("$title $acd_kind $acd_score", "acd_group:2") == {"Dawn2 keeper 1.000", "Hits1 near-exact 1.000"}
+
+    beet("rm", "-f", "title:Dawn2")
+    assert beet.listed("$title", "title:Hits", "acd_group:1..") == set()
+
+    tagged(write(beet.path("twin"), compose(1, 20)))
+    beet.dupes()
+    assert beet.listed("$title", "acd_kind::.") == {"Dawn1", "small", "fast", "excerpt", "radio"}
+
+
+def test_a_verdict_outlives_a_tag_edit_and_can_be_taken_back(beet):
+    pair = ("title:Dawn2", ",", "title:Hits1")
+    beet.dupes("--distinct", *pair)
+    assert beet.listed("$title", "acd_group:2") == set()
+
+    beet("modify", "-y", "title:Hits1", "artist=Renamed")
+    assert beet.dupes("-p", *pair).stdout == ""
+
+    beet.dupes("--undo-distinct", *pair)
+    assert beet.listed("$title", "acd_group:2") == {"Dawn2", "Hits1"}
+
+
+def test_tag_edits_moves_and_re_imports_cause_no_analysis(beet):
+    before = beet.analyses()
+
+    beet("modify", "-y", "artist=Renamed", "comments=" + "long " * 2000)
+    beet("import", "-LA", "album:Hits")
+    beet("rm", "-f", "title:fast")
+    shown = beet.dupes("-p").stdout
+
+    assert beet.analyses() == {title: number for title, number in before.items() if title != "fast"}
+    assert {Path(line).name for line in shown.splitlines()} == SAFE
+
+
+def test_missing_and_unreadable_files_are_named_and_never_kept_in_place_of_a_copy(beet):
+    beet.path("Dawn2").unlink()
+    beet.path("Dawn1").write_text("not audio")
+    before = beet.files()
+
+    complaints = beet.dupes("-d", "--yes", status=1).stderr
+
+    assert "Dawn2.flac: No such file" in complaints
+    assert "Dawn1.flac: it holds no audio" in complaints
+    assert before - beet.files() == {"small.mp3"}
+
+
+def test_an_import_says_what_the_library_already_holds(beet, tmp_path, tunes):
+    beet.configure(auto=True, delete=True)
+    new = album(tmp_path / "in/Again", [tunes[2], compose(1, 20)])
+
+    shown = " ".join(beet("import", "-A", new).stdout.split())
+
+    assert "0:40) is already in the library as Demo - Hits - Hits2 (MP3, 128 kbps, 0:40); the new one is the" in shown
+    assert ("Again2" in shown, "Again2" in beet.analyses(), beet.path("Hits2").exists()) == (False, True, True)
+
+
+def test_a_failure_never_aborts_an_import(beet, made):
+    beet.configure(auto=True)
+    with closing(sqlite3.connect(beet.home / "library.db.acd/library.sqlite")) as database:
+        database.execute("PRAGMA user_version = 999")
+
+    assert "not checked for duplicates" in beet("import", "-As", made / "singles/small.mp3").stderr
+    assert len(beet.listed("$path", "title:small")) == 2
+
+
+@pytest.fixture(scope="module")
+def songs():
+    return [compose(200 + number, 12) for number in range(6)]
+
+
+def test_albums_go_only_if_the_keeper_has_every_track(bare, tmp_path, songs):
+    album(tmp_path / "in/Best", songs[:4])
+    album(tmp_path / "in/Lossy", songs[:4], "mp3", "-b:a", "128k")
+    album(tmp_path / "in/Bonus", [*songs[:2], songs[4]], "ogg")
+    album(tmp_path / "in/Other", [songs[0], songs[5], compose(1, 12)], "mp3", "-b:a", "128k")
+    bare("import", "-A", tmp_path / "in")
+    (cover := bare.home / "music/cover.jpg").write_bytes(b"one cover for all")
+    bare("modify", "-ayWM", f"artpath={cover}")
+
+    shown = bare.dupes("-a", "-F", "-d", "--yes", "-f", "$album $acd_kind").stdout
+
+    assert set(shown.splitlines()[:3]) == {"Best keeper", "Lossy near-exact", "Bonus partial"}
+    assert (bare.listed("$album", "-a"), cover.exists()) == ({"Best", "Bonus", "Other"}, True)
+
+    bare.dupes("-a", "-M", "-d", "--yes")
+
+    assert bare.listed("$title", "album:Best") == {"Best1", "Best2", "Best3", "Best4", "Bonus3"}
+    assert {Path(path).name for path in bare.listed("$path")} | {"cover.jpg"} == bare.files()
+    assert bare.listed("$album", "-a") == {"Best", "Other"}
+
+
+def test_a_lossless_album_is_not_deleted_for_a_longer_lossy_one(bare, tmp_path, songs):
+    album(tmp_path / "in/Plain", songs[:2])
+    album(tmp_path / "in/Deluxe", songs[:3], "mp3", "-b:a", "128k")
+    bare("import", "-A", tmp_path / "in")
+
+    assert "left alone: it is lossless" in bare.dupes("-a", "-d", "--yes").stdout
+    assert len(bare.files()) == 5
+
+
+def test_equal_copies_are_all_kept_from_one_album(bare, tmp_path, songs):
+    for name in ("One", "Two"):
+        album(tmp_path / "in" / name, songs[:3])
+    bare("import", "-A", tmp_path / "in")
+    os.utime(bare.path("Two2"), (1, 1))
+
+    assert "This takes the whole of Demo - Two" in bare.dupes("-d", "--yes").stdout
+    assert bare.listed("$title") == {"One1", "One2", "One3"}
+
+
+def test_an_empty_library_has_no_groups(bare):
+    assert "0 groups" in bare.dupes("-d").stderr
+
+
+@pytest.mark.parametrize("how", [[], ["--editable"]], ids=["wheel", "editable"])
+def test_the_plugin_works_beside_the_built_in_ones_however_it_is_installed(beet, tmp_path, how):
+    venv.create(environment := tmp_path / "venv")
+    (packages,) = environment.glob("lib/*/site-packages")
+    # The dependencies, but not this project's own install: a .pth file's folders are not searched for more of them.
+    (packages / "z-dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    beet.python = environment / "bin/python"
+    options = "--quiet --no-deps --no-build-isolation --ignore-installed"
+    subprocess.run([beet.python, "-m", "pip", "install", *options.split(), *how, ROOT], check=True)
+
+    assert len(beet("--plugins", "acd,duplicates", "acd-dupes", "-p").stdout.splitlines()) == len(SAFE)
+    assert beet("--plugins", "acd,duplicates", "duplicates", "-k", "artist").stdout
+    assert (packages / "beetsplug/acd").exists() == (not how)
+
+
+def test_other_commands_load_none_of_acd(beet):
+    command = beet.command("ls")
+    command["args"].insert(1, "-Ximporttime")
+
+    assert "acd_core" not in subprocess.run(**command, capture_output=True, text=True, check=True).stderr
