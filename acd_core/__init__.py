@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from acd_core.audio import Audio, Block, Sound
+    from acd_core.audio import Audio, Block, Raw, Sound
     from acd_core.catalogue import Entry
     from acd_core.engine import Alignment, Engine, Storage
     from acd_core.errors import AcdError, DecodeError, LibraryError, UsageError
     from acd_core.hookspecs import hookimpl
     from acd_core.library import Library, compare
-    from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Kind, Match, clock
+    from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Event, Kind, Match, clock
     from acd_core.sources import Clip
     from acd_core.tally import Tally
 
@@ -25,10 +25,12 @@ __all__ = [
     "Duplicate",
     "Engine",
     "Entry",
+    "Event",
     "Kind",
     "Library",
     "LibraryError",
     "Match",
+    "Raw",
     "Sound",
     "Storage",
     "Tally",

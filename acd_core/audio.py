@@ -7,19 +7,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from acd_core.errors import DecodeError
+from acd_core.errors import DecodeError, UsageError
 
 Floats = NDArray[np.float32]
 
 BLOCK_SAMPLES = 1 << 18
 NARROWBAND_HZ = 8000
 MIN_RATE_HZ, MAX_RATE_HZ = 1000, 1_536_000
+MAX_CHANNELS = 64
+_WIDE_ENCODINGS = ("s16", "s24", "s32", "u16", "u24", "u32", "f32", "f64")
+RAW_ENCODINGS = (*(name + order for name in _WIDE_ENCODINGS for order in ("le", "be")), "s8", "u8", "alaw", "mulaw")
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,10 @@ class Coded(Protocol):
     def size_bytes(self) -> int:
         """Known once the blocks are read."""
 
+    @property
+    def damaged(self) -> bool:
+        """Whether some of the audio was lost. Known once the blocks are read."""
+
     def hash(self) -> bytes:
         """Equal only for audio that decodes alike. Called in place of reading the blocks, it skips the decoding."""
 
@@ -71,6 +78,30 @@ class Audio:
     codec: str = "pcm"
     lossless: bool = True
     coded: Coded | None = None
+
+
+@runtime_checkable
+class Readable(Protocol):
+    """Bytes that may still be arriving. `read` returns what is there, waits if nothing is, and ends with none."""
+
+    def read(self, size: int, /) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class Raw:
+    """Describes interleaved samples that have no header. The encoding has ffmpeg's name for it."""
+
+    encoding: str
+    rate_hz: int
+    n_channels: int
+
+    def __post_init__(self) -> None:
+        if self.encoding not in RAW_ENCODINGS:
+            raise UsageError(f"raw audio is one of {', '.join(RAW_ENCODINGS)}; not {self.encoding!r}")
+        if not MIN_RATE_HZ <= self.rate_hz <= MAX_RATE_HZ:
+            raise UsageError(f"the rate must be {MIN_RATE_HZ:,} to {MAX_RATE_HZ:,} Hz, not {self.rate_hz}")
+        if not 1 <= self.n_channels <= MAX_CHANNELS:
+            raise UsageError(f"there must be 1 to {MAX_CHANNELS} channels, not {self.n_channels}")
 
 
 def to_floats(samples: NDArray[Any]) -> Floats:

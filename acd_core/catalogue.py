@@ -28,6 +28,7 @@ CREATE TABLE recordings (
     coded_hash BLOB,
     codec TEXT NOT NULL,
     lossless INTEGER NOT NULL,
+    damaged INTEGER NOT NULL,
     bitrate_kbps REAL NOT NULL,
     sounding_s REAL NOT NULL,
     duration_s REAL NOT NULL,
@@ -63,6 +64,7 @@ class Entry:
     duration_s: float
     codec: str
     lossless: bool
+    damaged: bool
     bitrate_kbps: float
     sample_rate_hz: int
     n_channels: int
@@ -88,6 +90,7 @@ class Recording:
     hashes: Hashes
     codec: str
     lossless: bool
+    damaged: bool
     bitrate_kbps: float
     profile: Profile
 
@@ -130,11 +133,14 @@ class Catalogue:
 
     def entries(self) -> list[Entry]:
         rows = self.database.execute(
-            """SELECT name, duration_s, codec, lossless, bitrate_kbps, sample_rate_hz, n_channels, bit_depth,
+            """SELECT name, duration_s, codec, lossless, damaged, bitrate_kbps, sample_rate_hz, n_channels, bit_depth,
             bandwidth_hz, sounding_s, size_bytes, modified_ns,
             id, samples_hash FROM files JOIN recordings ON id = recording ORDER BY name"""
         )
-        return [Entry(os.fsdecode(name), length, codec, bool(flag), *rest) for name, length, codec, flag, *rest in rows]
+        return [
+            Entry(os.fsdecode(name), length, codec, bool(lossless), bool(damaged), *rest)
+            for name, length, codec, lossless, damaged, *rest in rows
+        ]
 
     def stamp(self, name: str) -> Stamp | None:
         """Return the stamp that a file had when it was added."""
@@ -171,7 +177,7 @@ class Catalogue:
     def insert(self, recording: Recording) -> int:
         hashes, *head, profile = astuple(recording)
         values = (*hashes, *head, recording.profile.sounding_s, *profile)
-        columns = "content_hash, header_hash, coded_hash, codec, lossless, bitrate_kbps, sounding_s, "
+        columns = "content_hash, header_hash, coded_hash, codec, lossless, damaged, bitrate_kbps, sounding_s, "
         columns += _PROFILE_COLUMNS
         query = f"INSERT INTO recordings ({columns}) VALUES ({', '.join('?' * len(values))}) RETURNING id"
         return int(self.database.execute(query, values).fetchall()[0][0])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import av
 import xxhash
@@ -15,15 +17,16 @@ from av.container import InputContainer
 from av.packet import Packet
 from av.stream import Disposition
 
-from acd_core.audio import BLOCK_SAMPLES, Audio, Block, to_floats
+from acd_core.audio import BLOCK_SAMPLES, Audio, Block, Raw, Readable, to_floats
 from acd_core.errors import DecodeError
 
 # No playlist formats: FFmpeg would decode whatever files they name.
 CONTAINERS = (
     "mp3,flac,ogg,wav,w64,aiff,mov,matroska,asf,wv,ape,tta,aac,ac3,eac3,caf,au,avi,mpegts,mpeg,flv,amr,mpc,mpc8,dsf,"
-    "g722"
+    "g722,nut"
 )
 LOSSLESS = ("pcm_s", "pcm_f", "flac", "alac", "wavpack", "ape", "tta", "wmalossless", "truehd", "mlp", "dsd")
+STREAM_BLOCK_S = 0.512
 
 
 def decode(path: Path) -> Audio:
@@ -32,21 +35,48 @@ def decode(path: Path) -> Audio:
         container = _open(path)
     except av.FFmpegError as error:
         return _decode_with_libsndfile(path, error)
-    if not container.streams.audio or container.streams.audio[0].codec_context is None:
-        container.close()
-        raise DecodeError("it has no audio stream")
-    codec = container.streams.audio[0].codec_context.codec.canonical_name
+    codec = _audio_stream(container).codec_context.codec.canonical_name
     videos = [video for video in container.streams.video if not video.disposition & Disposition.attached_pic]
     # Said with the codec, because deleting such a file as a duplicate loses more than the audio that was compared.
     extras = "+video" * bool(videos) + "+tracks" * (len(container.streams.audio) > 1)
     packets = _Packets(path, container, codec + extras)
-    return Audio(_blocks(_frames(packets)), codec + extras, codec.startswith(LOSSLESS), packets)
+    return Audio(_blocks(packets.frames()), codec + extras, codec.startswith(LOSSLESS), packets)
+
+
+def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
+    """Yield short blocks as the bytes arrive. Where they are cut depends only on the audio."""
+    # A writer on a pipe cannot know the length that it puts in a header, and probing is time that nobody hears.
+    options = {"format_whitelist": CONTAINERS, "ignore_length": "1", "max_probe_packets": "1", "analyzeduration": "1"}
+    format_ = raw.encoding if raw else None
+    if raw:
+        options |= {
+            "format_whitelist": raw.encoding,
+            "sample_rate": str(raw.rate_hz),
+            "ch_layout": f"{raw.n_channels}C",
+        }
+    try:
+        container = av.open(cast(BinaryIO, stream), "r", format_, metadata_errors="ignore", container_options=options)
+    except av.FFmpegError as error:
+        raise DecodeError("it is not in a known audio format") from error
+    with container:
+        try:
+            frames = _frames(container.demux(_audio_stream(container)))
+            yield from _blocks((frame for frame in frames if frame is not None), STREAM_BLOCK_S)
+        except av.FFmpegError as error:
+            raise DecodeError(f"it is damaged ({error.strerror})") from error
 
 
 def _open(path: Path, start_byte: int = 0) -> InputContainer:
     # Absolute, so that a colon in a name is not taken for a protocol.
     options = {"format_whitelist": CONTAINERS, "skip_initial_bytes": str(start_byte)}
     return av.open(str(path.absolute()), metadata_errors="ignore", container_options=options)
+
+
+def _audio_stream(container: InputContainer) -> AudioStream:
+    if not container.streams.audio or container.streams.audio[0].codec_context is None:
+        container.close()
+        raise DecodeError("it has no audio stream")
+    return container.streams.audio[0]
 
 
 class _Packets:
@@ -56,16 +86,31 @@ class _Packets:
         self._path, self._container = path, container
         stream = container.streams.audio[0]
         context = stream.codec_context
-        # The times say what a player trims from the packets.
-        times = (stream.start_time, stream.duration)
+        # The times say what a player trims, unless the length is a guess from the file's size, tags and all.
+        guessed = container.format.name in ("asf", "aac", "ac3", "eac3", "mp3") and not stream.start_time
+        times = (stream.start_time, None if guessed else stream.duration)
+        self._n_promised_samples = 0
+        if container.format.name == "flac":
+            self._n_promised_samples = stream.duration or 0
+            context.options = {"err_detect": "crccheck+explode"}
         header = (codec, context.sample_rate, context.layout.name, context.extradata, times)
         self._digest = xxhash.xxh3_128(repr(header).encode())
         self.header_hash = self._digest.digest()
         self._last_byte = self.size_bytes = 0
+        self.damaged = False
         self._unread = self._all()
 
-    def __iter__(self) -> Iterator[Packet[AudioStream]]:
-        return self._unread
+    def frames(self) -> Iterator[AudioFrame]:
+        n_samples, failed = 0, False
+        for frame in _frames(self._unread):
+            if frame is None:
+                # Before the first frame and after the last, it is usually a tag.
+                failed = n_samples > 0
+            else:
+                self.damaged |= failed
+                n_samples += frame.samples
+                yield frame
+        self.damaged |= n_samples < self._n_promised_samples
 
     def hash(self) -> bytes:
         deque(self._unread, maxlen=0)
@@ -94,12 +139,13 @@ class _Packets:
         return True
 
 
-def _frames(packets: Iterable[Packet[AudioStream]]) -> Iterator[AudioFrame]:
+def _frames(packets: Iterable[Packet[AudioStream]]) -> Iterator[AudioFrame | None]:
+    """Yield None for a packet that cannot be decoded."""
     for packet in packets:
         try:
             yield from packet.decode()
         except av.FFmpegError:
-            continue
+            yield None
 
 
 def _next_ogg_link(path: Path, after_byte: int) -> int:
@@ -111,9 +157,9 @@ def _next_ogg_link(path: Path, after_byte: int) -> int:
     return after_byte + 1 + found
 
 
-def _blocks(frames: Iterator[AudioFrame]) -> Iterator[Block]:
+def _blocks(frames: Iterator[AudioFrame], block_s: float | None = None) -> Iterator[Block]:
     """Gather small frames, because converting each one by itself costs as much as decoding it."""
-    fifo = av.AudioFifo()
+    fifo, n_samples = av.AudioFifo(), 0
     for frame in frames:
         frame.pts = None
         try:
@@ -121,15 +167,16 @@ def _blocks(frames: Iterator[AudioFrame]) -> Iterator[Block]:
         except ValueError:
             # The rate, format or channels have changed.
             yield from _drain(fifo)
-            fifo = av.AudioFifo()
+            fifo, n_samples = av.AudioFifo(), 0
             fifo.write(frame)
-        if fifo.samples >= BLOCK_SAMPLES:
-            yield from _drain(fifo)
+        n_samples = n_samples or (math.ceil(block_s * frame.sample_rate) if block_s else BLOCK_SAMPLES)
+        while fifo.samples >= n_samples:
+            yield from _drain(fifo, n_samples if block_s else 0)
     yield from _drain(fifo)
 
 
-def _drain(fifo: av.AudioFifo) -> Iterator[Block]:
-    frame = fifo.read()
+def _drain(fifo: av.AudioFifo, n_samples: int = 0) -> Iterator[Block]:
+    frame = fifo.read(n_samples)
     if frame is None:
         return
     samples = frame.to_ndarray()

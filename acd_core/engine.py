@@ -8,14 +8,16 @@ from __future__ import annotations
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats, Sound
+
+MAX_PAUSE_S, MAX_SLIP_S = 10.0, 0.15
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,33 @@ class Alignment:
     # (start, end) in the query of stretches inside that do not match. They do not count as covered.
     gaps_s: tuple[tuple[float, float], ...] = ()
 
+    def resumes(self, earlier: Alignment) -> bool:
+        """Say whether this carries on where `earlier` would have got to, after a pause for talk or a dropout."""
+        pause_s = self.query_start_s - earlier.query_end_s
+        slip_s = self.reference_start_s - earlier.reference_end_s - pause_s * earlier.tempo
+        return pause_s < MAX_PAUSE_S and abs(slip_s) < MAX_SLIP_S
+
+    def joined(self, later: Alignment) -> Alignment:
+        """Return one alignment over both. Tempo, pitch and fidelity are the longer one's."""
+        pause = (self.query_end_s, later.query_start_s)
+        return replace(
+            max(self, later, key=lambda each: each.query_end_s - each.query_start_s),
+            score=max(self.score, later.score),
+            query_start_s=min(self.query_start_s, later.query_start_s),
+            query_end_s=max(self.query_end_s, later.query_end_s),
+            reference_start_s=min(self.reference_start_s, later.reference_start_s),
+            reference_end_s=max(self.reference_end_s, later.reference_end_s),
+            gaps_s=(*self.gaps_s, *[pause] * (pause[1] > pause[0]), *later.gaps_s),
+        )
+
+    def delayed(self, by_s: float) -> Alignment:
+        return replace(
+            self,
+            query_start_s=self.query_start_s + by_s,
+            query_end_s=self.query_end_s + by_s,
+            gaps_s=tuple((start_s + by_s, end_s + by_s) for start_s, end_s in self.gaps_s),
+        )
+
 
 @dataclass(frozen=True)
 class Storage:
@@ -50,6 +79,14 @@ class Matcher(Protocol):
     def feed(self, sound: Sound) -> list[Alignment]: ...
 
     def flush(self) -> list[Alignment]: ...
+
+
+@runtime_checkable
+class LiveMatcher(Matcher, Protocol):
+    """A matcher that lets a stream announce a copy before it is over."""
+
+    def ongoing(self) -> list[Alignment]:
+        """Return every alignment that is not yet final, as it stands. They may overlap."""
 
 
 class Engine(ABC):

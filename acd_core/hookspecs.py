@@ -5,6 +5,7 @@ Later plugins are asked first, and the built-ins last.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
     from acd_core.audio import Audio
     from acd_core.engine import Descriptor, Engine, Index, Storage
+    from acd_core.records import Match
 
 hookspec = pluggy.HookspecMarker("acd")
 hookimpl = pluggy.HookimplMarker("acd")
@@ -47,6 +49,11 @@ def acd_descriptor(model: bytes) -> Descriptor | None:
 @hookspec(firstresult=True)
 def acd_index() -> Index | None:
     """Return the nearest-neighbour index that the built-in engine should use."""
+
+
+@hookspec
+def acd_formats() -> Mapping[str, Callable[[Sequence[Match], float], str]] | None:
+    """Name more values of `--format`. Each turns one query's occurrences and its length in seconds into a document."""
 
 
 @hookspec

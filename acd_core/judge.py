@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,13 +63,33 @@ def judge(query: Profile, reference: Profile, alignments: Sequence[Alignment]) -
             return [_record(line, Kind.NEAR_EXACT, claimed)]
 
     def kind(a: Alignment) -> Kind:
-        excerpt = believed == [a] and not coverage.is_nearly_whole and (a.tempo, a.semitones) == (1, 0)
-        if excerpt and a.fidelity >= MIN_PART_FIDELITY and sounds_the_same(query, reference, a, whole_file=False):
-            return Kind.NEAR_EXACT
-        mild = abs(math.log2(a.tempo)) <= EASY_TEMPO_OCTAVES and abs(a.semitones) <= EASY_SEMITONES
-        return Kind.EDITED_EASY if mild and a.fidelity >= EASY_FIDELITY else Kind.EDITED_HARD
+        return _kind(query, reference, a, may_be_unedited=believed == [a] and not coverage.is_nearly_whole)
 
     return [_record(alignment, kind(alignment), coverage) for alignment in alignments]
+
+
+def judge_occurrence(recent: Profile, start_s: float, reference: Profile, alignments: Sequence[Alignment]) -> Match:
+    """Return one record for alignments that follow each other in a stream, of which `recent` begins at `start_s`."""
+    parts = [_reach_edges(each.delayed(-start_s), recent, reference) for each in alignments]
+    joined = reduce(Alignment.joined, parts)
+    query_spans, reference_spans = zip(*(spans for each in parts for spans in _covered(each)), strict=True)
+    covered_s = sum(end_s - begin_s for begin_s, end_s in query_spans)
+    missing = _missing(reference, reference_spans)
+    # A stream may go on, so no copy is the whole of it.
+    coverage = Coverage(
+        min(1.0, float(covered_s) / (start_s + recent.duration_s)),
+        1 - int(missing.sum()) / max(len(missing), 1),
+        math.inf,
+    )
+    return _record(joined.delayed(start_s), _kind(recent, reference, joined, may_be_unedited=len(parts) == 1), coverage)
+
+
+def _kind(query: Profile, reference: Profile, a: Alignment, *, may_be_unedited: bool) -> Kind:
+    faithful = may_be_unedited and (a.tempo, a.semitones) == (1, 0) and a.fidelity >= MIN_PART_FIDELITY
+    if faithful and sounds_the_same(query, reference, a, whole_file=False):
+        return Kind.NEAR_EXACT
+    mild = abs(math.log2(a.tempo)) <= EASY_TEMPO_OCTAVES and abs(a.semitones) <= EASY_SEMITONES
+    return Kind.EDITED_EASY if mild and a.fidelity >= EASY_FIDELITY else Kind.EDITED_HARD
 
 
 def whole(profile: Profile, recording: int = 0) -> Alignment:

@@ -34,7 +34,7 @@ class Taste:
         """Choose among unedited copies of one recording."""
         if len(copies) == 1:
             return next(iter(copies))
-        left = _best(copies, lambda entry: not any(_is_cut_short(entry, other) for other in copies))
+        left = _best(copies, lambda entry: (not any(_is_cut_short(entry, each) for each in copies), not entry.damaged))
         left = _best(left, self.prefer)
         left = _best(left, lambda entry: min(entry.bit_depth, 16))
         widest_hz = max(map(_bandwidth_hz, left))
@@ -45,7 +45,7 @@ class Taste:
         """Guess which version the others were made from. Nothing in a pair of files proves it."""
         if len(versions) == 1:
             return versions[0]
-        versions = _best(versions, len)
+        versions = _best(versions, lambda version: (not all(entry.damaged for entry in version), len(version)))
         cents = [detuning_cents(version[0]) for version in versions]
         if any(each < IN_TUNE_CENTS for each in cents):
             versions = [version for version, each in zip(versions, cents, strict=True) if not each > OUT_OF_TUNE_CENTS]

@@ -16,6 +16,7 @@ import filelock
 import platformdirs
 
 from acd_core import catalogue
+from acd_core.audio import Raw, Readable
 from acd_core.catalogue import Entry
 from acd_core.duplicates import compare_pairs, find_duplicates
 from acd_core.errors import DecodeError, LibraryError, UsageError
@@ -24,8 +25,9 @@ from acd_core.parallel import spread
 from acd_core.plugins import DEFAULT_ENGINE
 from acd_core.reader import Analysed, Reader
 from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Match
-from acd_core.sources import AudioLike, File, PathLike, Source, absolute, gather, reading_cost_s
+from acd_core.sources import AudioLike, Clip, File, PathLike, Source, absolute, gather, reading_cost_s
 from acd_core.tally import Tally
+from acd_core.watch import Watch
 
 Inputs = AudioLike | Iterable[AudioLike]
 
@@ -127,6 +129,23 @@ class Library:
                 tally.read(source.name)
                 yield from result
 
+    def watch(
+        self, stream: Readable | PathLike | Clip, *, raw: Raw | None = None, threshold: float = DEFAULT_THRESHOLD
+    ) -> Watch:
+        """Follow a binary stream as it arrives, or a file or clip. Iterating the result yields events.
+
+        If the audio cannot be read, open occurrences are ended, and then DecodeError is raised.
+        """
+        _check_threshold(threshold)
+        if isinstance(stream, Readable):
+            from acd_core.decode import decode_stream
+
+            return Watch(self._reader, "-", decode_stream(stream, raw), threshold)
+        if raw:
+            raise UsageError("raw audio must come as a binary stream")
+        source = stream if isinstance(stream, Clip) else File.at(absolute(stream))
+        return Watch(self._reader, source.name, source.audio(self._reader.plugins).blocks, threshold)
+
     def duplicates(
         self,
         audio: Inputs | None = None,
@@ -196,6 +215,11 @@ class Library:
             if None in hashes:
                 raise UsageError("both must be files in the library")
             self._catalogue.mark_distinct(frozenset(filter(None, hashes)), distinct=distinct)
+
+    def verdicts(self) -> set[frozenset[bytes]]:
+        """Return the pairs that are marked distinct, each as its entries' `samples_hash`."""
+        with self._catalogue.transaction():
+            return self._catalogue.distinct_pairs()
 
     def info(self) -> dict[str, str | int | float]:
         entries = self.entries()

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 DEFAULT_ENGINE = "neural"
 _SUFFIXES = """3gp aac ac3 aif aifc aiff alac amr ape au avi caf dsf flac flv g722 m4a m4b m4v mka mkv mov mp2 mp3 mp4
-    mpc mpeg mpg oga ogg ogv opus spx tta w64 wav webm wma wmv wv"""
+    mpc mpeg mpg nut oga ogg ogv opus spx tta w64 wav webm wma wmv wv"""
 
 
 def load_plugins(extra: Iterable[object] = ()) -> pluggy.PluginManager:

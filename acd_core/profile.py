@@ -103,7 +103,7 @@ class Profiler:
     """Builds a Profile from sounds as they pass on to an engine."""
 
     def __init__(self) -> None:
-        self._duration_s = 0.0
+        self.duration_s = 0.0
         self._sample_rate_hz = self._n_channels = 0
         self._hashes: list[xxhash.xxh3_128] = []
         self._quality = QualityMeter()
@@ -111,8 +111,9 @@ class Profiler:
         self._low = Spectra(_WINDOW_SAMPLES, _HOP_SAMPLES)
         self._treble: TrebleMeter | None = None
         self._spectrum = np.zeros(_WINDOW_SAMPLES // 2 + 1)
-        self._low_bands: list[Floats] = []
-        self._treble_bands: list[tuple[int, Floats]] = []
+        # Power by frame and band from frame `_first` on, with room to grow. The low bands reach frame `_stop`.
+        self._bands = np.zeros((64, N_BANDS), np.float32)
+        self._first = self._stop = 0
 
     def tap(self, sounds: Iterable[Sound]) -> Iterator[Sound]:
         for sound in sounds:
@@ -122,15 +123,22 @@ class Profiler:
             yield sound
 
     def profile(self) -> Profile:
+        """Call this once, at the end."""
         self._add_low(self._low.flush())
-        low = np.concatenate(self._low_bands)
-        treble = np.zeros((len(low) + 1, N_BANDS - N_LOW_BANDS), np.float32)
-        for first, power in self._treble_bands:
-            treble[first : first + len(power)] += power[: len(treble) - first]
-        levels = (to_db(np.hstack([low, treble[:-1]])) - _FLOOR_DB) / _STEP_DB
+        return self.since(0)[1]
+
+    def forget(self, before_s: float) -> None:
+        """Let go of early frames, so that an endless stream takes no more memory."""
+        if (n_frames := min(int(before_s / FRAME_S), self._stop) - self._first) > 0:
+            self._bands, self._first = self._bands[n_frames:], self._first + n_frames
+
+    def since(self, start_s: float) -> tuple[float, Profile]:
+        """Return a time near `start_s`, and a profile whose envelope and duration count from there."""
+        first = max(int(start_s / FRAME_S), self._first)
+        levels = (to_db(self._rows(first, self._stop - first)) - _FLOOR_DB) / _STEP_DB
         digests = b"".join(channel.digest() for channel in self._hashes)
-        return Profile(
-            duration_s=self._duration_s,
+        return first * FRAME_S, Profile(
+            duration_s=self.duration_s - first * FRAME_S,
             sample_rate_hz=self._sample_rate_hz,
             n_channels=self._n_channels,
             bit_depth=self._quality.bit_depth,
@@ -141,9 +149,15 @@ class Profiler:
             spectrum=to_db(self._spectrum[_LOW_EDGE_BINS[0] : _LOW_EDGE_BINS[-1]]).astype("<f2").tobytes(),
         )
 
+    def _rows(self, first: int, count: int) -> Floats:
+        if (stop := first - self._first + count) > len(self._bands):
+            self._bands = np.pad(self._bands, ((0, 2 * stop - len(self._bands)), (0, 0)))
+        return self._bands[stop - count : stop]
+
     def _add_low(self, power: Floats) -> None:
         self._spectrum += power.sum(axis=0)
-        self._low_bands.append(np.add.reduceat(power, _LOW_EDGE_BINS, axis=1)[:, :-1])
+        self._rows(self._stop, len(power))[:, :N_LOW_BANDS] = np.add.reduceat(power, _LOW_EDGE_BINS, axis=1)[:, :-1]
+        self._stop += len(power)
 
     def _add_block(self, block: Block) -> None:
         n_channels = len(block.samples)
@@ -155,7 +169,8 @@ class Profiler:
             hash_.update(np.ascontiguousarray(channel).data)
         if self._treble is None or self._treble.sample_rate_hz != block.sample_rate_hz:
             self._treble = TrebleMeter(block.sample_rate_hz, FRAME_S)
-        self._treble_bands.append(self._treble.feed(block.mono, self._duration_s))
+        first, power = self._treble.feed(block.mono, self.duration_s)
+        self._rows(first, len(power))[:, N_LOW_BANDS:] += power
         self._quality.feed(block)
         self._stereo.feed(block)
-        self._duration_s += block.duration_s
+        self.duration_s += block.duration_s

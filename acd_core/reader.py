@@ -76,7 +76,8 @@ class Reader:
         profile, coded = profiler.profile(), audio.coded
         bitrate_kbps = (coded or source.stamp).size_bytes * 8 / 1000 / profile.duration_s
         hashes = Hashes(content_hash, coded.header_hash, coded.hash()) if coded else Hashes(content_hash)
-        return Analysed(Recording(hashes, audio.codec, audio.lossless, bitrate_kbps, profile), analysis)
+        damaged = coded is not None and coded.damaged
+        return Analysed(Recording(hashes, audio.codec, audio.lossless, damaged, bitrate_kbps, profile), analysis)
 
     def match(self, source: Source, threshold: float) -> list[Match] | Exception:
         """Return the records for every file that holds some of `source`, best pair first."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
+from typing import Literal
 
 DEFAULT_THRESHOLD = 0.9
 
@@ -74,6 +75,17 @@ class Duplicate(Match):
     """A member of a group against the group's best copy or, with no `group`, a shared passage."""
 
     group: int | None = None
+
+
+@dataclass(frozen=True)
+class Event(Match):
+    """An occurrence in a stream, as it stands when it is first sure ("start") and when it is over ("end")."""
+
+    event: Literal["start", "end"]
+    # Counts from 1, and is the same in the two events.
+    occurrence: int
+    # How much of the stream had been heard.
+    stream_time: float
 
 
 def clock(time_s: float, decimals: int = 0) -> str:

@@ -14,13 +14,11 @@ import pluggy
 import xxhash
 from numpy.typing import NDArray
 
-from acd_core.audio import MAX_RATE_HZ, MIN_RATE_HZ, Audio, Floats, split, to_floats
+from acd_core.audio import MAX_CHANNELS, MAX_RATE_HZ, MIN_RATE_HZ, Audio, Floats, split, to_floats
 from acd_core.errors import UsageError
 from acd_core.tally import Tally
 
 PathLike = str | os.PathLike[str]
-
-MAX_CHANNELS = 64
 
 
 @runtime_checkable

@@ -243,7 +243,8 @@ def test_wrong_usage_is_named(beet, arguments, options, cause):
 
 
 def test_fields_work_in_queries_and_are_cleared_when_no_longer_true(beet):
-    assert beet.listed("$title", "acd_kind:exact", "acd_score:0.9..") == {"small", "twin", "Hits1"}
+    assert beet.listed("$title", "acd_kind:near-exact", "acd_score:0.9..") == {"small", "Hits1"}
+    assert beet.listed("$title", "acd_kind:exact") == {"twin"}
     assert beet.listed("$title $acd_kind $acd_score", "acd_group:2") == {"Dawn2 keeper 1.000", "Hits1 near-exact 1.000"}
 
     beet("rm", "-f", "title:Dawn2")
@@ -296,7 +297,7 @@ def test_an_import_says_what_the_library_already_holds(beet, tmp_path, tunes):
 
     shown = " ".join(beet("import", "-A", new).stdout.split())
 
-    assert "0:40) is already in the library as Demo - Hits - Hits2 (MP3, 128 kbps, 0:40); the new one is the" in shown
+    assert "0:40) is already in the library as Demo - Hits - Hits2 (MP3, 128 kbps, 0:40); the first is the" in shown
     assert ("Again2" in shown, "Again2" in beet.analyses(), beet.path("Hits2").exists()) == (False, True, True)
 
 
@@ -335,13 +336,59 @@ def test_albums_go_only_if_the_keeper_has_every_track(bare, tmp_path, songs):
     assert bare.listed("$album", "-a") == {"Best", "Other"}
 
 
-def test_a_lossless_album_is_not_deleted_for_a_longer_lossy_one(bare, tmp_path, songs):
-    album(tmp_path / "in/Plain", songs[:2])
-    album(tmp_path / "in/Deluxe", songs[:3], "mp3", "-b:a", "128k")
+@pytest.mark.parametrize("better", [("flac",), ("mp3", "-b:a", "160k")])
+def test_a_better_album_is_not_deleted_for_a_longer_one(bare, tmp_path, songs, better):
+    album(tmp_path / "in/Plain", songs[:2], *better)
+    album(tmp_path / "in/Deluxe", songs[:3], "mp3", "-b:a", "96k")
     bare("import", "-A", tmp_path / "in")
 
-    assert "left alone: it is lossless" in bare.dupes("-a", "-d", "--yes").stdout
+    assert "left alone: its copies are better" in bare.dupes("-a", "-d", "--yes").stdout
     assert len(bare.files()) == 5
+
+
+def test_merging_albums_overwrites_nothing_and_outlasts_an_update(bare, tmp_path, songs):
+    album(tmp_path / "in/Best", songs[:3])
+    for name in ("Bonus", "Again"):
+        album(tmp_path / "in" / name, [*songs[:2], songs[4]], "mp3", "-b:a", "128k", lyrics="la", catalognum="X1")
+    bare("import", "-A", tmp_path / "in")
+    (own := bare.home / "music/Demo/Best/cover.jpg").write_text("own")
+    (other := bare.home / "music/Demo/Again/cover.jpg").write_text("other")
+    bare("modify", "-ayM", "album:Again", f"artpath={other}", "rating=1")
+    bare("modify", "-yM", "title:Best1", "rating=5")
+
+    shown = bare.dupes("-a", "-M", "-o", "backup", "-d", "--yes").stdout
+    bare.dupes("-a", "-M", "-d", "--yes")
+    bare("update")
+
+    assert (f"{other} (the cover)" in shown, own.read_text(), "cover.jpg" in bare.files("backup")) == (
+        True,
+        "own",
+        True,
+    )
+    assert bare.listed("$album $lyrics $rating $catalognum", "title:Best1") == {"Best la 5 "}
+    assert (bare.listed("$album"), len(bare.listed("$path"))) == ({"Best"}, 4)
+
+
+def test_a_folder_that_also_holds_the_keeper_is_not_listed_for_piping(bare, tmp_path, songs):
+    album(tmp_path / "in/Best", songs[:2])
+    for path in album(tmp_path / "in/Lossy", songs[:2], "mp3", "-b:a", "128k").iterdir():
+        shutil.move(path, tmp_path / "in/Best")
+    bare("import", "-AC", "--group-albums", tmp_path / "in")
+    bare.configure(tiebreak={"albums": ["format:MP3"], "items": None}, tag=None)
+
+    assert (bare.dupes("-a", "-p").stdout, bare.dupes("-a", "-f", "$album").stdout) == ("", "Best\n")
+
+
+def test_members_that_are_marked_distinct_from_each_other_are_left_alone(beet):
+    beet.dupes("--distinct", "title:small", ",", "title:fast")
+
+    assert beet.dupes("-f", "$title", "--kind", "edited-hard").stdout == "twin\nHits1\n"
+
+
+def test_an_empty_section_in_the_configuration_is_no_error(bare):
+    (bare.home / "config.yaml").write_text(CONFIG % "")
+
+    assert "0 groups" in bare.dupes().stderr
 
 
 def test_equal_copies_are_all_kept_from_one_album(bare, tmp_path, songs):

@@ -236,3 +236,14 @@ def test_of_two_speeds_the_one_at_concert_pitch_is_the_original(empty, folder, s
     ffmpeg(write(folder.parent / "source.wav", tune), folder / "song.mp3")
 
     assert [row[1:3] for row in summary(empty.duplicates(folder))] == [("edit.flac", "song.mp3")]
+
+
+@pytest.mark.parametrize("share", [0.02, 0.5, 0.99])
+def test_a_damaged_file_is_not_the_best_copy(empty, folder, tunes, share):
+    data = bytearray(write(folder / "good.flac", tunes[0]).read_bytes())
+    data[(at := int(share * len(data))) : at + 200] = bytes(200)
+    (folder / "bad.flac").write_bytes(data)
+    os.utime(folder / "bad.flac", (1, 1))
+
+    assert "bad.flac" not in {reference for group, _, reference, _ in summary(empty.duplicates(folder)) if group}
+    assert [entry.damaged for entry in empty.entries()] == [True, False]

@@ -59,7 +59,7 @@ def test_only_new_and_changed_files_are_decoded(tmp_path, folder, tunes):
         assert [holders(library, tune) for tune in tunes] == [[], ["moved.flac"], ["tune2.flac"], ["tune0.flac"]]
 
 
-@pytest.mark.parametrize("suffix", ["mp3", "flac", "ogg", "opus", "m4a"])
+@pytest.mark.parametrize("suffix", ["mp3", "flac", "ogg", "opus", "m4a", "wma"])
 def test_a_file_that_is_retagged_and_moved_keeps_its_analysis(empty, tmp_path, music, suffix):
     empty.add(path := ffmpeg(music / "tune0.flac", tmp_path / f"a.{suffix}"))
     (before,) = empty.entries()

@@ -1,5 +1,6 @@
 """The built-in commands. Each imports the heavy parts itself, so that `--help` is quick."""
 
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, chdir
@@ -9,8 +10,19 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import acd_core
-from acd_core.cli.options import Db, EngineName, Format, Formatted, Jobs, Model, Paths, Threshold
-from acd_core.errors import UsageError
+from acd_core.cli.options import (
+    AnyFormat,
+    Db,
+    EngineName,
+    Format,
+    Formatted,
+    Jobs,
+    Model,
+    Paths,
+    Threshold,
+    resolve_format,
+)
+from acd_core.errors import DecodeError, UsageError
 from acd_core.records import DEFAULT_THRESHOLD
 
 
@@ -50,7 +62,7 @@ def index(paths: Paths, db: Db = None, engine: EngineName = None, model: Model =
 def match(
     paths: Paths,
     db: Db = None,
-    format_: Formatted = Format.TABLE,
+    format_name: AnyFormat = Format.TABLE,
     threshold: Threshold = DEFAULT_THRESHOLD,
     model: Annotated[
         Path | None,
@@ -61,8 +73,21 @@ def match(
     """Find a library's audio inside files and folders."""
     from acd_core.cli import console, output
 
+    format_ = resolve_format(format_name)
+    if not isinstance(format_, Format) and (len(paths) > 1 or paths[0].is_dir()):
+        raise UsageError(f"--format {format_name} describes one file, so name only one")
     with acd_core.Library(db, create=False, model=model, jobs=jobs) as library, console.counted() as tally:
-        output.show_matches(library.match_many(paths, threshold=threshold, tally=tally), format_)
+        if isinstance(format_, Format):
+            output.show_matches(library.match_many(paths, threshold=threshold, tally=tally), format_)
+            return
+        try:
+            watch = library.watch(paths[0], threshold=threshold)
+            events = list(watch)
+        except (DecodeError, OSError) as error:
+            tally.fail(str(paths[0]), error)
+        else:
+            output.write_document(format_, events, watch.heard_s, threshold, sys.stdout)
+            tally.read(str(paths[0]))
 
 
 def compare(

@@ -1,16 +1,35 @@
 """The options that commands share."""
 
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
+
+from acd_core.errors import UsageError
+from acd_core.plugins import load_plugins
+
+if TYPE_CHECKING:
+    from acd_core.records import Match
+
+Document = Callable[[Sequence["Match"], float], str]
 
 
 class Format(StrEnum):
     TABLE = "table"
     JSONL = "jsonl"
     CSV = "csv"
+
+
+def resolve_format(name: str) -> Format | Document:
+    formats: dict[str, Format | Document] = {each.value: each for each in Format}
+    if name not in formats:
+        for documents in reversed(load_plugins().hook.acd_formats()):
+            formats |= documents
+    if name not in formats:
+        raise UsageError(f"the format is one of {', '.join(formats)}; not {name!r}")
+    return formats[name]
 
 
 # `readable=False`: a file that cannot be read is reported with the rest, not as wrong usage.
@@ -22,6 +41,14 @@ Db = Annotated[
     ),
 ]
 Formatted = Annotated[Format, Option("--format", help="A table for people, or records for programs.")]
+AnyFormat = Annotated[
+    str,
+    Option(
+        "--format",
+        metavar="FORMAT",
+        help="table, jsonl or csv; or a document that a plugin writes, as for ffmpeg: chapters, vtt, mute, cut.",
+    ),
+]
 Threshold = Annotated[float, Option(min=0, max=1, help="Report matches at least this likely to be copies.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="How many processes to use.", show_default="all cores")]
 Model = Annotated[

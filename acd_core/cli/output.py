@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
+from typing import TextIO
 
 from rich.console import Console
 from rich.filesize import decimal
@@ -17,8 +18,8 @@ from rich.text import Text
 
 from acd_core.catalogue import Entry
 from acd_core.cli.console import count, printable, say
-from acd_core.cli.options import Format
-from acd_core.records import Duplicate, Kind, Match, clock
+from acd_core.cli.options import Document, Format
+from acd_core.records import Duplicate, Event, Kind, Match, clock
 
 stdout = Console(highlight=False)
 
@@ -28,6 +29,7 @@ _ENTRY_FIELDS = (
     "duration_s",
     "codec",
     "lossless",
+    "damaged",
     "bitrate_kbps",
     "sample_rate_hz",
     "n_channels",
@@ -44,6 +46,31 @@ def show_matches(matches: Iterable[Match], format_: Format) -> None:
     for match in matches:
         _line(_verdict(match), match.sentence(_short(match.query), _short(match.reference)), _extent(match))
     say(count(len(matches), "match") if matches else "No copies found")
+
+
+def show_events(events: Iterable[Event], format_: Format, file: TextIO) -> None:
+    """Write each event as it comes."""
+    if format_ != Format.TABLE:
+        _write((event.record() for event in events), Event.field_names(), format_, file)
+        return
+    console = _Console(file=file, highlight=False, soft_wrap=True)
+    for event in events:
+        name = _short(event.reference)
+        if event.event == "start":
+            story = ", ".join([f"{name}, from {clock(event.reference_start)}", *event.changes()])
+            console.print(Text.assemble(f"{clock(event.query_start):>8}  start  ", _verdict(event), story), style="dim")
+        else:
+            story = event.sentence("the stream", name)
+            console.print(Text.assemble(f"{clock(event.query_end):>8}  end    ", _verdict(event), story))
+
+
+def write_document(
+    document: Document, events: Iterable[Event], length_s: float, threshold: float, file: TextIO
+) -> None:
+    ended = [event for event in events if event.event == "end" and event.score >= threshold]
+    # Other programs read these, and expect UTF-8 whatever the locale.
+    file.buffer.write(document(sorted(ended, key=attrgetter("query_start")), length_s).encode())
+    file.buffer.flush()
 
 
 def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], format_: Format) -> None:
@@ -97,14 +124,25 @@ def show_info(info: Mapping[str, str | int | float], format_: Format) -> None:
     stdout.print(table)
 
 
-def _write(records: Iterable[Mapping[str, object]], names: Sequence[str], format_: Format) -> None:
+def _write(
+    records: Iterable[Mapping[str, object]], names: Sequence[str], format_: Format, file: TextIO | None = None
+) -> None:
+    file = file or sys.stdout
+    writer = csv.DictWriter(file, names, lineterminator="\n")
     if format_ == Format.CSV:
-        writer = csv.DictWriter(sys.stdout, names, lineterminator="\n")
         writer.writeheader()
-        writer.writerows(records)
-    else:
-        for record in records:
-            print(json.dumps(record), flush=True)
+    for record in records:
+        if format_ == Format.CSV:
+            writer.writerow(record)
+        else:
+            print(json.dumps(record), file=file)
+        file.flush()
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Leave it to the caller, where rich would exit."""
+        raise BrokenPipeError
 
 
 def _line(*parts: str | tuple[str, str]) -> None:
@@ -127,7 +165,7 @@ def _extent(match: Match) -> tuple[str, str]:
 
 
 def _format(entry: Entry) -> str:
-    return entry.codec if entry.lossless else f"{entry.codec} {entry.bitrate_kbps:.0f} kbps"
+    return entry.codec + f" {entry.bitrate_kbps:.0f} kbps" * (not entry.lossless) + ", damaged" * entry.damaged
 
 
 def _about(entry: Entry) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 import pluggy
@@ -84,7 +84,9 @@ class NeuralEngine(Engine):
         self._segments.settle(self._n_vectors())
 
     def matcher(self, among: Collection[int] | None) -> AudioMatcher:
-        return AudioMatcher(self.descriptor, self.references(among))
+        references = partial(self.references, among)
+        # Against the whole library, a long query sees what is added while it runs.
+        return AudioMatcher(self.descriptor, references if among is None else cache(references))
 
     def match_stored(self, recording: int, among: Collection[int]) -> list[Alignment]:
         references = self.references(among)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from acd_core.audio import Floats
 from acd_core.engine import Alignment
 from acd_core.neural.calibration import Calibration
 from acd_core.neural.frontend import FRAME_S
-from acd_core.neural.resolve import resolve
+from acd_core.neural.resolve import Scored, resolve
 from acd_core.neural.retrieve import Candidate, Questions, References, retrieve
 from acd_core.neural.sketch import ROW_FRAMES
-from acd_core.neural.track import History, Run, Track
+from acd_core.neural.track import History, Track
 from acd_core.neural.verify import Seed, Verifier
 
 CHUNK_FRAMES = 128
@@ -33,25 +34,31 @@ SURE_STRENGTH = 30.0
 LOOP_AGREEMENT = 0.3
 # A seed displaces a track only if it is this many times as good.
 BETTER_LINE = 1.15
-# A reference's runs are kept this long after the last one ends, in case a better line grows back over them.
-HOLD_FRAMES = 2 * CHUNK_FRAMES
+# A reference's runs are kept this long after the last one ends, in case it resumes or a better line grows back.
+HOLD_FRAMES = 3 * CHUNK_FRAMES
 # Under this score a run is not reported at any threshold.
 MIN_SCORE = 1e-4
+SURE_SCORE = 0.99
+# Only this much of the past counts against a score, or an endless stream would slowly go deaf.
+MAX_QUERY_S = 3600.0
 
 
 class Follower:
     """The tracks of one query, and what becomes of them."""
 
     def __init__(self, references: References, calibration: Calibration) -> None:
-        self._references, self._calibration = references, calibration
+        self.references, self._calibration = references, calibration
         self._history = History()
         self._tracks: defaultdict[int, list[Track]] = defaultdict(list)
-        self._finished: defaultdict[int, list[Run]] = defaultdict(list)
+        self._finished: defaultdict[int, list[Scored]] = defaultdict(list)
         self._told_until_frame: dict[int, float] = {}
+        self._copy_ends_s: deque[float] = deque()
+        self._ongoing: list[Alignment] | None = None
 
     def hear(self, start: int, contrast: Floats, *, last: bool) -> bool:
         """Grow every track through more of the query, and say whether one of them is a close copy."""
         self._history.write(start, contrast)
+        self._ongoing = None
         live = [track for tracks in self._tracks.values() for track in tracks if not track.ended]
         for track in live:
             track.grow(last=last)
@@ -61,40 +68,61 @@ class Follower:
         """Start tracks from the query frames `start` to `stop`, verifying at most `n_long_shots` unlikely places."""
         start, stop = max(0, start - OVERLAP_FRAMES), min(self._history.stop, stop + OVERLAP_FRAMES)
         verifier = Verifier(self._history.read(start, stop), start)
-        candidates = self._worth_verifying(retrieve(self._references, asked), n_long_shots)
-        seeds = [verifier.verify(each, self._references.features(each.recording).sketch) for each in candidates]
+        candidates = self._worth_verifying(retrieve(self.references, asked), n_long_shots)
+        seeds = [verifier.verify(each, self.references.features(each.recording).sketch) for each in candidates]
         seeds.sort(key=lambda seed: -seed.strength)
         for seed in seeds:
             if seed.strength > max(MIN_STRENGTH, MIN_STANDING * seed.spread):
                 others = [other.strength for other in seeds if other is not seed] or [seed.other_pitch]
-                self._start(replace(seed, crowd=others[min(2, len(others) - 1)]), last=last)
+                # The best of a quick search's few is about as strong as the third of a thorough one's.
+                rank = min(2, len(others) - 1) if n_long_shots == MAX_VERIFIED else 0
+                self._start(replace(seed, crowd=others[rank]), last=last)
 
-    def collect(self, *, last: bool) -> list[list[Run]]:
+    def collect(self, *, last: bool) -> list[list[Scored]]:
         """Return the runs of each reference that has no more to come."""
         for recording, tracks in list(self._tracks.items()):
-            self._finished[recording] += [track.run() for track in tracks if track.ended]
+            if scored := self._scored(track for track in tracks if track.ended):
+                self._finished[recording] += scored
             self._tracks[recording] = [track for track in tracks if not track.ended]
             if not self._tracks[recording]:
                 del self._tracks[recording]
-        ready = [
-            recording
-            for recording, runs in self._finished.items()
-            if recording not in self._tracks
-            and (last or all(run.frames[-1] + HOLD_FRAMES < self._history.stop for run in runs))
-        ]
+        ready = [recording for recording in self._finished if last or self._is_over(recording)]
         return [self._finished.pop(recording) for recording in ready]
 
     def alignments(self, *, last: bool) -> list[Alignment]:
-        alignments = []
-        for runs in self.collect(last=last):
-            alignments += resolve([(run, score) for run in runs if (score := self._score(run)) > MIN_SCORE])
+        alignments = [alignment for scored in self.collect(last=last) for alignment in resolve(scored)]
         for alignment in alignments:
             if alignment.score >= 0.5:
                 self._told_until_frame[alignment.recording] = alignment.query_end_s / FRAME_S
+            # One passage may be in many references, and counts once.
+            if alignment.score >= SURE_SCORE and all(abs(alignment.query_end_s - end) > 4 for end in self._copy_ends_s):
+                self._copy_ends_s.append(alignment.query_end_s)
         return alignments
 
-    def _score(self, run: Run) -> float:
-        return self._calibration.probability(run, self._history.stop * FRAME_S, self._references.duration_s)
+    def ongoing(self) -> list[Alignment]:
+        """Return what each run that is not yet final would be if the query ended here."""
+        if self._ongoing is None:
+            scored = [*chain(*self._finished.values()), *self._scored(chain(*self._tracks.values()))]
+            self._ongoing = [alignment for each in scored for alignment in resolve([each])]
+        return self._ongoing
+
+    def _is_over(self, recording: int) -> bool:
+        scored, now = self._finished[recording], self._history.stop
+        # Long shots must not keep a real copy waiting.
+        ends = [run.frames[-1] for run, score in scored if score >= 0.5] or [run.frames[-1] for run, _ in scored]
+        if min(ends) < self._history.start:
+            return True
+        horizon = max(ends) + HOLD_FRAMES
+        return bool(horizon < now and all(track.start_frame > horizon for track in self._tracks.get(recording, [])))
+
+    def _scored(self, tracks: Iterable[Track]) -> list[Scored]:
+        heard_s, library_s = self._history.stop * FRAME_S, self.references.duration_s
+        while self._copy_ends_s and self._copy_ends_s[0] < heard_s - MAX_QUERY_S:
+            self._copy_ends_s.popleft()
+        # Where copies keep coming, the next is no surprise: the chances are those from one copy to the next.
+        query_s = min(heard_s, MAX_QUERY_S) / (1 + len(self._copy_ends_s))
+        scored = [(run, self._calibration.probability(run, query_s, library_s)) for run in map(Track.run, tracks)]
+        return [(run, score) for run, score in scored if score > MIN_SCORE]
 
     def _worth_verifying(self, candidates: Iterable[Candidate], n_long_shots: int) -> list[Candidate]:
         chosen: list[Candidate] = []
@@ -121,7 +149,7 @@ class Follower:
         if same and same.seed.stop_frame < seed.start_frame - CHUNK_FRAMES:
             same.seed = seed
             return
-        reference = self._references.features(recording).sketch
+        reference = self.references.features(recording).sketch
         tracks = [Track(seed, self._history, reference)]
         if same:
             # It began from a glimpse at the edge of the last chunk, and its line is only as good as that.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,26 +10,33 @@ from acd_core.audio import Floats, Sound
 from acd_core.engine import Alignment, Descriptor
 from acd_core.neural import sketch
 from acd_core.neural.calibration import Calibration
-from acd_core.neural.chunks import Chunk, Chunker
+from acd_core.neural.chunks import Chunk
 from acd_core.neural.features import Features, to_vectors
 from acd_core.neural.follower import CHUNK_FRAMES, MAX_VERIFIED, Follower
-from acd_core.neural.frontend import FrontEnd
+from acd_core.neural.frontend import N_BINS, FrontEnd
 from acd_core.neural.retrieve import PROBES, Probe, Questions, References, ask
 from acd_core.neural.sketch import ROW_FRAMES, Sketch
 from acd_core.neural.track import Run
 
-# How many unlikely places to verify in a chunk that a close copy already explains, or in a stored recording.
+# How many unlikely places to verify in a glance, in a chunk that a close copy explains, or in a stored recording.
 QUICK_LONG_SHOTS = 3
+# A clip up to this long is searched in one piece.
+FIRST_STOP_FRAMES = 176
 
 
 class AudioMatcher:
-    """The same audio gives the same alignments, however it is cut into sounds."""
+    """Searches the latest chunk at every half chunk: thoroughly, then with a glance that only serves to be early.
 
-    def __init__(self, descriptor: Descriptor, references: References) -> None:
-        self._descriptor = descriptor
+    The same audio gives the same alignments, however it is cut into sounds.
+    """
+
+    def __init__(self, descriptor: Descriptor, references: Callable[[], References]) -> None:
+        self._descriptor, self._references = descriptor, references
         self._front_end = FrontEnd()
-        self._chunker = Chunker(CHUNK_FRAMES, descriptor.context_frames)
-        self._follower = Follower(references, Calibration(**descriptor.calibration))
+        self._follower = Follower(references(), Calibration(**descriptor.calibration))
+        # The latest power, which begins at frame `_first`.
+        self._power, self._first = np.empty((0, N_BINS), np.float32), 0
+        self._next_stop, self._searched_stop = FIRST_STOP_FRAMES, 0
 
     def feed(self, sound: Sound) -> list[Alignment]:
         return self._alignments(self._front_end.feed(sound.narrowband), final=False)
@@ -37,29 +44,40 @@ class AudioMatcher:
     def flush(self) -> list[Alignment]:
         return self._alignments(self._front_end.flush(), final=True)
 
+    def ongoing(self) -> list[Alignment]:
+        return self._follower.ongoing()
+
     def runs(self, power: Floats) -> list[Run]:
         """Match a whole spectrogram, and return its runs unscored."""
-        chunks = self._search(power, final=True)
-        return [run for last in chunks for runs in self._follower.collect(last=last) for run in runs]
+        steps = self._steps(power, final=True)
+        return [run for last in steps for scored in self._follower.collect(last=last) for run, _ in scored]
 
     def _alignments(self, power: Floats, *, final: bool) -> list[Alignment]:
-        return [found for last in self._search(power, final=final) for found in self._follower.alignments(last=last)]
+        return [found for last in self._steps(power, final=final) for found in self._follower.alignments(last=last)]
 
-    def _search(self, power: Floats, *, final: bool) -> Iterator[bool]:
-        """Search each chunk that `power` completes, then yield whether it was the query's last."""
-        for chunk in self._chunker.feed(power):
-            self._search_chunk(chunk, last=False)
+    def _steps(self, power: Floats, *, final: bool) -> Iterator[bool]:
+        """Take each step that `power` completes, then yield whether it was the query's last."""
+        self._power = np.concatenate([self._power, power])
+        while self._next_stop <= self._first + len(self._power):
+            self._search(self._next_stop, last=False)
+            self._next_stop += CHUNK_FRAMES // 2
             yield False
         if final:
-            self._search_chunk(self._chunker.flush(), last=True)
+            self._search(self._first + len(self._power), last=True)
             yield True
 
-    def _search_chunk(self, chunk: Chunk, *, last: bool) -> None:
-        explained = self._follower.hear(chunk.start, sketch.contrast(chunk.frames)[chunk.n_lead :], last=last)
-        asked = [ask(self._descriptor, chunk, probe) for probe in (PROBES[:1] if explained else PROBES)]
-        self._follower.search(
-            asked, chunk.start, chunk.stop, QUICK_LONG_SHOTS if explained else MAX_VERIFIED, last=last
-        )
+    def _search(self, stop: int, *, last: bool) -> None:
+        start = max(0, min(stop - CHUNK_FRAMES, self._searched_stop))
+        first = max(0, start - self._descriptor.context_frames)
+        self._power, self._first = self._power[first - self._first :], first
+        chunk = Chunk(self._power[: stop - first], start, stop, start - first)
+        if thorough := last or start == self._searched_stop:
+            self._searched_stop = stop
+        self._follower.references = self._references()
+        explained = self._follower.hear(start, sketch.contrast(chunk.frames)[chunk.n_lead :], last=last)
+        quick = explained or not thorough
+        asked = [ask(self._descriptor, chunk, probe) for probe in (PROBES[:1] if quick else PROBES)]
+        self._follower.search(asked, start, stop, QUICK_LONG_SHOTS if quick else MAX_VERIFIED, last=last)
 
 
 def match_features(descriptor: Descriptor, references: References, query: Features) -> list[Alignment]:

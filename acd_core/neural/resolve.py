@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +10,8 @@ from acd_core.engine import Alignment
 from acd_core.neural.frontend import BINS_PER_SEMITONE, FRAME_S
 from acd_core.neural.sketch import ROW_FRAMES, ROW_S
 from acd_core.neural.track import Doubles, Run
+
+Scored = tuple[Run, float]
 
 # Agreement above this share of the main run's is all equally good, or a loop would hop between repeats by luck.
 ENOUGH_SHARE = 0.65
@@ -21,14 +22,16 @@ STEADY_DRIFT_S = 0.025
 STEADY_DRIFT_SHARE = 0.006
 STEADY_SEMITONES = 0.11
 LOOP_GAP_S = 1.0
+# A doubtful run must not borrow the score of a sure one by joining it.
+JOINED_SCORE = 0.9
 # A stretch this long with under this share of the run's agreement is a gap in it.
 MIN_GAP_S, GAP_SHARE = 1.2, 0.25
 
 
-def resolve(scored: Sequence[tuple[Run, float]]) -> list[Alignment]:
+def resolve(scored: Sequence[Scored]) -> list[Alignment]:
     """Return alignments that do not overlap in the query, from one reference's runs and their scores."""
     believed = [(run, score) for run, score in scored if score >= 0.5]
-    alignments = _join_repeats(_share_out(believed))
+    alignments = _join(_share_out(believed))
     for run, score in sorted(scored, key=lambda pair: -pair[1]):
         if score < 0.5:
             doubtful = _alignment(run, score, 0, len(run.frames))
@@ -37,7 +40,7 @@ def resolve(scored: Sequence[tuple[Run, float]]) -> list[Alignment]:
     return alignments
 
 
-def _share_out(scored: Sequence[tuple[Run, float]]) -> list[Alignment]:
+def _share_out(scored: Sequence[Scored]) -> list[Alignment]:
     """Find the best path through the runs, where each change of run has a price."""
     if len(scored) <= 1:
         return [_alignment(run, score, 0, len(run.frames)) for run, score in scored]
@@ -119,24 +122,22 @@ def _nearby(values: Doubles) -> Doubles:
     return np.convolve(values, np.ones(7))[3:-3]
 
 
-def _join_repeats(alignments: Sequence[Alignment]) -> list[Alignment]:
-    """Make one alignment of a passage that the query plays over and over."""
+def _join(alignments: Sequence[Alignment]) -> list[Alignment]:
+    """Make one alignment of a passage that is played over and over, or that talk has hidden for a while."""
     joined: list[Alignment] = []
     for new in alignments:
-        if joined and new.query_start_s - (old := joined[-1]).query_end_s < LOOP_GAP_S:
-            shared_s = min(old.reference_end_s, new.reference_end_s) - max(old.reference_start_s, new.reference_start_s)
-            if shared_s > 0.8 * min(each.reference_end_s - each.reference_start_s for each in (old, new)):
-                joined[-1] = replace(
-                    old,
-                    score=max(old.score, new.score),
-                    query_end_s=new.query_end_s,
-                    gaps_s=old.gaps_s + new.gaps_s,
-                    reference_start_s=min(old.reference_start_s, new.reference_start_s),
-                    reference_end_s=max(old.reference_end_s, new.reference_end_s),
-                )
-                continue
-        joined.append(new)
+        if joined and min(joined[-1].score, new.score) >= JOINED_SCORE and _continues(joined[-1], new):
+            joined[-1] = joined[-1].joined(new)
+        else:
+            joined.append(new)
     return joined
+
+
+def _continues(old: Alignment, new: Alignment) -> bool:
+    if new.query_start_s - old.query_end_s >= LOOP_GAP_S:
+        return new.resumes(old)
+    shared_s = min(old.reference_end_s, new.reference_end_s) - max(old.reference_start_s, new.reference_start_s)
+    return shared_s > 0.8 * min(each.reference_end_s - each.reference_start_s for each in (old, new))
 
 
 def _overlap_s(one: Alignment, other: Alignment) -> float:

@@ -177,6 +177,10 @@ class Track:
         self._deficit = 0.0
         self.ended = False
 
+    @property
+    def start_frame(self) -> float:
+        return float(self._steps[0][1, 0])
+
     def grow_back(self, earliest_frame: float) -> None:
         line, deficit = self.line, 0.0
         earliest_frame = max(earliest_frame, self._history.start)

@@ -67,7 +67,7 @@ def calibrate(
             # Half the queries are copies, and are weighted to stand for the prior.
             weight = 2 * (COPY_PRIOR if query.recording in indexed else 1 - COPY_PRIOR)
             chances = log_chances(len(query.power) * FRAME_S, references.duration_s)
-            for run in AudioMatcher(engine.descriptor, references).runs(query.power):
+            for run in AudioMatcher(engine.descriptor, lambda: references).runs(query.power):
                 is_copy = run.seed.candidate.recording == query.recording
                 # Another place in the right recording may be a repeat or a fluke, so it teaches nothing.
                 if not is_copy or query.is_found_by(run):

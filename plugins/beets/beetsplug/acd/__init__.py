@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from beets import ui
 from beets.dbcore import types
+from beets.dbcore.query import StringQuery
 from beets.exceptions import UserError
 from beets.plugins import BeetsPlugin
 
@@ -35,11 +36,21 @@ _VALUES = {
 }
 
 
+class _Word(types.String):
+    """Matches whole, so that `acd_kind:exact` leaves out `near-exact`."""
+
+    query = StringQuery  # type: ignore[assignment]
+
+
 class AcdPlugin(BeetsPlugin):
-    item_types: ClassVar = {"acd_group": types.NullInteger(), "acd_score": types.NullFloat(3)}
+    item_types: ClassVar = {"acd_group": types.NullInteger(), "acd_kind": _Word(), "acd_score": types.NullFloat(3)}
 
     def __init__(self) -> None:
         super().__init__("acd")
+        # A section whose keys are all commented out is null, and confuse would refuse to look inside it.
+        for value, source in list(self.config.resolve()):
+            if value is None:
+                source[self.name] = {}
         self.config.add(dict.fromkeys(("album", "auto", "count", "delete", "full", "merge", "path", "remove"), False))
         self.config.add(dict.fromkeys(("copy", "format", "move", "tag"), ""))
         self.config.add({"kind": "near-exact", "threshold": None, "tiebreak": {}})
@@ -47,10 +58,9 @@ class AcdPlugin(BeetsPlugin):
         self._broken_groups: set[int] = set()
         self.register_listener("item_removed", self._note_removal)
         self.register_listener("cli_exit", self._tidy)
-        if self.config["auto"].get(bool):
-            self.register_listener("item_imported", self._note_item)
-            self.register_listener("album_imported", self._note_album)
-            self.register_listener("import", self._check_imports)
+        self.register_listener("item_imported", self._note_item)
+        self.register_listener("album_imported", self._note_album)
+        self.register_listener("import", self._check_imports)
 
     def commands(self) -> list[ui.Subcommand]:
         command = ui.Subcommand("acd-dupes", help="find copies of tracks or albums by their audio")
@@ -103,9 +113,10 @@ class AcdPlugin(BeetsPlugin):
         """Runs once the importer has finished, so that nothing here can undo or hold up its work."""
         if self._imported_ids:
             try:
-                from .command import check_imports
+                if self.config["auto"].get(bool):
+                    from .command import check_imports
 
-                check_imports(lib, self.config, self._imported_ids)
+                    check_imports(lib, self.config, self._imported_ids)
             except Exception as error:
                 self._log.warning("the import is done, but was not checked for duplicates: {}", error)
             self._imported_ids.clear()

@@ -9,12 +9,13 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
 from beets import ui, util
+from beets.dbcore.query import PathQuery
 from beets.library import Album
 
 from acd_core.cli.console import complain, count, printable, say
 
 from . import words
-from .merging import merge
+from .merging import hand_over, merge
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
@@ -34,12 +35,7 @@ def act(targets: Sequence[Target], actions: Actions, *, ask: bool, pretend: bool
         say("There are no copies to act on")
         return True
     ui.print_(f"{'Would' if pretend else 'About to'} {_plan(actions, targets)}:")
-    for member, _ in targets:
-        ui.print_(f"  {words.place(member.model)}")
-        for item in member.extras:
-            ui.print_(f"    the keeper gains {words.name(item)}")
-    for warning in _broken_albums(targets) if actions.take_away else ():
-        ui.print_(warning)
+    _preview(targets, actions)
     if pretend:
         return True
     if ask and actions.take_away:
@@ -54,6 +50,18 @@ def act(targets: Sequence[Target], actions: Actions, *, ask: bool, pretend: bool
     sys.stdout.flush()
     say(f"Done with {n_done:,} of {len(targets):,}" if targets else "Nothing was changed")
     return n_done == len(targets)
+
+
+def _preview(targets: Sequence[Target], actions: Actions) -> None:
+    items = [item for member, _ in targets for item in words.items_of(member.model)]
+    extra_ids = {item.id for member, _ in targets for item in member.extras}
+    for item in items:
+        ui.print_(f"  {words.place(item)}" + " (which the keeper gains)" * (item.id in extra_ids))
+    for album_id, n_leaving in Counter(item.album_id for item in items if item.album_id and actions.delete).items():
+        if (album := items[0].db.get_album(album_id)) and n_leaving == len(album.items()) and _owns_art(album):
+            ui.print_(f"  {printable(str(album.art_filepath))} (the cover)")
+    for warning in _broken_albums(targets) if actions.take_away else ():
+        ui.print_(warning)
 
 
 def _plan(actions: Actions, targets: Sequence[Target]) -> str:
@@ -93,7 +101,11 @@ def _confirmed(targets: Sequence[Target]) -> Sequence[Target]:
     answer = ui.input_options(("y", "n", "s"), True, "Go ahead? (yes/no/select)", "Enter Y, N or S:")
     if answer != "s":
         return targets if answer == "y" else []
-    chosen = [target for target in targets if ui.input_yn(f"{words.place(target[0].model)}? (y/n)", True)]
+    chosen = [
+        target
+        for target in targets
+        if ui.input_yn(f"{words.name(target[0].model)} at {words.place(target[0].model)}? (y/n)", True)
+    ]
     warnings = "\n".join(_broken_albums(chosen))
     return chosen if not warnings or ui.input_yn(f"{warnings}\nGo ahead? (y/n)", True) else []
 
@@ -103,17 +115,26 @@ def _apply(member: Member, keeper: Item | Album, actions: Actions) -> None:
     if not all(file.is_unchanged() for pair in member.pairs for file in pair):
         raise OSError("it or its keeper has changed since they were compared")
     model = member.model
+    # An album's cover and fields go with its last track.
+    album = model if isinstance(model, Album) else model.get_album()
+    ending = album if album and (album is model or len(album.items()) == 1) else None
     if actions.merge:
         merge(member, keeper)
+        if ending:
+            hand_over(ending, keeper)
     if actions.tag:
         model.set_parse(*actions.tag)
         model.store()
     if actions.copy_to:
         for item in words.items_of(model):
-            _copy(item.path, item.destination(basedir=os.fsencode(actions.copy_to)))
+            _copy(item.path, target := item.destination(basedir=os.fsencode(actions.copy_to)))
+        if ending and ending.artpath and os.path.exists(ending.artpath):
+            _copy(ending.artpath, os.path.join(os.path.dirname(target), os.path.basename(ending.artpath)))
     if actions.move_to or actions.delete:
         _check_writable(model)
-        _let_go_of_shared_art(model)
+        if ending and ending.artpath and not _owns_art(ending):
+            ending.artpath = None
+            ending.store()
     if actions.move_to:
         if isinstance(model, Album):
             model.move(basedir=os.fsencode(actions.move_to))
@@ -134,11 +155,10 @@ def _check_writable(model: Item | Album) -> None:
         raise OSError("its folder is read-only")
 
 
-def _let_go_of_shared_art(model: Item | Album) -> None:
-    """An album's cover goes with its last track, but two imports into one folder may share the file."""
-    album = model if isinstance(model, Album) else model.get_album()
-    if not album or not album.artpath or (album is not model and len(album.items()) > 1):
-        return
-    if any(other.artpath == album.artpath and other.id != album.id for other in album.db.albums()):
-        album.artpath = None
-        album.store()
+def _owns_art(album: Album) -> bool:
+    """Two albums in one folder share its cover, whether or not beets knows."""
+    if not album.artpath:
+        return False
+    beside = album.db.items(PathQuery("path", os.path.dirname(album.artpath)))
+    others = (other.artpath for other in album.db.albums() if other.id != album.id)
+    return all(item.album_id == album.id for item in beside) and album.artpath not in others

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
     from .tracks import File, Tracks
 
+# A copy is clearly better with this many times the bitrate, or the treble up to where hearing ends.
+CLEARLY, AUDIBLE_HZ = 1.25, 18_500
+
 
 class Albums:
     def __init__(self, albums: Iterable[Album], tracks: Tracks, track_groups: Iterable[Group]) -> None:
@@ -45,6 +48,7 @@ class Albums:
             if match.whole_file:
                 found[match.query, match.reference].append(match)
         groups: dict[int | None, Group] = {}
+        given: set[tuple[int | None, int | None]] = set()
         for keeper, album, pairs in claims:
             matched = {
                 id_: (file, kept) for id_, (file, kept) in pairs.items() if file is kept or found[file.path, kept.path]
@@ -52,8 +56,14 @@ class Albums:
             if len(matched) > len(self._items[album.id]) / 2:
                 matches = [match for file, kept in matched.values() for match in found[file.path, kept.path]]
                 member = self._member(album, keeper, matched, matches, merge=merge)
+                # A track that two albums would give the keeper comes from the better. The next run sees to the other.
+                songs = {(keeper.id, self._song.get(item.id, item.id)) for item in member.extras}
+                if songs & given:
+                    member.obstacle = "another album has its extra tracks too, so run this again"
+                elif not member.obstacle:
+                    given |= songs
                 if not tiebreak(keeper) > tiebreak(album) and any(map(self._loses_quality, member.pairs)):
-                    member.obstacle = member.obstacle or "it is lossless where the keeper is not"
+                    member.obstacle = member.obstacle or "its copies are better than the keeper's"
                 groups.setdefault(keeper.id, Group(keeper)).members.append(member)
         return sorted(groups.values(), key=lambda group: words.name(group.keeper))
 
@@ -64,12 +74,14 @@ class Albums:
             if item.id in self._song and item.album_id in self._albums:
                 holders[self._song[item.id]].append(item.album_id)
         free = {id_ for ids in holders.values() for id_ in ids}
-        for keeper in sorted(free, key=lambda id_: self._rank(self._albums[id_], tiebreak), reverse=True):
+        ranks = {id_: self._rank(self._albums[id_], tiebreak) for id_ in free}
+        for keeper in sorted(free, key=ranks.__getitem__, reverse=True):
             if keeper in free:
                 free.remove(keeper)
                 songs = {self._song[item.id] for item in self._items[keeper] if item.id in self._song}
-                for id_, n_shared in sorted(Counter(id_ for song in songs for id_ in holders[song]).items()):
-                    if id_ in free and n_shared > len(self._items[id_]) / 2:
+                n_shared = Counter(id_ for song in songs for id_ in holders[song])
+                for id_ in sorted(n_shared, key=ranks.__getitem__, reverse=True):
+                    if id_ in free and n_shared[id_] > len(self._items[id_]) / 2:
                         free.remove(id_)
                         yield self._albums[keeper], self._albums[id_]
 
@@ -103,7 +115,8 @@ class Albums:
         extras = [item for item in self._items[album.id] if item.id not in matched]
         mergeable = merge and all(map(self._is_readable, extras))
         kind = LINK if not matches else worst_kind(matches) if mergeable or not extras else PARTIAL
-        files = [self._tracks.file_of[item.id] for item in self._items[album.id] if self._is_readable(item)]
+        lone = [self._tracks.file_of[item.id] for item in extras if self._is_readable(item)]
+        pairs = [*matched.values(), *zip(lone, lone, strict=True)]
         return Member(
             model=album,
             kind=kind,
@@ -111,7 +124,7 @@ class Albums:
             relation=words.album_relation(matches, len(matched), len(extras), len(self._items[keeper.id])),
             matches=matches,
             pairs=list(matched.values()),
-            obstacle=max(obstacle(file, self._tracks) for file in files),
+            obstacle=max(obstacle(*pair, self._tracks) for pair in pairs),
             extras=extras,
         )
 
@@ -119,4 +132,9 @@ class Albums:
         return item.id in self._tracks.file_of and self._tracks.file_of[item.id].path in self._tracks.entries
 
     def _loses_quality(self, pair: tuple[File, File]) -> bool:
-        return self._tracks.entries[pair[0].path].lossless > self._tracks.entries[pair[1].path].lossless
+        own, kept = (self._tracks.entries[file.path] for file in pair)
+        if own.n_channels > kept.n_channels or min(own.bandwidth_hz, AUDIBLE_HZ) > CLEARLY * kept.bandwidth_hz:
+            return True
+        if own.lossless or kept.lossless:
+            return own.lossless and (not kept.lossless or own.bit_depth > kept.bit_depth)
+        return own.bitrate_kbps > CLEARLY * kept.bitrate_kbps

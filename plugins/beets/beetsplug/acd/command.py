@@ -15,7 +15,7 @@ from acd_core.cli.console import ShownTally, count, say
 from . import fields, listing, settings, words
 from .acting import act
 from .albums import Albums
-from .groups import group_tracks, is_actionable
+from .groups import PARTIAL, group_tracks, is_actionable
 from .tracks import Tracks, open_index
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ def dupes(lib: Library, config: ConfigView, options: Values, query: list[str]) -
     config.set_args(options)
     actions, kinds, threshold = settings.Actions.read(config), settings.kinds(config), settings.threshold(config)
     by_album, marking = config["album"].get(bool), options.distinct or options.undo_distinct
-    item_tiebreak, album_tiebreak = (settings.tiebreak(lib, config, model) for model in (Item, Album))
+    item_tiebreak = settings.tiebreak(lib, config, Item)
+    album_tiebreak = settings.tiebreak(lib, config, Album) if by_album else item_tiebreak
     # Chosen before the fields change, since the query may use them.
     asked: Sequence[Item | Album] = list((lib.albums if by_album else lib.items)(query)) if query else []
     if marking and (len(asked) != 2 or options.pretend):
@@ -62,7 +63,7 @@ def dupes(lib: Library, config: ConfigView, options: Values, query: list[str]) -
     if query:
         groups, passages = _concerning({model.id for model in asked}, groups, passages)
 
-    template = "$path" if config["path"].get(bool) and not options.format else config["format"].as_str()
+    template = "$path" if config["path"].get(bool) and not options.format else settings.text(config["format"])
     if options.json:
         listing.as_json(groups, passages, kinds)
     elif template or config["count"].get(bool):
@@ -92,9 +93,18 @@ def check_imports(lib: Library, config: ConfigView, ids: Collection[int | None])
     news = [(keeper, member) for keeper, member in pairs if keeper.id in ids or member.model.id in ids]
     for keeper, member in news:
         new, old = (member.model, keeper) if member.model.id in ids else (keeper, member.model)
+        held = (
+            "was imported with"
+            if old.id in ids
+            else "shares audio with"
+            if member.kind == PARTIAL
+            else "is already in the library as"
+        )
         ui.print_(f"acd: {words.name(new)} ({words.quality(new)})")
-        ui.print_(f"     is already in the library as {words.name(old)} ({words.quality(old)});")
-        ui.print_(f"     the {'old' if old is keeper else 'new'} one is the keeper, and the other is {member.relation}")
+        ui.print_(f"     {held} {words.name(old)} ({words.quality(old)});")
+        ui.print_(
+            f"     the {'second' if old is keeper else 'first'} is the keeper, and the other is {member.relation}"
+        )
     if news:
         ui.print_("acd: `beet acd-dupes` lists and removes copies")
 

@@ -60,10 +60,14 @@ def is_actionable(member: Member, kinds: Collection[Kind]) -> bool:
     return member.kind in kinds and not member.obstacle
 
 
-def obstacle(file: File, tracks: Tracks) -> str:
-    if len(file.items) > 1:
-        return "another track uses the same file"
-    return "its file also holds video or more audio" if "+" in tracks.entries[file.path].codec else ""
+def obstacle(file: File, kept: File, tracks: Tracks) -> str:
+    reasons = {
+        "another track uses the same file": len(file.items) > 1,
+        "its file also holds video or more audio": "+" in tracks.entries[file.path].codec,
+        "it is marked distinct from another member": file in tracks.contested,
+        "the keeper is damaged": tracks.entries[kept.path].damaged,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "")
 
 
 def worst_kind(matches: Iterable[Match]) -> Kind:
@@ -79,9 +83,10 @@ def group_tracks(tracks: Tracks, records: Iterable[Duplicate]) -> tuple[list[Gro
 
     def join(file: File, keeper: File, kind: str, matches: Sequence[Match]) -> None:
         score, relation = max(match.score for match in matches), words.relation(matches)
+        relation += ", damaged" * tracks.entries[file.path].damaged
         members = groups.setdefault(keeper, Group(keeper.item)).members
         members += [
-            Member(item, kind, score, relation, matches, [(file, keeper)], obstacle(file, tracks))
+            Member(item, kind, score, relation, matches, [(file, keeper)], obstacle(file, keeper, tracks))
             for item in file.items
         ]
 

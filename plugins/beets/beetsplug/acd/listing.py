@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from typing import TYPE_CHECKING
 
 from beets import ui
+from beets.dbcore.query import PathQuery
 from beets.library import Album
 from beets.util.color import colorize
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
     from acd_core import Kind
 
-    from .groups import Group, Passage
+    from .groups import Group, Member, Passage
 
 _INDENT = " " * 15
 _ALBUM_FACTS = ("albumartist", "album")
@@ -49,17 +51,29 @@ def table(groups: Sequence[Group], passages: Sequence[Passage], kinds: Collectio
 def lines(groups: Sequence[Group], kinds: Collection[Kind], template: str, *, full: bool, counted: bool) -> None:
     """Without `full`, list only what an action would take: people pipe this to `rm`."""
     n_hidden = 0
+    sys.stdout.flush()
     for group in groups:
-        models = group.models if full else [each.model for each in group.members if is_actionable(each, kinds)]
+        safe = [each.model for each in group.members if is_actionable(each, kinds) and _stands_alone(each, template)]
+        models = group.models if full else safe
         n_hidden += 0 if full else len(group.members) - len(models)
         values = fields.values([group])
         for model in models:
             # An album is never stored with these fields, because its tracks would inherit them.
             shown = model.get_fresh_from_db() if isinstance(model, Album) else model
             fields.assign(shown, values[model.id])
-            ui.print_(format(shown, template) + (f": {len(models)}" if counted else ""))
+            # As bytes, or a name that is not UTF-8 would come out as a wildcard.
+            sys.stdout.buffer.write(os.fsencode(format(shown, template) + f": {len(models)}" * counted + "\n"))
     if n_hidden:
-        say(f"Not shown: {count(n_hidden, 'related member')} that no action would take. -F lists all")
+        say(f"Not shown: {count(n_hidden, 'member')} that would not be safe to delete. -F lists all")
+
+
+def _stands_alone(member: Member, template: str) -> bool:
+    """Say whether deleting what the line names would take nothing else."""
+    model = member.model
+    if "path" not in template:
+        return True
+    inside = model.db.items(PathQuery("path", model.path)) if isinstance(model, Album) else []
+    return b"\n" not in model.path and not member.extras and all(item.album_id == model.id for item in inside)
 
 
 def as_json(groups: Sequence[Group], passages: Sequence[Passage], kinds: Collection[Kind]) -> None:

@@ -7,7 +7,7 @@ from functools import cmp_to_key
 from typing import TYPE_CHECKING, Any
 
 import confuse
-from beets.library import Album, Item, parse_query_parts
+from beets.library import Album, Item
 
 from acd_core import DEFAULT_THRESHOLD, Kind, UsageError
 
@@ -37,7 +37,7 @@ class Actions:
         merge, remove, delete = (config[key].get(bool) for key in ("merge", "remove", "delete"))
         if move_to and delete:
             raise UsageError("copies can be moved or deleted, but not both")
-        return cls(merge, _tag(config["tag"].as_str()), copy_to, move_to, remove, delete)
+        return cls(merge, _tag(text(config["tag"])), copy_to, move_to, remove, delete)
 
     @property
     def take_away(self) -> bool:
@@ -47,9 +47,14 @@ class Actions:
         return bool(self.take_away or self.merge or self.tag or self.copy_to)
 
 
+def text(view: confuse.ConfigView) -> str:
+    """A key that is left blank is unset."""
+    return view.as_str() if view.get() else ""
+
+
 def kinds(config: confuse.ConfigView) -> list[Kind]:
     """Return the kinds of copy that may be acted on."""
-    every, name = list(Kind), config["kind"].as_str()
+    every, name = list(Kind), text(config["kind"]) or Kind.NEAR_EXACT
     if name not in every:
         raise UsageError(f"the kind is one of {', '.join(every)}, and takes in those before it; not {name!r}")
     return every[: every.index(Kind(name)) + 1]
@@ -62,21 +67,24 @@ def threshold(config: confuse.ConfigView) -> float:
 def tiebreak(lib: Library, config: confuse.ConfigView, model: type[Item | Album]) -> Callable[[LibModel], Any]:
     """Return a key that is greatest for the copy that the user prefers."""
     view = config["tiebreak"]
-    if unknown := set(view.get(dict)) - {"items", "albums"}:
+    sections = view.get(dict) if view.get() else {}
+    if unknown := set(sections) - {"items", "albums"}:
         raise UsageError(f"tiebreak takes `items` and `albums`, not {unknown.pop()!r}")
-    view = view["items" if model is Item else "albums"]
-    rules = [_rule(lib, text, model) for text in view.as_str_seq()] if view.exists() else []
+    name = "items" if model is Item else "albums"
+    rules = [_rule(lib, text, model) for text in view[name].as_str_seq()] if sections.get(name) else []
     return lambda copy: [rule(copy) for rule in rules]
 
 
 def _rule(lib: Library, text: str, model: type[Item | Album]) -> Callable[[LibModel], Any]:
-    if ":" in text:
-        return parse_query_parts([text], model)[0].match
-    field = text.rstrip("+-")
-    if field not in model.all_keys() and not any(
-        field in each for each in (lib.items if model is Item else lib.albums)()
-    ):
-        raise UsageError(f"tiebreak names {field!r}, which is not a field in this library")
+    fetch = lib.items if model is Item else lib.albums
+    field, is_query, _ = text.strip("^+-").partition(":")
+    # A query for albums may name a field of their tracks.
+    known = {*model.all_keys(), *(Item.all_keys() if is_query else ())}
+    if field not in known and not any(field in each for each in fetch()):
+        raise UsageError(f"tiebreak names {field!r}, which is not a field of this library's {model._table}")
+    if is_query:
+        ids = {each.id for each in fetch([text])}
+        return lambda copy: copy.id in ids
 
     def key(copy: LibModel) -> Any:
         value = copy.get(field)

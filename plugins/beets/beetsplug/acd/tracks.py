@@ -6,9 +6,11 @@ import os
 import stat
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from beets import ui
 
 import acd_core
 
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from beets.library import Item, LibModel, Library
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class File:
     """An audio file, and every item that leads to it: usually one, but links and repeated paths make more."""
 
@@ -29,6 +31,14 @@ class File:
     @property
     def item(self) -> Item:
         return self.items[0]
+
+    def write(self) -> None:
+        """Put the item's fields in the file, if beets is set to, or `beet update` would undo them."""
+        if ui.should_write():
+            if not self.item.try_write():
+                raise OSError(f"the tags of {self.path} cannot be written")
+            self.item.store()
+            self.status = os.stat(self.path)
 
     def is_unchanged(self) -> bool:
         try:
@@ -68,6 +78,8 @@ class Tracks:
             self.files[links[0][0]] = File(*links[0][:2], [item for *_, item in links])
         self.file_of = {item.id: file for file in self.files.values() for item in file.items}
         self.entries: dict[str, acd_core.Entry] = {}
+        # Members of one group that the user has said are not copies of each other.
+        self.contested: set[File] = set()
 
     def duplicates(self, threshold: float, tiebreak: Callable[[LibModel], Any]) -> list[acd_core.Duplicate]:
         records = self._index.duplicates(
@@ -81,6 +93,12 @@ class Tracks:
         self.entries = {entry.path: entry for entry in self._index.entries()}
         if left := self.entries.keys() - self._paths:
             self._index.remove(left)
+        members = defaultdict(set)
+        for record in records if (verdicts := self._index.verdicts()) else ():
+            members[record.group].add(record.query)
+        for pair in (pair for group, paths in members.items() if group for pair in combinations(paths, 2)):
+            if frozenset(self.entries[path].samples_hash for path in pair) in verdicts:
+                self.contested.update(self.files[path] for path in pair)
         return records
 
     def compare(self, pairs: Iterable[tuple[File, File]], threshold: float) -> list[acd_core.Match]:

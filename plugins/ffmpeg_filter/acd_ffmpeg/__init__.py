@@ -1,0 +1,32 @@
+"""acd between ffmpeg commands: `acd stream`, and the formats that ffmpeg takes back."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from acd_core import hookimpl
+
+if TYPE_CHECKING:
+    import typer
+
+    from acd_core.cli.options import Document
+
+
+@hookimpl
+def acd_commands(app: typer.Typer) -> None:
+    from acd_ffmpeg.command import stream
+
+    app.command()(stream)
+
+
+@hookimpl
+def acd_formats() -> dict[str, Document]:
+    from acd_ffmpeg import filters, markers
+
+    return {
+        "chapters": markers.chapters,
+        "vtt": markers.webvtt,
+        "mute": filters.mute,
+        "cut": filters.cut,
+        "cut-video": filters.cut_video,
+    }

@@ -1,0 +1,85 @@
+"""`acd stream`."""
+
+import os
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+from typer import Exit, Option
+
+import acd_core
+from acd_core import DEFAULT_THRESHOLD, DecodeError, UsageError, clock
+from acd_core.cli.options import AnyFormat, Db, Document, Format, Threshold, resolve_format
+from acd_ffmpeg.pipe import Pipe
+
+if TYPE_CHECKING:
+    from acd_core import Library, Raw
+
+
+def stream(
+    db: Db = None,
+    format_name: AnyFormat = Format.TABLE,
+    threshold: Threshold = DEFAULT_THRESHOLD,
+    passthrough: Annotated[
+        bool, Option("--passthrough", help="Copy stdin to stdout. Matches then go to --output or stderr.")
+    ] = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write the matches here.", dir_okay=False)
+    ] = None,
+    raw: Annotated[str | None, Option(metavar="ENCODING", help="The input is bare samples, such as s16le.")] = None,
+    rate: Annotated[int | None, Option(metavar="HZ", help="The sample rate of raw input.")] = None,
+    channels: Annotated[int | None, Option(metavar="N", help="The number of channels of raw input.")] = None,
+) -> None:
+    """Match audio as it is piped in: ffmpeg -i INPUT -f wav - | acd stream"""
+    format_ = resolve_format(format_name)
+    if len({raw is None, rate is None, channels is None}) > 1:
+        raise UsageError("--raw, --rate and --channels go together: bare samples do not say what they are")
+    if sys.stdin is None or sys.stdin.isatty():
+        raise UsageError("pipe audio in: ffmpeg -i INPUT -f wav - | acd stream")
+    if passthrough and sys.stdout.isatty():
+        raise UsageError("--passthrough would write audio to the terminal: pipe it on, or redirect it")
+    if output and output.is_file() and os.path.samestat(output.stat(), os.fstat(sys.stdin.fileno())):
+        raise UsageError(f"{output} is the input, and would be overwritten")
+
+    with ExitStack() as stack:
+        pipe = stack.enter_context(Pipe(passthrough=passthrough))
+        described = None if raw is None else acd_core.Raw(raw, rate or 0, channels or 0)
+        library = stack.enter_context(acd_core.Library(db, create=False))
+        file = sys.stderr if passthrough else sys.stdout
+        if output:
+            file = stack.enter_context(output.open("w", encoding="utf-8", errors="surrogateescape", newline=""))
+        if not passthrough:
+            pipe.end_with(file)
+        try:
+            _follow(library, pipe, described, threshold, format_, file)
+        except BrokenPipeError:
+            # Whatever is left in the buffer has nowhere to go either.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+        finally:
+            if passthrough:
+                pipe.drain()
+    # Stopping is how a live stream ends, but a script for half of a file must not pass for a whole one.
+    if pipe.cut_short and not isinstance(format_, Format):
+        raise Exit(1)
+
+
+def _follow(
+    library: "Library", pipe: Pipe, raw: "Raw | None", threshold: float, format_: Format | Document, file: TextIO
+) -> None:
+    from acd_core.cli import console, output
+
+    watch = library.watch(pipe, raw=raw, threshold=threshold)
+    try:
+        if isinstance(format_, Format):
+            output.show_events(watch, format_, file)
+        else:
+            events = list(watch)
+            output.write_document(format_, events, watch.heard_s, threshold, file)
+    except DecodeError as error:
+        if not pipe.cut_short:
+            cause = error if pipe.n_bytes else "no bytes arrived, so the command that feeds it may have failed"
+            raise DecodeError(f"cannot read stdin: {cause}") from error
+    if file is not sys.stderr or format_ == Format.TABLE:
+        with suppress(BrokenPipeError):
+            console.say(f"{'Stopped after' if pipe.cut_short else 'Heard'} {clock(watch.heard_s)} of audio")

@@ -1,0 +1,83 @@
+"""stdin as a stream that every kind of stop simply ends, so that what is open gets closed in the usual way."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+from contextlib import suppress
+from typing import Self, TextIO
+
+_STDIN, _STDOUT = 0, 1
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Pipe:
+    """With `passthrough`, every byte that is read has been written to stdout first."""
+
+    def __init__(self, *, passthrough: bool) -> None:
+        self.n_bytes = 0
+        # By a signal or a closed output, rather than by the end of the input.
+        self.cut_short = False
+        self._passthrough, self._waiting = passthrough, False
+        self._poll = select.poll()
+        self._poll.register(_STDIN, select.POLLIN)
+        if passthrough:
+            self._poll.register(_STDOUT, 0)
+
+    def __enter__(self) -> Self:
+        # A signal that is ignored, as under nohup, stays so.
+        wanted = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+        self._handlers = {number: signal.signal(number, self._stop) for number in wanted}
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._restore_handlers()
+
+    def end_with(self, output: TextIO) -> None:
+        """End as soon as nobody reads `output`, without waiting for a match to write."""
+        self._poll.register(output, 0)
+
+    def read(self, size: int, /) -> bytes:
+        data = b""
+        with suppress(_Stopped):
+            self._waiting = True
+            try:
+                data = b"" if self.cut_short else self._transfer(size)
+            except BrokenPipeError:
+                self.cut_short = True
+            finally:
+                self._waiting = False
+        self.n_bytes += len(data)
+        return data
+
+    def drain(self) -> None:
+        """Pass on the rest, which the next command needs even if it cannot be matched."""
+        while self.read(1 << 16):
+            pass
+
+    def _transfer(self, size: int) -> bytes:
+        ready = dict(self._poll.poll())
+        data = os.read(_STDIN, size) if _STDIN in ready else None
+        # A reader that leaves once the input has ended has missed nothing.
+        if data is None or (data and len(ready) > 1):
+            raise BrokenPipeError
+        unwritten = memoryview(data if self._passthrough else b"")
+        while unwritten:
+            unwritten = unwritten[os.write(_STDOUT, unwritten) :]
+        return data
+
+    def _stop(self, *_: object) -> None:
+        self.cut_short = True
+        # So that a second signal stops the program at once.
+        self._restore_handlers()
+        if self._waiting:
+            raise _Stopped
+
+    def _restore_handlers(self) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
