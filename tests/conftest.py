@@ -3,11 +3,13 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+import onnx
 import pytest
 import soundfile
 
 from acd_core import Library
 from acd_core.demo import RATE_HZ, compose
+from acd_core.neural.model import shipped_model
 
 
 @dataclass
@@ -69,3 +71,11 @@ def library(tmp_path_factory, music):
 def empty(tmp_path):
     with Library(tmp_path / "db", jobs=1) as library:
         yield library
+
+
+@pytest.fixture
+def other_model(tmp_path):
+    model = onnx.load_from_string(shipped_model())
+    model.doc_string = "another release"
+    onnx.save(model, tmp_path / "other.onnx")
+    return tmp_path / "other.onnx"

@@ -3,7 +3,6 @@ import sqlite3
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from conftest import ffmpeg, seconds, write
 from mediafile import MediaFile
@@ -12,7 +11,6 @@ from pydub import AudioSegment
 from acd_core import Clip, DecodeError, Kind, Library, LibraryError, Tally, UsageError, hookimpl
 from acd_core.demo import RATE_HZ, compose
 from acd_core.neural import segments
-from acd_core.neural.model import shipped_model
 
 
 class Spy:
@@ -31,14 +29,6 @@ class Spy:
 @pytest.fixture
 def folder(tmp_path, music):
     return Path(shutil.copytree(music, tmp_path / "music"))
-
-
-@pytest.fixture
-def other_model(tmp_path):
-    model = onnx.load_from_string(shipped_model())
-    model.doc_string = "another release"
-    onnx.save(model, tmp_path / "other.onnx")
-    return tmp_path / "other.onnx"
 
 
 def holders(library, tune):

@@ -18,14 +18,16 @@ from acd_core.neural.retrieve import PROBES, Probe, Questions, References, ask
 from acd_core.neural.sketch import ROW_FRAMES, Sketch
 from acd_core.neural.track import Run
 
-# How many unlikely places to verify in a glance, in a chunk that a close copy explains, or in a stored recording.
+# How many unlikely places to verify in a chunk that a close copy already explains, or in a stored recording.
 QUICK_LONG_SHOTS = 3
 # A clip up to this long is searched in one piece.
 FIRST_STOP_FRAMES = 176
+# A short window lets the first moments of a copy stand out, and two fit between thorough searches.
+GLANCE_FRAMES, GLANCE_EVERY_FRAMES, GLANCE_LONG_SHOTS = 64, 43, 2
 
 
 class AudioMatcher:
-    """Searches the latest chunk at every half chunk: thoroughly, then with a glance that only serves to be early.
+    """Searches each chunk as it is completed, and glances at the latest audio in between, to be early in a stream.
 
     The same audio gives the same alignments, however it is cut into sounds.
     """
@@ -60,24 +62,26 @@ class AudioMatcher:
         self._power = np.concatenate([self._power, power])
         while self._next_stop <= self._first + len(self._power):
             self._search(self._next_stop, last=False)
-            self._next_stop += CHUNK_FRAMES // 2
+            self._next_stop = min(self._next_stop + GLANCE_EVERY_FRAMES, self._searched_stop + CHUNK_FRAMES)
             yield False
         if final:
             self._search(self._first + len(self._power), last=True)
             yield True
 
     def _search(self, stop: int, *, last: bool) -> None:
-        start = max(0, min(stop - CHUNK_FRAMES, self._searched_stop))
+        thorough = last or stop >= self._searched_stop + CHUNK_FRAMES
+        start = max(0, min(stop - CHUNK_FRAMES, self._searched_stop) if thorough else stop - GLANCE_FRAMES)
         first = max(0, start - self._descriptor.context_frames)
-        self._power, self._first = self._power[first - self._first :], first
-        chunk = Chunk(self._power[: stop - first], start, stop, start - first)
-        if thorough := last or start == self._searched_stop:
-            self._searched_stop = stop
+        chunk = Chunk(self._power[first - self._first : stop - self._first], start, stop, start - first)
+        if thorough:
+            self._power, self._first, self._searched_stop = self._power[first - self._first :], first, stop
         self._follower.references = self._references()
         explained = self._follower.hear(start, sketch.contrast(chunk.frames)[chunk.n_lead :], last=last)
-        quick = explained or not thorough
-        asked = [ask(self._descriptor, chunk, probe) for probe in (PROBES[:1] if quick else PROBES)]
-        self._follower.search(asked, start, stop, QUICK_LONG_SHOTS if quick else MAX_VERIFIED, last=last)
+        n_long_shots = GLANCE_LONG_SHOTS if not thorough else QUICK_LONG_SHOTS if explained else MAX_VERIFIED
+        asked = [
+            ask(self._descriptor, chunk, probe) for probe in (PROBES if thorough and not explained else PROBES[:1])
+        ]
+        self._follower.search(asked, start, stop, n_long_shots, last=last)
 
 
 def match_features(descriptor: Descriptor, references: References, query: Features) -> list[Alignment]:
