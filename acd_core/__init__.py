@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from acd_core.audio import Audio, Block, Raw, Sound
     from acd_core.catalogue import Entry
     from acd_core.engine import Alignment, Engine, Storage
-    from acd_core.errors import AcdError, DecodeError, LibraryError, UsageError
+    from acd_core.errors import AcdError, DecodeError, InputError, LibraryError, UsageError
     from acd_core.hookspecs import hookimpl
     from acd_core.library import Library, compare
     from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Event, Kind, Match, clock
@@ -26,6 +26,7 @@ __all__ = [
     "Engine",
     "Entry",
     "Event",
+    "InputError",
     "Kind",
     "Library",
     "LibraryError",

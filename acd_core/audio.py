@@ -131,14 +131,14 @@ class Sound:
     narrowband: Floats
 
 
-def listen(blocks: Iterable[Block]) -> Iterator[Sound]:
+def listen(blocks: Iterable[Block], mono_hz: int = NARROWBAND_HZ) -> Iterator[Sound]:
     """Resample once for everything that needs it. Audio without a sample raises DecodeError."""
     empty = True
     for rate_hz, run in groupby(blocks, key=attrgetter("sample_rate_hz")):
         empty = False
         if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
             raise DecodeError(f"its sample rate of {rate_hz:,} Hz is outside {MIN_RATE_HZ:,} to {MAX_RATE_HZ:,}")
-        resampler = soxr.ResampleStream(rate_hz, NARROWBAND_HZ, 1, quality="MQ")
+        resampler = soxr.ResampleStream(rate_hz, mono_hz, 1, quality="MQ")
         for block in run:
             yield Sound(block, resampler.resample_chunk(np.ascontiguousarray(block.mono)))
         nothing = Block(np.empty((1, 0), np.float32), rate_hz)

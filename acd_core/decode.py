@@ -19,6 +19,7 @@ from av.stream import Disposition
 
 from acd_core.audio import BLOCK_SAMPLES, Audio, Block, Raw, Readable, to_floats
 from acd_core.errors import DecodeError
+from acd_core.timeline import on_time
 
 # No playlist formats: FFmpeg would decode whatever files they name.
 CONTAINERS = (
@@ -40,7 +41,7 @@ def decode(path: Path) -> Audio:
     # Said with the codec, because deleting such a file as a duplicate loses more than the audio that was compared.
     extras = "+video" * bool(videos) + "+tracks" * (len(container.streams.audio) > 1)
     packets = _Packets(path, container, codec + extras)
-    return Audio(_blocks(packets.frames()), codec + extras, codec.startswith(LOSSLESS), packets)
+    return Audio(_blocks(on_time(packets.frames(), container)), codec + extras, codec.startswith(LOSSLESS), packets)
 
 
 def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
@@ -60,10 +61,11 @@ def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
         raise DecodeError("it is not in a known audio format") from error
     with container:
         try:
-            frames = _frames(container.demux(_audio_stream(container)))
-            yield from _blocks((frame for frame in frames if frame is not None), STREAM_BLOCK_S)
+            frames = (frame for frame in _frames(container.demux(_audio_stream(container))) if frame is not None)
+            yield from _blocks(on_time(frames, container), STREAM_BLOCK_S)
         except av.FFmpegError as error:
-            raise DecodeError(f"it is damaged ({error.strerror})") from error
+            cause = f"it is damaged, or needs `ffmpeg -f wav -` in front, as MP4 does ({error.strerror})"
+            raise DecodeError(cause) from error
 
 
 def _open(path: Path, start_byte: int = 0) -> InputContainer:
@@ -73,18 +75,19 @@ def _open(path: Path, start_byte: int = 0) -> InputContainer:
 
 
 def _audio_stream(container: InputContainer) -> AudioStream:
-    if not container.streams.audio or container.streams.audio[0].codec_context is None:
+    """Choose as ffmpeg does, so that a script made from the matches acts on the same track."""
+    if not (streams := [stream for stream in container.streams.audio if stream.codec_context is not None]):
         container.close()
         raise DecodeError("it has no audio stream")
-    return container.streams.audio[0]
+    return max(streams, key=lambda stream: (bool(stream.disposition & Disposition.default), stream.channels))
 
 
 class _Packets:
-    """The first audio stream's packets, hashed as they pass."""
+    """The audio stream's packets, hashed as they pass."""
 
     def __init__(self, path: Path, container: InputContainer, codec: str) -> None:
         self._path, self._container = path, container
-        stream = container.streams.audio[0]
+        stream = _audio_stream(container)
         context = stream.codec_context
         # The times say what a player trims, unless the length is a guess from the file's size, tags and all.
         guessed = container.format.name in ("asf", "aac", "ac3", "eac3", "mp3") and not stream.start_time
@@ -129,7 +132,7 @@ class _Packets:
         """Read as far as FFmpeg can go, and say whether that was the end."""
         with self._container as container:
             try:
-                for packet in container.demux(container.streams.audio[0]):
+                for packet in container.demux(_audio_stream(container)):
                     self._last_byte = packet.pos or self._last_byte
                     self.size_bytes += packet.size
                     self._digest.update(packet)

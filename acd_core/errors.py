@@ -15,3 +15,7 @@ class LibraryError(AcdError):
 
 class UsageError(AcdError, ValueError):
     """The request itself is wrong, whatever the files hold."""
+
+
+class InputError(AcdError):
+    """A table, a dataset or a set of labels cannot be used as it stands."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import typer
 
     from acd_core.audio import Audio
+    from acd_core.edits import Transform
     from acd_core.engine import Descriptor, Engine, Index, Storage
     from acd_core.records import Match
 
@@ -49,6 +50,11 @@ def acd_descriptor(model: bytes) -> Descriptor | None:
 @hookspec(firstresult=True)
 def acd_index() -> Index | None:
     """Return the nearest-neighbour index that the built-in engine should use."""
+
+
+@hookspec
+def acd_transforms() -> Mapping[str, Transform] | None:
+    """Name edits for datasets and training to draw from. A name that is taken replaces the earlier one."""
 
 
 @hookspec

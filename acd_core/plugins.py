@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import typer
 
     from acd_core.audio import Audio
+    from acd_core.edits import Transform
     from acd_core.engine import Descriptor, Engine, Index, Storage
 
 DEFAULT_ENGINE = "neural"
@@ -35,6 +37,12 @@ def load_plugins(extra: Iterable[object] = ()) -> pluggy.PluginManager:
     for plugin in extra:
         manager.register(plugin)
     return manager
+
+
+@cache
+def installed_plugins() -> pluggy.PluginManager:
+    """One manager for a process, for work that has no library to bring its own."""
+    return load_plugins()
 
 
 @hookimpl
@@ -73,8 +81,18 @@ def acd_index() -> Index:
 
 
 @hookimpl
+def acd_transforms() -> dict[str, Transform]:
+    from acd_core.edits.builtin import TRANSFORMS
+
+    return TRANSFORMS
+
+
+@hookimpl
 def acd_commands(app: typer.Typer) -> None:
+    from acd_core.cli import research
     from acd_core.cli.commands import COMMANDS
 
     for name, command in COMMANDS.items():
         app.command(name)(command)
+    app.add_typer(research.dataset, name="dataset")
+    app.command()(research.score)

@@ -73,16 +73,6 @@ def test_filters_take_out_the_matches_and_nothing_else(clock, tmp_path, document
     assert (len(left_s) == len(every_s)) == (document is filters.mute or not spans)
 
 
-@pytest.mark.parametrize("document", [filters.mute, filters.cut])
-def test_filters_count_from_the_first_sample_when_the_audio_starts_late(clock, tmp_path, document):
-    options = "-f lavfi -i color=s=16x16:d=9 -t 9 -af asetpts=PTS+1.5/TB -c:a pcm_f32le"
-    late = ffmpeg(clock, tmp_path / "late.mkv", *options.split())
-
-    left_s = filtered(late, script(tmp_path, document, matches([(2, 4)])))
-
-    assert (left_s[(left_s < 3)].max(), left_s[left_s > 3].min()) == pytest.approx((2, 4), abs=0.02)
-
-
 @pytest.mark.parametrize("spans", CASES.values(), ids=CASES)
 def test_cut_video_stays_with_the_audio(tmp_path, spans):
     source = f"-f lavfi -i color=s=16x16:r=25:d={LENGTH_S}".split()
@@ -156,6 +146,27 @@ def test_stream_and_match_write_the_same(library, show, format_):
         streamed = acd("stream", *options, stdin=source)
 
     assert (streamed.status, streamed.stdout) == (0, acd("match", show, *options).stdout)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-af asetpts=PTS+3/TB",
+        "-af asetpts='PTS+gte(T,2)*3/TB'",
+        "-filter_complex [0:a]adelay=3000[a];anoisesrc=d=9[n] -map 0:v -map [n] -map [a] -disposition:a:1 default",
+    ],
+    ids=["late", "dropout", "second track"],
+)
+def test_times_are_those_of_the_pictures_and_the_track_that_plays(library, show, tmp_path, options):
+    video = ffmpeg(show, tmp_path / "video.mkv", *options.split(), "-c:a", "flac")
+
+    with video.open("rb") as stream:
+        (found,), (_, end) = library.match(video), library.watch(stream)
+
+    assert (found.query_start, end.query_start, end.query_end) == pytest.approx((8, 8, 18), abs=0.3)
+    for document in (filters.mute, filters.cut):
+        result = ffmpeg(video, tmp_path / "out.wav", "-filter_script:a", script(tmp_path, document, [end]))
+        assert library.match(result) == []
 
 
 def test_no_script_is_written_for_what_was_not_read(library, show, music):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import acd, seconds, write
+from conftest import seconds, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -171,9 +171,18 @@ def test_matches_are_closed_when_the_next_command_leaves(library, show, tmp_path
 
 
 def test_the_input_is_never_overwritten(library, show, tmp_path):
-    with Path(shutil.copy(show, tmp_path)).open() as source:
-        assert acd("stream", "--db", library.directory, "-o", source.name, stdin=source).status == 2
-    assert Path(source.name).read_bytes() == show.read_bytes()
+    copy = Path(shutil.copy(show, tmp_path))
+
+    assert (streamed(library, b"", "-o", copy)[0], copy.read_bytes()) == (2, show.read_bytes())
+
+
+def test_passthrough_says_at_once_that_matching_has_stopped(library, show):
+    with started(library, "--passthrough", "-o", "/dev/full", stdout=subprocess.DEVNULL) as process:
+        process.stdin.write(piped(show))
+        process.stdin.flush()
+
+        assert b"matching has stopped" in process.stderr.readline()
+    assert process.returncode == 1
 
 
 class Trickle:

@@ -34,12 +34,16 @@ def main() -> None:
 
     # Starting BLAS threads costs time, and acd runs one process for each core instead.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A closed stream is None, and whatever is opened next would take its number.
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     # File names are written back as the bytes that they are, whatever their encoding.
     sys.stdout.reconfigure(encoding=sys.getfilesystemencoding(), errors="surrogateescape")  # type: ignore[union-attr]
     # Unwind as Ctrl-C does, so that workers stop and temporary libraries are deleted.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         make_app()(prog_name="acd")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except (AcdError, OSError) as error:
         from acd_core.cli.console import complain
 

@@ -20,6 +20,7 @@ from acd_core.cli.options import (
     Model,
     Paths,
     Threshold,
+    needing,
     resolve_format,
 )
 from acd_core.errors import DecodeError, UsageError
@@ -177,10 +178,8 @@ def train(
     """Train a model on your own audio. Run it again to resume."""
     from acd_core.cli import console
 
-    try:
+    with needing("train", "training"):
         from acd_core.training.pipeline import Plan, train
-    except ModuleNotFoundError as error:
-        raise UsageError(f"training needs {error.name}: run `pip install '.[train]'` in acd's folder") from error
     plan = Plan(steps, batch, queries, seed, device)
     with console.counted() as tally:
         train(paths, out, work or out.with_name(f"{out.stem}-work"), plan, jobs=jobs, tally=tally, say=console.say)

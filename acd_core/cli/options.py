@@ -1,6 +1,7 @@
 """The options that commands share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,6 +21,15 @@ class Format(StrEnum):
     TABLE = "table"
     JSONL = "jsonl"
     CSV = "csv"
+
+
+@contextmanager
+def needing(extra: str, job: str) -> Iterator[None]:
+    """Explain an import that fails for want of an extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(f"{job} needs {error.name}: run `pip install '.[{extra}]'` in acd's folder") from error
 
 
 def resolve_format(name: str) -> Format | Document:

@@ -39,7 +39,7 @@ _ENTRY_FIELDS = (
 
 def show_matches(matches: Iterable[Match], format_: Format) -> None:
     if format_ != Format.TABLE:
-        _write((match.record() for match in matches), Match.field_names(), format_)
+        write_records((match.record() for match in matches), Match.field_names(), format_)
         return
     # Gathered first, so that the progress bar is gone before they are printed.
     matches = list(matches)
@@ -51,7 +51,7 @@ def show_matches(matches: Iterable[Match], format_: Format) -> None:
 def show_events(events: Iterable[Event], format_: Format, file: TextIO) -> None:
     """Write each event as it comes."""
     if format_ != Format.TABLE:
-        _write((event.record() for event in events), Event.field_names(), format_, file)
+        write_records((event.record() for event in events), Event.field_names(), format_, file)
         return
     console = _Console(file=file, highlight=False, soft_wrap=True)
     for event in events:
@@ -75,7 +75,7 @@ def write_document(
 
 def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], format_: Format) -> None:
     if format_ != Format.TABLE:
-        _write((record.record() for record in records), Duplicate.field_names(), format_)
+        write_records((record.record() for record in records), Duplicate.field_names(), format_)
         return
     by_path = {entry.path: entry for entry in entries}
     grouped = [record for record in records if record.group]
@@ -101,7 +101,9 @@ def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], form
 
 def show_entries(entries: Sequence[Entry], format_: Format) -> None:
     if format_ != Format.TABLE:
-        _write(({name: getattr(entry, name) for name in _ENTRY_FIELDS} for entry in entries), _ENTRY_FIELDS, format_)
+        write_records(
+            ({name: getattr(entry, name) for name in _ENTRY_FIELDS} for entry in entries), _ENTRY_FIELDS, format_
+        )
         return
     for entry in entries:
         _line(f"{clock(entry.duration_s):>7}  {_format(entry):<18} ", _short(entry.path))
@@ -110,7 +112,7 @@ def show_entries(entries: Sequence[Entry], format_: Format) -> None:
 
 def show_info(info: Mapping[str, str | int | float], format_: Format) -> None:
     if format_ != Format.TABLE:
-        _write([info], list(info), format_)
+        write_records([info], list(info), format_)
         return
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold")
@@ -124,7 +126,7 @@ def show_info(info: Mapping[str, str | int | float], format_: Format) -> None:
     stdout.print(table)
 
 
-def _write(
+def write_records(
     records: Iterable[Mapping[str, object]], names: Sequence[str], format_: Format, file: TextIO | None = None
 ) -> None:
     file = file or sys.stdout

@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats, listen
 from acd_core.errors import DecodeError
 from acd_core.neural.frontend import spectrogram
-from acd_core.plugins import load_plugins
+from acd_core.plugins import installed_plugins
 from acd_core.sources import Source
 
-_plugins = cache(load_plugins)
 Levels = NDArray[np.uint8]
 
 STEP_DB = 0.5
@@ -29,7 +28,7 @@ QUIET_POWER = 1e-4
 def read_levels(_: None, source: Source) -> Levels | Exception:
     """Decode one file, in any process."""
     try:
-        return to_levels(np.concatenate(list(spectrogram(listen(source.audio(_plugins()).blocks)))))
+        return to_levels(np.concatenate(list(spectrogram(listen(source.audio(installed_plugins()).blocks)))))
     except (DecodeError, OSError) as error:
         return error
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 from typer import Exit, Option
 
 import acd_core
-from acd_core import DEFAULT_THRESHOLD, DecodeError, UsageError, clock
+from acd_core import DEFAULT_THRESHOLD, AcdError, DecodeError, UsageError, clock
 from acd_core.cli.options import AnyFormat, Db, Document, Format, Threshold, resolve_format
+from acd_core.plugins import installed_plugins
 from acd_ffmpeg.pipe import Pipe
 
 if TYPE_CHECKING:
@@ -39,11 +40,13 @@ def stream(
         raise UsageError("pipe audio in: ffmpeg -i INPUT -f wav - | acd stream")
     if passthrough and sys.stdout.isatty():
         raise UsageError("--passthrough would write audio to the terminal: pipe it on, or redirect it")
-    if output and output.is_file() and os.path.samestat(output.stat(), os.fstat(sys.stdin.fileno())):
-        raise UsageError(f"{output} is the input, and would be overwritten")
+    if output and output.suffix.lower() in set().union(*installed_plugins().hook.acd_suffixes()):
+        raise UsageError(f"--output takes the matches, and would overwrite {output} with text")
 
     with ExitStack() as stack:
         pipe = stack.enter_context(Pipe(passthrough=passthrough))
+        from acd_core.cli.console import complain
+
         described = None if raw is None else acd_core.Raw(raw, rate or 0, channels or 0)
         library = stack.enter_context(acd_core.Library(db, create=False))
         file = sys.stderr if passthrough else sys.stdout
@@ -56,9 +59,15 @@ def stream(
         except BrokenPipeError:
             # Whatever is left in the buffer has nowhere to go either.
             os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
-        finally:
-            if passthrough:
-                pipe.drain()
+        except (AcdError, OSError) as error:
+            if not passthrough:
+                raise
+            # At once, since the copying may go on for days.
+            complain(f"matching has stopped: {error}")
+            pipe.drain()
+            raise Exit(1) from error
+        if passthrough:
+            pipe.drain()
     # Stopping is how a live stream ends, but a script for half of a file must not pass for a whole one.
     if pipe.cut_short and not isinstance(format_, Format):
         raise Exit(1)
@@ -81,5 +90,5 @@ def _follow(
             cause = error if pipe.n_bytes else "no bytes arrived, so the command that feeds it may have failed"
             raise DecodeError(f"cannot read stdin: {cause}") from error
     if file is not sys.stderr or format_ == Format.TABLE:
-        with suppress(BrokenPipeError):
+        with suppress(OSError):
             console.say(f"{'Stopped after' if pipe.cut_short else 'Heard'} {clock(watch.heard_s)} of audio")

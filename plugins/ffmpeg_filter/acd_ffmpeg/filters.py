@@ -15,19 +15,23 @@ _SHORT_FRAMES = "asetnsamples=n=128:p=0"
 
 
 def mute(matches: Sequence[Match], length_s: float) -> str:
-    # acd counts from the first sample, and a video's audio may start later than 0.
-    return f"{_SHORT_FRAMES},volume=eval=frame:volume='{_outside(_edges_s(matches), 't-startt')}'\n"
+    return f"{_SHORT_FRAMES},volume=eval=frame:volume='{_outside(_edges_s(matches))}'\n"
 
 
 def cut(matches: Sequence[Match], length_s: float) -> str:
-    return f"{_SHORT_FRAMES},aselect='{_outside(_edges_s(matches), 't-start_t')}',asetpts=N/SR/TB\n"
+    return f"{_SHORT_FRAMES},{_cut(matches, 'a')}"
 
 
 def cut_video(matches: Sequence[Match], length_s: float) -> str:
+    return _cut(matches, "")
+
+
+def _cut(matches: Sequence[Match], prefix: str) -> str:
     edges_s = _edges_s(matches)
-    # Moving each frame by the exact time removed keeps it with the audio, where counting frames would drift.
+    # Moving each frame by the exact time removed keeps sound and pictures together, where counting frames would drift.
     removed_s = [0, *accumulate(end_s - start_s for start_s, end_s in zip(edges_s[::2], edges_s[1::2], strict=True))]
-    return f"select='{_outside(edges_s, 't')}',setpts='PTS-{_lookup(edges_s[1::2], removed_s, 'T+0.001')}/TB'\n"
+    moved_s = _lookup(edges_s[1::2], removed_s, "T+0.001")
+    return f"{prefix}select='{_outside(edges_s)}',{prefix}setpts='PTS-{moved_s}/TB'\n"
 
 
 def _edges_s(matches: Sequence[Match]) -> list[float]:
@@ -41,8 +45,8 @@ def _edges_s(matches: Sequence[Match]) -> list[float]:
     return edges_s
 
 
-def _outside(edges_s: Sequence[float], time: str) -> str:
-    return _lookup(edges_s, [1 - n % 2 for n in range(len(edges_s) + 1)], time)
+def _outside(edges_s: Sequence[float]) -> str:
+    return _lookup(edges_s, [1 - n % 2 for n in range(len(edges_s) + 1)], "t")
 
 
 def _lookup(edges_s: Sequence[float], values: Sequence[float], time: str) -> str:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import select
 import signal
+import time
 from contextlib import suppress
 from typing import Self, TextIO
 
@@ -24,6 +26,7 @@ class Pipe:
         # By a signal or a closed output, rather than by the end of the input.
         self.cut_short = False
         self._passthrough, self._waiting = passthrough, False
+        self._signalled_at_s = math.inf
         self._poll = select.poll()
         self._poll.register(_STDIN, select.POLLIN)
         if passthrough:
@@ -36,7 +39,8 @@ class Pipe:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._restore_handlers()
+        if not self.cut_short:
+            self._restore_handlers()
 
     def end_with(self, output: TextIO) -> None:
         """End as soon as nobody reads `output`, without waiting for a match to write."""
@@ -71,11 +75,14 @@ class Pipe:
             unwritten = unwritten[os.write(_STDOUT, unwritten) :]
         return data
 
-    def _stop(self, *_: object) -> None:
-        self.cut_short = True
-        # So that a second signal stops the program at once.
-        self._restore_handlers()
-        if self._waiting:
+    def _stop(self, number: int, _: object) -> None:
+        # A wrapper may pass on a signal that reached this process too, so only a later one means "at once".
+        if time.monotonic() - self._signalled_at_s > 1:
+            self._restore_handlers()
+            signal.raise_signal(number)
+        self._signalled_at_s = min(self._signalled_at_s, time.monotonic())
+        was_running, self.cut_short = not self.cut_short, True
+        if self._waiting and was_running:
             raise _Stopped
 
     def _restore_handlers(self) -> None:

@@ -1,0 +1,1 @@
+"""Builds test sets from any audio. Matching never imports this."""

@@ -1,0 +1,53 @@
+"""Where things lie in a dataset's folder."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from acd_core.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: Path
+
+    @property
+    def manifest(self) -> Path:
+        return self.folder / "dataset.json"
+
+    @property
+    def references(self) -> Path:
+        return self.folder / "references"
+
+    @property
+    def work(self) -> Path:
+        """Holds what lets a build resume, and goes when it is finished."""
+        return self.folder / "unfinished"
+
+    def truth(self, query_set: str) -> Path:
+        return self.folder / f"{query_set}.csv"
+
+    def read(self) -> dict[str, Any]:
+        try:
+            manifest: dict[str, Any] = json.loads(self.manifest.read_bytes())
+            version = manifest["acd_dataset"]
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.folder} is not a dataset from `acd dataset build`") from error
+        if version > FORMAT_VERSION:
+            raise InputError(f"the dataset in {self.folder} has format {version}: install a newer acd")
+        return manifest
+
+    def read_finished(self) -> dict[str, Any]:
+        if "sets" not in (manifest := self.read()):
+            raise InputError(f"the dataset in {self.folder} is unfinished: run `acd dataset build` again")
+        return manifest
+
+    def write(self, manifest: dict[str, Any]) -> None:
+        partial = self.work / "dataset.json"
+        partial.write_text(json.dumps({"acd_dataset": FORMAT_VERSION} | manifest, indent=1) + "\n")
+        partial.replace(self.manifest)

@@ -1,0 +1,5 @@
+"""Edits of waveforms that keep track of where the original went. Datasets and training both use them."""
+
+from acd_core.edits.transform import Stage, Studio, Take, Transform, draw_edits, edit, installed_transforms
+
+__all__ = ["Stage", "Studio", "Take", "Transform", "draw_edits", "edit", "installed_transforms"]

@@ -1,0 +1,57 @@
+"""Transforms that change the sound, and leave it in its place."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import signal
+
+from acd_core.audio import Floats
+from acd_core.edits.ffmpeg import encoded, resampled
+from acd_core.edits.transform import Studio, Take
+
+_GRIFFIN_LIM_ROUNDS = 12
+
+
+def band_pass(take: Take, low_hz: float, high_hz: float) -> Take:
+    sections = signal.butter(4, [low_hz, min(high_hz, 0.48 * take.rate_hz)], "bandpass", output="sos", fs=take.rate_hz)
+    return take.sounding(signal.sosfiltfilt(sections, take.samples).astype(np.float32))
+
+
+def crop(take: Take, octaves: float, studio: Studio) -> Take:
+    """Keep a band this wide, somewhere around 1 kHz."""
+    centre_hz = 1000 * 2 ** studio.rng.uniform(-0.5, 0.5)
+    return band_pass(take, centre_hz * 2 ** (-octaves / 2), centre_hz * 2 ** (octaves / 2))
+
+
+def downsample(take: Take, rate_hz: float, studio: Studio) -> Take:
+    return take.sounding(resampled(resampled(take.samples, take.rate_hz, rate_hz), rate_hz, take.rate_hz))
+
+
+def reverb(take: Take, decay_s: float, studio: Studio) -> Take:
+    """Play it in a room whose sound falls by 60 dB in this time. A larger room is also wetter."""
+    times_s = np.arange(round(decay_s * take.rate_hz)) / take.rate_hz
+    response = studio.rng.standard_normal(len(times_s)) * 1e-3 ** (times_s / decay_s) * (times_s > 0.008)
+    response *= np.sqrt(decay_s / (response @ response))
+    response[0] = 1
+    return take.sounding((signal.fftconvolve(take.samples, response) / np.sqrt(1 + decay_s)).astype(np.float32))
+
+
+def vocoder(take: Take, n_bands: float, studio: Studio) -> Take:
+    """Make the sound anew from a mel spectrogram with so many bands, as a neural vocoder does, by Griffin-Lim."""
+    window_samples = 2 ** round(np.log2(0.064 * take.rate_hz))
+    frames = {"nperseg": window_samples, "noverlap": window_samples * 3 // 4}
+    padded = np.pad(take.samples, (0, window_samples))
+    mels = np.log1p(np.fft.rfftfreq(window_samples, 1 / take.rate_hz) / 700)
+    knots = np.linspace(0, mels[-1], round(n_bands))
+    bank = np.array([np.interp(mels, knots, peak) for peak in np.eye(len(knots))], np.float32)
+    magnitude = bank.T @ (bank @ np.abs(signal.stft(padded, **frames)[2]) / (bank.sum(axis=1, keepdims=True) + 1e-9))
+    spectrum = np.exp(2j * np.pi * studio.rng.random(magnitude.shape)).astype(np.complex64)
+    samples: Floats = padded
+    for _ in range(_GRIFFIN_LIM_ROUNDS):
+        samples = signal.istft(magnitude * spectrum / (np.abs(spectrum) + 1e-20), **frames)[1]
+        spectrum = signal.stft(samples, **frames)[2]
+    return take.sounding(samples)
+
+
+def codec(name: str, take: Take, kbps: float, studio: Studio) -> Take:
+    return take.sounding(encoded(take.samples, take.rate_hz, name, kbps))

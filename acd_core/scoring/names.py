@@ -1,0 +1,54 @@
+"""Finds the truth's name for a file that a system names by another path."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+from acd_core.errors import InputError
+from acd_core.plugins import acd_suffixes
+
+_SUFFIXES = acd_suffixes()
+_SEPARATORS = re.compile(r"[/\\]+")
+
+
+class Names:
+    """Two names agree if one path ends with the other. A suffix counts only where both have one."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+        self._by_stem: defaultdict[str, list[tuple[str, str, str]]] = defaultdict(list)
+        self._claimed: dict[str, tuple[str, str]] = {}
+        for name in self.numbers:
+            folder, stem, suffix = _split(name)
+            self._by_stem[stem].append((folder, suffix, name))
+
+    def find(self, name: str) -> int | None:
+        folder, stem, suffix = _split(name)
+        agreeing = [name] if name in self.numbers else []
+        agreeing = agreeing or [
+            known
+            for its_folder, its_suffix, known in self._by_stem.get(stem, ())
+            if _ends_alike(folder, its_folder) and (suffix == its_suffix or not suffix or not its_suffix)
+        ]
+        if not agreeing:
+            return None
+        if len(agreeing) > 1:
+            raise InputError(f"{name} could be {agreeing[0]} or {agreeing[1]}: give more of its path")
+        other_folder, other = self._claimed.setdefault(agreeing[0], (folder, name))
+        if not _ends_alike(folder, other_folder):
+            raise InputError(f"{other} and {name} would both be the truth's {agreeing[0]}: give more of its path there")
+        return self.numbers[agreeing[0]]
+
+
+def _split(name: str) -> tuple[str, str, str]:
+    *folders, file = _SEPARATORS.split(unicodedata.normalize("NFC", name))
+    stem, dot, suffix = file.rpartition(".")
+    folder = "".join(f"/{part}" for part in folders if part not in ("", ".", ".."))
+    return (folder, stem, suffix.lower()) if dot + suffix.lower() in _SUFFIXES else (folder, file, "")
+
+
+def _ends_alike(one: str, other: str) -> bool:
+    return one.endswith(other) or other.endswith(one)
