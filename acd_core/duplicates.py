@@ -11,6 +11,7 @@ from dataclasses import replace
 from math import nan
 
 from acd_core.catalogue import Entry
+from acd_core.engine import Boundary
 from acd_core.findings import Pair
 from acd_core.judge import judge, whole
 from acd_core.keeper import Taste
@@ -81,7 +82,11 @@ def _matches(reader: Reader, survey: Survey, query: Entry, reference: Entry) -> 
         return survey.matches(query.recording, reference.recording)
     profile = reader.catalogue.profile(query.recording)
     # Silence gives no record.
-    return judge(profile, profile, [whole(profile)]) if profile and not survey.are_distinct(query, reference) else []
+    return (
+        judge(profile, profile, [whole(profile)], Boundary())
+        if profile and not survey.are_distinct(query, reference)
+        else []
+    )
 
 
 def _components(members: Collection[int], pairs: Iterable[Pair]) -> list[list[int]]:

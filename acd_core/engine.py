@@ -5,6 +5,7 @@ The core decodes, catalogues files and turns alignments into records. An engine 
 
 from __future__ import annotations
 
+import math
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
@@ -16,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats, Sound
+from acd_core.records import Kind
 
 MAX_PAUSE_S, MAX_SLIP_S = 10.0, 0.15
 
@@ -36,6 +38,8 @@ class Alignment:
     fidelity: float = 1.0
     # (start, end) in the query of stretches inside that do not match. They do not count as covered.
     gaps_s: tuple[tuple[float, float], ...] = ()
+    # Whatever the engine worked the score out from, so that labels can refit it.
+    evidence: tuple[float, ...] = ()
 
     def resumes(self, earlier: Alignment) -> bool:
         """Say whether this carries on where `earlier` would have got to, after a pause for talk or a dropout."""
@@ -49,6 +53,7 @@ class Alignment:
         return replace(
             max(self, later, key=lambda each: each.query_end_s - each.query_start_s),
             score=max(self.score, later.score),
+            evidence=(self if self.score >= later.score else later).evidence,
             query_start_s=min(self.query_start_s, later.query_start_s),
             query_end_s=max(self.query_end_s, later.query_end_s),
             reference_start_s=min(self.reference_start_s, later.reference_start_s),
@@ -63,6 +68,23 @@ class Alignment:
             query_end_s=self.query_end_s + by_s,
             gaps_s=tuple((start_s + by_s, end_s + by_s) for start_s, end_s in self.gaps_s),
         )
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """An edit is easy to recognise while it stays within all of these."""
+
+    tempo_octaves: float = 0.175
+    semitones: float = 2.1
+    fidelity: float = 0.4
+
+    def margin(self, tempo: float, semitones: float, fidelity: float) -> float:
+        """Return the room left under the nearest limit, as a share of it: negative for a hard edit."""
+        changes = abs(math.log2(tempo)) / self.tempo_octaves, abs(semitones) / self.semitones
+        return min(1 - max(changes), fidelity / self.fidelity - 1)
+
+    def kind(self, tempo: float, semitones: float, fidelity: float) -> Kind:
+        return Kind.EDITED_EASY if self.margin(tempo, semitones, fidelity) >= 0 else Kind.EDITED_HARD
 
 
 @dataclass(frozen=True)
@@ -123,6 +145,13 @@ class Engine(ABC):
     def is_current(self, model: bytes | None) -> bool:
         """Say whether `create(model)` would give a library like this one, so that upgrading is needless."""
         return True
+
+    def model(self) -> bytes | None:
+        """Return the model file that fills the library, if there is one."""
+        return None
+
+    def boundary(self) -> Boundary:
+        return Boundary()
 
     def facts(self) -> Mapping[str, str | int | float]:
         """Return what `acd info` should say about the engine."""

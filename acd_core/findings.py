@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from acd_core.records import Kind, Match
+from acd_core.records import Match
 
 Pair = tuple[int, int]
 
@@ -42,7 +42,7 @@ class Findings:
     def records(self, threshold: float) -> dict[Pair, list[Match]]:
         query = "SELECT query, reference, records FROM compared WHERE rules = ? AND threshold = ?"
         return {
-            (one, other): [Match(**fields | {"kind": Kind(fields["kind"])}) for fields in json.loads(records)]
+            (one, other): list(map(Match.from_fields, json.loads(records)))
             for one, other, records in self._database.execute(query, (RULES, threshold))
         }
 

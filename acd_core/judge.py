@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.engine import Alignment
+from acd_core.engine import Alignment, Boundary
 from acd_core.profile import FRAME_S, SMEAR_S, Profile
 from acd_core.records import Kind, Match
 from acd_core.sameness import sounds_the_same
@@ -25,9 +25,6 @@ NEARLY_WHOLE_MISSING_SHARE = 0.1
 STEADY_OFFSET_S = 0.045
 # Part of a file has no fine spectrum of its own to check, so the engine must vouch for its detail.
 MIN_PART_FIDELITY = 0.85
-EASY_TEMPO_OCTAVES = 0.175
-EASY_SEMITONES = 2.1
-EASY_FIDELITY = 0.4
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class Coverage:
         return 1 - min(self.query, self.reference) <= NEARLY_WHOLE_MISSING_SHARE
 
 
-def judge(query: Profile, reference: Profile, alignments: Sequence[Alignment]) -> list[Match]:
+def judge(query: Profile, reference: Profile, alignments: Sequence[Alignment], boundary: Boundary) -> list[Match]:
     """Return a record for each alignment, in query order, with the names left empty."""
     if not alignments or not len(query.audible_times_s) or not len(reference.audible_times_s):
         return []
@@ -63,12 +60,14 @@ def judge(query: Profile, reference: Profile, alignments: Sequence[Alignment]) -
             return [_record(line, Kind.NEAR_EXACT, claimed)]
 
     def kind(a: Alignment) -> Kind:
-        return _kind(query, reference, a, may_be_unedited=believed == [a] and not coverage.is_nearly_whole)
+        return _kind(query, reference, a, boundary, may_be_unedited=believed == [a] and not coverage.is_nearly_whole)
 
     return [_record(alignment, kind(alignment), coverage) for alignment in alignments]
 
 
-def judge_occurrence(recent: Profile, start_s: float, reference: Profile, alignments: Sequence[Alignment]) -> Match:
+def judge_occurrence(
+    recent: Profile, start_s: float, reference: Profile, alignments: Sequence[Alignment], boundary: Boundary
+) -> Match:
     """Return one record for alignments that follow each other in a stream, of which `recent` begins at `start_s`."""
     parts = [_reach_edges(each.delayed(-start_s), recent, reference) for each in alignments]
     joined = reduce(Alignment.joined, parts)
@@ -81,15 +80,16 @@ def judge_occurrence(recent: Profile, start_s: float, reference: Profile, alignm
         1 - int(missing.sum()) / max(len(missing), 1),
         math.inf,
     )
-    return _record(joined.delayed(start_s), _kind(recent, reference, joined, may_be_unedited=len(parts) == 1), coverage)
+    return _record(
+        joined.delayed(start_s), _kind(recent, reference, joined, boundary, may_be_unedited=len(parts) == 1), coverage
+    )
 
 
-def _kind(query: Profile, reference: Profile, a: Alignment, *, may_be_unedited: bool) -> Kind:
+def _kind(query: Profile, reference: Profile, a: Alignment, boundary: Boundary, *, may_be_unedited: bool) -> Kind:
     faithful = may_be_unedited and (a.tempo, a.semitones) == (1, 0) and a.fidelity >= MIN_PART_FIDELITY
     if faithful and sounds_the_same(query, reference, a, whole_file=False):
         return Kind.NEAR_EXACT
-    mild = abs(math.log2(a.tempo)) <= EASY_TEMPO_OCTAVES and abs(a.semitones) <= EASY_SEMITONES
-    return Kind.EDITED_EASY if mild and a.fidelity >= EASY_FIDELITY else Kind.EDITED_HARD
+    return boundary.kind(a.tempo, a.semitones, a.fidelity)
 
 
 def whole(profile: Profile, recording: int = 0) -> Alignment:
@@ -112,6 +112,8 @@ def _record(alignment: Alignment, kind: Kind, coverage: Coverage) -> Match:
         tempo=round(alignment.tempo, 4),
         semitones=round(alignment.semitones, 2),
         whole_file=coverage.is_whole,
+        fidelity=alignment.fidelity,
+        evidence=alignment.evidence,
     )
 
 

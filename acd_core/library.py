@@ -221,6 +221,11 @@ class Library:
         with self._catalogue.transaction():
             return self._catalogue.distinct_pairs()
 
+    def model(self) -> bytes | None:
+        """Return the model file that the library carries."""
+        with self._catalogue.transaction():
+            return self._reader.engine.model()
+
     def info(self) -> dict[str, str | int | float]:
         entries = self.entries()
         with self._catalogue.transaction():

@@ -96,3 +96,4 @@ def acd_commands(app: typer.Typer) -> None:
         app.command(name)(command)
     app.add_typer(research.dataset, name="dataset")
     app.command()(research.score)
+    app.command()(research.train)

@@ -109,10 +109,12 @@ class Reader:
         for alignment in alignments:
             if alignment.score >= threshold:
                 by_recording[alignment.recording].append(alignment)
+        boundary = self.engine.boundary()
         return {
             recording: matches
             for recording, found in by_recording.items()
-            if (reference := self.catalogue.profile(recording)) and (matches := judge(query, reference, found))
+            if (reference := self.catalogue.profile(recording))
+            and (matches := judge(query, reference, found, boundary))
         }
 
 

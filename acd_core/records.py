@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal, Self
 
 DEFAULT_THRESHOLD = 0.9
 
@@ -38,10 +39,18 @@ class Match:
     semitones: float
     # Whether the pair's matches leave under 1 s and under 2% of either file uncovered.
     whole_file: bool = field(kw_only=True, metadata={"derived": True})
+    # The engine's grounds for the kind and the score, which `acd_core.tuning` learns from.
+    fidelity: float = field(default=1.0, kw_only=True, repr=False, compare=False, metadata={"derived": True})
+    evidence: Sequence[float] = field(default=(), kw_only=True, repr=False, compare=False, metadata={"derived": True})
 
     @classmethod
     def field_names(cls) -> list[str]:
         return [column.name for column in fields(cls) if not column.metadata]
+
+    @classmethod
+    def from_fields(cls, values: Mapping[str, Any]) -> Self:
+        """Undo `dataclasses.asdict`, also after a trip through JSON."""
+        return cls(**{**values, "kind": Kind(values["kind"])})
 
     def record(self) -> dict[str, str | float | None]:
         """Return the fields that JSON and CSV output hold."""

@@ -22,7 +22,7 @@ def on_time(frames: Iterator[AudioFrame], container: InputContainer) -> Iterator
 
 def _filled(frames: Iterator[AudioFrame], expected_s: float, longest_s: float) -> Iterator[AudioFrame]:
     for frame in frames:
-        gap_s = 0.0 if frame.pts is None else frame.time - expected_s
+        gap_s = 0.0 if frame.time is None else frame.time - expected_s
         if abs(gap_s) > _SHORTEST_GAP_S:
             expected_s += gap_s
             n_samples = round(gap_s * frame.sample_rate) if gap_s <= longest_s else 0

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Literal
 
 from acd_core.audio import Block, Sound, listen
-from acd_core.engine import Alignment, Engine, LiveMatcher, Matcher
+from acd_core.engine import Alignment, Boundary, Engine, LiveMatcher, Matcher
 from acd_core.errors import DecodeError
 from acd_core.judge import judge, judge_occurrence
 from acd_core.profile import Profile, Profiler
@@ -50,6 +50,7 @@ class Watch:
         self._open: list[_Occurrence] = []
         self._engine: Engine | None = None
         self._matcher: Matcher
+        self._boundary: Boundary
         # Where the matcher began, and all of the stream's profile once it has ended.
         self._origin_s = 0.0
         self._whole: Profile | None = None
@@ -79,7 +80,7 @@ class Watch:
                     self._reader.engine,
                     self.heard_s - (sound.block.duration_s if sound else 0),
                 )
-                self._matcher = self._engine.matcher(None)
+                self._matcher, self._boundary = self._engine.matcher(None), self._engine.boundary()
             if sound is None:
                 whole = self._profiler.profile()
                 self._whole = whole if self.heard_s <= whole.duration_s else None
@@ -126,8 +127,8 @@ class Watch:
     def _events(self, event: Literal["start", "end"], occurrence: _Occurrence, parts: list[Alignment]) -> list[Event]:
         # Back to where the reference would have begun, which is as far as judging looks.
         start_s, recent = self._profiler.since(parts[0].query_start_s - parts[0].reference_start_s / parts[0].tempo - 1)
-        match = judge_occurrence(recent, start_s, occurrence.reference, parts)
-        if self._whole and len(as_file := judge(self._whole, occurrence.reference, parts)) == 1:
+        match = judge_occurrence(recent, start_s, occurrence.reference, parts, self._boundary)
+        if self._whole and len(as_file := judge(self._whole, occurrence.reference, parts, self._boundary)) == 1:
             match = as_file[0] if as_file[0].whole_file else match
         return [
             Event(

@@ -1,18 +1,25 @@
 from itertools import islice
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from conftest import acd, seconds, write
 
-from acd_core import AcdError
-from acd_core.demo import compose
+from acd_core import AcdError, Tally, compare
+from acd_core.audio import listen, split
+from acd_core.demo import RATE_HZ, compose, sped_up
 from acd_core.neural.calibration import N_EVIDENCE
+from acd_core.neural.fitting import fit
+from acd_core.neural.frontend import spectrogram
 from acd_core.neural.model import shipped_model
-from acd_core.training import export
-from acd_core.training.calibrate import fit
+from acd_core.pairs import read_file_pairs
+from acd_core.training import export, pipeline
 from acd_core.training.corpus import Corpus
+from acd_core.training.edits import Dice
+from acd_core.training.finetune import network_of
 from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, Network
+from acd_core.training.pairs import Example, PairSampler
 from acd_core.training.trainer import Trainer
 
 
@@ -86,3 +93,56 @@ def test_calibration_recovers_planted_odds():
 
 def test_the_shipped_model_is_within_5_mb():
     assert len(shipped_model()) <= 5_000_000
+
+
+def test_the_shipped_network_is_recovered_from_its_export(tunes):
+    power = np.concatenate(list(spectrogram(listen(split(tunes[0][None], RATE_HZ)))))
+
+    assert export.check(onnx.load_from_string(shipped_model()), network_of(shipped_model()), power) > 0.99
+
+
+def test_a_pair_lines_up_each_moment_of_the_copy_with_its_original():
+    original = np.repeat(np.arange(100, 250, dtype=np.uint8), 2)[:, None].repeat(128, axis=1)
+    sampler = PairSampler([Example(original, original[::2][:150])], torch.device("cpu"))
+
+    originals, copies, positions, usable = sampler.crops(104, Dice(torch.Generator().manual_seed(0), 1))
+
+    frames = (positions[usable] * HOP_FRAMES).round().long().clamp(0, 103)
+    assert usable.sum() >= 4
+    assert torch.allclose(originals[0, frames, 0], copies[0, ::HOP_FRAMES, 0][usable[0]], rtol=0.3)
+
+
+@pytest.fixture(scope="module")
+def labels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labels")
+    for number in range(12):
+        write(folder / f"original{number}.flac", tune := compose(number, 6))
+        write(folder / f"copy{number}.flac", sped_up(tune, 1.15))
+    (folder / "labels.csv").write_text(
+        "query,reference\n" + "".join(f"copy{n}.flac,original{n}.flac\n" for n in range(12))
+    )
+    return folder / "labels.csv"
+
+
+def test_fine_tuning_on_pairs_and_real_edits_gives_a_working_model(labels, tmp_path, music):
+    result = acd(
+        "train", "--pairs", labels, "--out", tmp_path / "m.onnx", "--steps", 4, "--batch", 8, "--real-edits", 8
+    )
+
+    assert (result.status, "micro-AP goes from 1.000 to 1.000" in result.stderr) == (0, True), result.stderr
+    assert (tmp_path / "m.onnx").read_bytes() != shipped_model()
+    assert (
+        len(compare(labels.with_name("copy0.flac"), labels.with_name("original0.flac"), model=tmp_path / "m.onnx")) == 1
+    )
+
+
+def test_a_fine_tuned_model_that_is_worse_is_not_written(labels, tmp_path, monkeypatch):
+    figures = iter([0.9, 0.8])
+    monkeypatch.setattr(pipeline, "micro_ap", lambda *_: next(figures))
+    options = {"jobs": 1, "tally": Tally(), "say": print}
+
+    adopted = pipeline.fine_tune(
+        read_file_pairs(labels), [], None, tmp_path / "m.onnx", tmp_path, pipeline.Plan(1, 4, 50), **options
+    )
+
+    assert (adopted, (tmp_path / "m.onnx").exists()) == (False, False)

@@ -20,7 +20,6 @@ from acd_core.cli.options import (
     Model,
     Paths,
     Threshold,
-    needing,
     resolve_format,
 )
 from acd_core.errors import DecodeError, UsageError
@@ -161,30 +160,6 @@ def upgrade(db: Db = None, model: Model = None, jobs: Jobs = None) -> None:
         console.say("The library now uses the new model" if changed else "The library already uses this model")
 
 
-def train(
-    paths: Paths,
-    out: Annotated[Path, Option(metavar="FILE", help="Where to write the model.", dir_okay=False)] = Path("model.onnx"),
-    work: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="Holds the corpus and checkpoint.", show_default="beside FILE", file_okay=False),
-    ] = None,
-    steps: Annotated[int, Option(min=1, help="Training steps; each takes about a second on one core.")] = 6000,
-    batch: Annotated[int, Option(min=2, help="Crops in each step.")] = 64,
-    queries: Annotated[int, Option(min=50, help="Edited clips to fit the calibration on.")] = 4000,
-    device: Annotated[str | None, Option(help="cpu or cuda.", show_default="cuda if there is one")] = None,
-    seed: Annotated[int, Option(min=0)] = 0,
-    jobs: Jobs = None,
-) -> None:
-    """Train a model on your own audio. Run it again to resume."""
-    from acd_core.cli import console
-
-    with needing("train", "training"):
-        from acd_core.training.pipeline import Plan, train
-    plan = Plan(steps, batch, queries, seed, device)
-    with console.counted() as tally:
-        train(paths, out, work or out.with_name(f"{out.stem}-work"), plan, jobs=jobs, tally=tally, say=console.say)
-
-
 def demo(
     keep: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the audio in this new folder, to listen to.", file_okay=False)
@@ -211,5 +186,5 @@ def demo(
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__.rstrip("_"): command
-    for command in (dupes, index, match, compare, list_, remove, info, upgrade, train, demo)
+    for command in (dupes, index, match, compare, list_, remove, info, upgrade, demo)
 }

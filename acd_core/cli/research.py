@@ -1,4 +1,4 @@
-"""The commands that build test sets and score against them."""
+"""The commands that build test sets, score against them and train."""
 
 import json
 from enum import StrEnum
@@ -81,6 +81,59 @@ def transforms() -> None:
     for name, each in installed_transforms().items():
         easy, hard = ("{:g} to {:g}".format(*limits) for limits in (each.easy, each.hard))
         print(f"{name:12}easy {easy:16}hard {hard:16}{'either way' * each.either_way}".rstrip())
+
+
+def train(
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="PATH...", help="Audio files, and folders to search.", readable=False)
+    ] = None,
+    pairs: Annotated[
+        list[Path] | None,
+        Option(metavar="CSV", help="Fine-tune on these labelled pairs, and on any PATH.", exists=True, dir_okay=False),
+    ] = None,
+    start: Annotated[
+        Path | None,
+        Option(
+            "--from",
+            metavar="FILE",
+            help="The model to fine-tune.",
+            show_default="the shipped one",
+            exists=True,
+            dir_okay=False,
+        ),
+    ] = None,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the model.", dir_okay=False)] = Path("model.onnx"),
+    work: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Holds the corpus and checkpoint.", show_default="beside FILE", file_okay=False),
+    ] = None,
+    steps: Annotated[
+        int | None,
+        Option(min=1, help="Each takes about a second on one core.", show_default="6000, or 200 with --pairs"),
+    ] = None,
+    batch: Annotated[int, Option(min=2, help="Crops in each step.")] = 64,
+    queries: Annotated[int, Option(min=50, help="Edited clips to fit the calibration on.")] = 4000,
+    real_edits: Annotated[int, Option(min=0, help="Add so many copies made by the dataset's transforms.")] = 0,
+    device: Annotated[str | None, Option(help="cpu or cuda.", show_default="cuda if there is one")] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    jobs: Jobs = None,
+) -> None:
+    """Train a model on your own audio. Run it again to resume."""
+    from acd_core.cli import console
+
+    if not pairs and (start or not paths):
+        raise UsageError("--from needs --pairs to fine-tune on" if start else "name some audio, or pass --pairs")
+    with needing("train", "training"):
+        from acd_core.pairs import read_file_pairs
+        from acd_core.training.pipeline import Plan, fine_tune, train
+    plan = Plan(steps or (200 if pairs else 6000), batch, queries, seed, device, real_edits)
+    work = work or out.with_name(f"{out.stem}-work")
+    with console.counted() as tally:
+        if pairs:
+            listed = [pair for path in pairs for pair in read_file_pairs(path)]
+            fine_tune(listed, paths or (), start, out, work, plan, jobs=jobs, tally=tally, say=console.say)
+        else:
+            train(paths or (), out, work, plan, jobs=jobs, tally=tally, say=console.say)
 
 
 def score(

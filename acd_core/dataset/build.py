@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from acd_core.dataset import own_pairs, queries
 from acd_core.dataset.clips import Cutter, save
 from acd_core.dataset.journal import Journal
 from acd_core.dataset.layout import Layout
-from acd_core.dataset.leaks import ClipId, find_links, leave_out
+from acd_core.dataset.leaks import find_links, leave_out
 from acd_core.dataset.queries import DISTRACTOR_SHARE, Piece
 from acd_core.edits import installed_transforms
 from acd_core.errors import AcdError, DecodeError, InputError, UsageError
@@ -31,6 +32,9 @@ from acd_core.tally import Tally
 # The paper's 370 copies and 1,482 distractors.
 PAPER_QUERIES = 1852
 MIN_SOURCES = 4
+
+# A source's number, and the clip's number within it.
+ClipId = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ def build(
     """Make the dataset in `out`, or finish it, and return its manifest."""
     tally, layout = tally or Tally(), Layout(out.resolve())
     queries.check(recipe.preset, recipe.transforms, installed_transforms())
+    if not layout.manifest.exists() and any(path.name != layout.work.name for path in layout.folder.glob("*")):
+        raise UsageError(f"{out} is not empty")
     pairs = [pair for path in pair_lists for pair in read_file_pairs(path)]
     paired = own_pairs.files(pairs)
     voices = _files(speech, layout, tally, but=paired)
@@ -80,8 +86,6 @@ def build(
         if "sets" in manifest:
             shutil.rmtree(layout.work, ignore_errors=True)
             return manifest
-    elif out.exists() and any(path != layout.work for path in layout.folder.iterdir()):
-        raise UsageError(f"{out} is not empty")
     (layout.work / "clips").mkdir(parents=True, exist_ok=True)
     try:
         with filelock.FileLock(layout.work / "lock", timeout=0):
@@ -95,8 +99,15 @@ def build(
 
 
 def _files(paths: Iterable[PathLike], layout: Layout, tally: Tally, *, but: Collection[str]) -> list[str]:
+    taken = set(map(_identity, but))
     found = (source for source in gather(paths, load_plugins(), tally) if isinstance(source, File))
-    return sorted(file.name for file in found if not file.path.is_relative_to(layout.folder) and file.name not in but)
+    outside = (file.name for file in found if not file.path.is_relative_to(layout.folder))
+    return sorted(name for name in outside if not taken or _identity(name) not in taken)
+
+
+def _identity(path: str) -> object:
+    status = os.stat(path)
+    return (status.st_dev, status.st_ino) if status.st_ino else path
 
 
 def _clip_name(clip: ClipId) -> str:
@@ -129,15 +140,17 @@ class _Builder:
         """The paths are the pairs' files, then the speech, then the sources."""
         self._cut_all(n_paired)
         n_fixed = n_paired + n_voices
-        clips = {_clip_name(clip): clip for source in range(len(self._paths)) for clip in self._clips(source)}
-        sources = [source for source in range(n_fixed, len(self._paths)) if self._spans[source]]
+        heard = [source for source, spans in enumerate(self._spans) if spans]
+        sources = [source for source in heard if source >= n_fixed]
+        # Whole recordings, since an excerpt that straddles two clips is easily missed.
+        links = find_links([[self._paths[source] for source in heard]], "sources", self._journal) if sources else []
         # The longer of two recordings is likelier to be the whole.
-        longest_first = sorted(sources, key=lambda source: -len(self._spans[source]))
-        links = find_links(clips, self._folder, self._journal) if sources else ()
-        dropped, repeats = leave_out(links, longest_first, range(n_fixed))
-        kept = [
-            self._sample([clip for clip in self._clips(s) if clip not in repeats]) for s in sources if s not in dropped
-        ]
+        longest_first = sorted(sources, key=lambda source: -sum(length_s for _, length_s in self._spans[source]))
+        dropped = leave_out(links, (self._paths[source] for source in longest_first), self._paths[:n_fixed])
+        kept = [self._sample(self._clips(source)) for source in sources if self._paths[source] not in dropped]
+        siblings = [list(map(self._file, clips)) for clips in kept if len(clips) > 1]
+        repeats = leave_out(find_links(siblings, "clips", self._journal), chain.from_iterable(siblings))
+        kept = [[clip for clip in clips if self._file(clip) not in repeats] for clips in kept]
         if (sources or not pairs) and len(kept) < MIN_SOURCES:
             raise InputError(f"a dataset needs {MIN_SOURCES} recordings that are not silent or copies, not {len(kept)}")
 
@@ -158,7 +171,7 @@ class _Builder:
         columns = ("clip", "source", "source_start", "duration")
         rows = ((p.name, p.source, round(p.start_s, 4), round(p.length_s, 4)) for each in pieces.values() for p in each)
         write_table(self._layout.folder / "clips.csv", columns, (dict(zip(columns, row, strict=True)) for row in rows))
-        copies = ({"source": self._paths[one], "repeats": self._paths[other]} for one, other in sorted(dropped.items()))
+        copies = ({"source": one, "repeats": other} for one, other in sorted(dropped.items()))
         write_table(self._layout.folder / "left-out.csv", ("source", "repeats"), copies)
         return {
             "sets": sets,
@@ -198,8 +211,11 @@ class _Builder:
             (outsiders if outside else min(references, training, key=len)).extend(sources[number])
         return outsiders, references, training
 
+    def _file(self, clip: ClipId) -> str:
+        return f"{self._folder}{os.sep}{_clip_name(clip)}"
+
     def _piece(self, clip: ClipId, name: str) -> Piece:
-        return Piece(name, str(self._folder / _clip_name(clip)), self._paths[clip[0]], *self._spans[clip[0]][clip[1]])
+        return Piece(name, self._file(clip), self._paths[clip[0]], *self._spans[clip[0]][clip[1]])
 
     def _place(self, clips: Sequence[ClipId], prefix: str) -> list[Piece]:
         pieces = [self._piece(clip, f"{prefix}{number:06}.flac") for number, clip in enumerate(clips)]

@@ -27,7 +27,7 @@ class Layout:
     @property
     def work(self) -> Path:
         """Holds what lets a build resume, and goes when it is finished."""
-        return self.folder / "unfinished"
+        return self.folder / "acd-unfinished"
 
     def truth(self, query_set: str) -> Path:
         return self.folder / f"{query_set}.csv"

@@ -3,97 +3,113 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from acd_core.dataset.journal import Journal
 from acd_core.errors import AcdError
 from acd_core.library import Library
 from acd_core.reader import Reader
-from acd_core.tally import Tally
+from acd_core.tally import T, Tally
 
 # Leaving out a clip in vain costs little, and a leak spoils a test.
-LINK_SCORE = 0.2
+LINK_SCORE = 0.5
 _BATCH = 16
 
-# A source's number, and the clip's number within it.
-ClipId = tuple[int, int]
+Link = tuple[str, str]
 
 
-def find_links(clips: Mapping[str, ClipId], folder: Path, journal: Journal) -> Iterator[tuple[ClipId, ClipId]]:
-    """Yield pairs of clips that share audio. `clips` are by their file's name in `folder`."""
-    with Library(journal.folder / "library", jobs=journal.jobs) as library:
-        if failures := library.add(folder, tally=_Progress(journal.tally)).failures:
-            raise AcdError(f"cannot read {next(iter(failures))}: delete the unfinished dataset, and build it again")
-        clip_of, first_with = {}, dict[bytes, ClipId]()
-        for entry in library.entries():
-            clip_of[entry.recording] = first = first_with.setdefault(
-                entry.samples_hash, clip := clips[Path(entry.path).name]
-            )
-            if first != clip:
-                yield first, clip
-    recordings = sorted(clip_of)
-    batches = [recordings[start : start + _BATCH] for start in range(0, len(recordings), _BATCH)]
-    searcher = (Reader(library.directory, ()), max(recordings, default=0))
-    for found in journal.run("Searching", _search, batches, searcher):
-        yield from ((clip_of[one], clip_of[other]) for one, other in found)
+def find_links(families: Sequence[Sequence[str]], what: str, journal: Journal) -> list[Link]:
+    """Return the pairs of files within a family that share audio."""
+    if not (families := [family for family in families if len(family) > 1]):
+        return []
+    with Library(journal.folder / f"{what}-library", jobs=journal.jobs) as library:
+        if failures := library.add(
+            (path for family in families for path in family), tally=_Progress(journal.tally, what)
+        ).failures:
+            raise AcdError(f"cannot read {next(iter(failures))} a second time")
+        entries = {entry.path: (entry.recording, entry.samples_hash) for entry in library.entries()}
+    links, path_of, searches = [], [], []
+    for family in families:
+        first_with: dict[bytes, str] = {}
+        own: dict[int, str] = {}
+        for path in family:
+            # A second link to a file has no entry of its own.
+            if not (entry := entries.get(path)):
+                continue
+            recording, samples_hash = entry
+            if (first := first_with.setdefault(samples_hash, path)) != path:
+                links.append((first, path))
+            else:
+                own[recording] = path
+        recordings = list(own)
+        path_of.append(own)
+        searches += [(len(path_of) - 1, recordings[start : start + _BATCH]) for start in range(0, len(own), _BATCH)]
+    searcher = _Searcher(Reader(library.directory, ()), list(map(frozenset, path_of)))
+    for (number, _), found in zip(
+        searches, journal.run(f"Searching {what}", _Searcher.search, searches, searcher), strict=True
+    ):
+        links += [(path_of[number][one], path_of[number][other]) for one, other in found]
+    return links
 
 
-def _search(searcher: tuple[Reader, int], recordings: Sequence[int]) -> list[tuple[int, int]]:
-    reader, last = searcher
-    with reader.catalogue.transaction():
-        return [
-            (recording, alignment.recording)
-            for recording in recordings
-            for alignment in reader.engine.match_stored(recording, _Others(recording, last)) or ()
-            if alignment.score >= LINK_SCORE
-        ]
+def leave_out(links: Iterable[Link], order: Iterable[str], fixed: Collection[str] = ()) -> dict[str, str]:
+    """Return the files to drop, each with a kept one that it repeats.
 
-
-def leave_out(
-    links: Iterable[tuple[ClipId, ClipId]], order: Iterable[int], fixed: Collection[int]
-) -> tuple[dict[int, int], set[ClipId]]:
-    """Return the sources to drop, each with a kept one that it repeats, and the clips that repeat their own source.
-
-    Sources are kept in `order` while they share nothing with one kept already. The `fixed` ones are always kept.
+    Files are kept in `order` while they share nothing with one kept already. The `fixed` ones are always kept.
     """
-    neighbours, repeats = defaultdict(set), set()
+    neighbours = defaultdict(set)
     for one, other in links:
-        if one[0] != other[0]:
-            neighbours[one[0]].add(other[0])
-            neighbours[other[0]].add(one[0])
-        elif one != other:
-            repeats.add(max(one, other))
+        neighbours[one].add(other)
+        neighbours[other].add(one)
     kept, dropped = set(fixed), {}
-    for source in order:
-        if shared := neighbours.get(source, set()) & kept:
-            dropped[source] = min(shared)
+    for path in order:
+        if shared := neighbours.get(path, set()) & kept:
+            dropped[path] = min(shared)
         else:
-            kept.add(source)
-    return dropped, repeats
+            kept.add(path)
+    return dropped
+
+
+@dataclass(frozen=True)
+class _Searcher:
+    reader: Reader
+    families: Sequence[frozenset[int]]
+
+    def search(self, task: tuple[int, Sequence[int]]) -> list[tuple[int, int]]:
+        family, engine = self.families[task[0]], self.reader.engine
+        with self.reader.catalogue.transaction():
+            return [
+                (recording, alignment.recording)
+                for recording in task[1]
+                for alignment in engine.match_stored(recording, _Others(family, recording)) or ()
+                if alignment.score >= LINK_SCORE
+            ]
 
 
 @dataclass(frozen=True)
 class _Others(Collection[int]):
-    """Every recording but one."""
+    """A family without one of its members, and without the copy that would make the search quadratic."""
 
+    family: frozenset[int]
     own: int
-    last: int
 
     def __contains__(self, recording: object) -> bool:
-        return recording != self.own
+        return recording != self.own and recording in self.family
 
     def __iter__(self) -> Iterator[int]:
-        return (recording for recording in range(1, self.last + 1) if recording != self.own)
+        return iter(sorted(self.family - {self.own}))
 
     def __len__(self) -> int:
-        return self.last - 1
+        return len(self.family) - 1
 
 
 class _Progress(Tally):
-    """Shows progress, but keeps the clips out of the count of the user's files."""
+    """Shows progress, but leaves the count of the user's files alone."""
 
-    def __init__(self, shown: Tally) -> None:
+    def __init__(self, shown: Tally, what: str) -> None:
         super().__init__()
-        self.track = shown.track  # type: ignore[method-assign]
+        self._shown, self._what = shown, what
+
+    def track(self, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
+        return self._shown.track(steps, f"{stage} {self._what}", total)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 DISTRACTOR_SHARE = 0.8
 PRESETS = {"paper": ("easy", "hard"), "trecvid": ("trecvid",)}
-COLUMNS = ("query", "reference", "is_copy", "difficulty", "edits", *SPAN_COLUMNS)
+COLUMNS: tuple[str, ...] = ("query", "reference", "is_copy", "difficulty", "edits", *SPAN_COLUMNS)
 COLUMNS += ("tempo", "semitones", "query_duration", "source", "source_start")
 
 
@@ -75,7 +75,7 @@ def make(layout: Layout, journal: Journal, cutter: Cutter, pool: Pool, count: in
         rng = _generator(recipe.seed, query_set)
         sides = ((pool.references, n_copies), (pool.outsiders, count - n_copies))
         # Every clip is used once before any is used twice.
-        pieces = [side[n] for side, wanted in sides for n in np.resize(rng.permutation(len(side)), wanted)]
+        pieces = [side[n] for side, wanted in sides for n in np.resize(rng.permutation(len(side)), wanted).tolist()]
         for number, place in enumerate(rng.permutation(count)):
             for treatment in trecvid.TREATMENTS if query_set == "trecvid" else [None]:
                 name = "-".join(filter(None, [f"queries/{query_set}/{query_set}{number:05}", treatment]))
@@ -107,7 +107,7 @@ class _Editor:
         piece, rng, rate_hz = order.piece, _generator(self.seed, order.name), self.cutter.rate_hz
 
         def other(pieces: Sequence[Piece]) -> Floats:
-            while (chosen := pieces[rng.integers(len(pieces))]).source == piece.source:
+            while (chosen := pieces[int(rng.integers(len(pieces)))]).source == piece.source:
                 pass
             return load(Path(chosen.file))[: round(chosen.length_s * rate_hz)]
 

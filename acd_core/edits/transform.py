@@ -93,7 +93,8 @@ def draw_edits(transforms: Mapping[str, Transform], rng: np.random.Generator, *,
     edits = []
     for name, *_ in list(families.values())[: rng.integers(1, 3) + hard]:
         transform = transforms[name]
-        amount = rng.uniform(*sorted(transform.hard if hard else transform.easy))
+        low, high = sorted(transform.hard if hard else transform.easy)
+        amount = rng.uniform(low, high)
         edits.append((name, transform, float(f"{amount * (rng.choice([-1, 1]) if transform.either_way else 1):.4g}")))
     return sorted(edits, key=lambda each: each[1].stage)
 

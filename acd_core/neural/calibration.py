@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -65,7 +65,12 @@ class Calibration:
 
     weights: Sequence[float]
     bias: float
+    # The fields of a Boundary, if people's labels have moved it.
+    boundary: Mapping[str, float] = field(default_factory=dict)
 
-    def probability(self, run: Run, query_s: float, library_s: float) -> float:
-        log_odds = float(evidence(run) @ self.weights) + self.bias - log_chances(query_s, library_s)
-        return 1 / (1 + math.exp(-max(log_odds, -500)))
+    def log_odds(self, measures: Sequence[float]) -> float:
+        """Take a run's `evidence`, followed by its `log_chances`."""
+        return float(np.dot(measures[:-1], self.weights)) + self.bias - measures[-1]
+
+    def probability(self, measures: Sequence[float]) -> float:
+        return 1 / (1 + math.exp(-max(self.log_odds(measures), -500)))

@@ -11,7 +11,7 @@ import numpy as np
 import pluggy
 
 from acd_core.audio import Floats, Sound
-from acd_core.engine import Alignment, Descriptor, Engine, Storage
+from acd_core.engine import Alignment, Boundary, Descriptor, Engine, Storage
 from acd_core.errors import UsageError
 from acd_core.neural import segments
 from acd_core.neural.features import STORED_HOPS, Features, extract, to_vectors
@@ -51,7 +51,7 @@ class NeuralEngine(Engine):
 
     @cached_property
     def descriptor(self) -> Descriptor:
-        descriptor: Descriptor | None = self._plugins.hook.acd_descriptor(model=self._model())
+        descriptor: Descriptor | None = self._plugins.hook.acd_descriptor(model=self.model())
         if descriptor is None:
             raise UsageError("the model is not one that `acd train` or an installed plugin made")
         return descriptor
@@ -96,11 +96,11 @@ class NeuralEngine(Engine):
         return match_features(self.descriptor, references, self._features(recording))
 
     def is_current(self, model: bytes | None) -> bool:
-        return self._model() == (shipped_model() if model is None else model)
+        return self.model() == (shipped_model() if model is None else model)
 
     def facts(self) -> Mapping[str, str | int | float]:
         return {
-            "model": hashlib.sha256(self._model()).hexdigest()[:16],
+            "model": hashlib.sha256(self.model()).hexdigest()[:16],
             "model_is_shipped": self.is_current(None),
             "descriptors": sum(self._n_vectors().values()),
             "index_segments": self._database.execute("SELECT count(*) FROM neural_segments").fetchone()[0],
@@ -124,7 +124,10 @@ class NeuralEngine(Engine):
             duration_s=contents.total_vectors * window_frames * FRAME_S,
         )
 
-    def _model(self) -> bytes:
+    def boundary(self) -> Boundary:
+        return Boundary(**self.descriptor.calibration.get("boundary", {}))
+
+    def model(self) -> bytes:
         return bytes(self._database.execute("SELECT model FROM neural_model").fetchone()[0])
 
     def _n_vectors(self) -> dict[int, int]:

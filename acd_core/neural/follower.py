@@ -9,7 +9,7 @@ from itertools import chain
 
 from acd_core.audio import Floats
 from acd_core.engine import Alignment
-from acd_core.neural.calibration import Calibration
+from acd_core.neural.calibration import Calibration, evidence, log_chances
 from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.resolve import Scored, resolve
 from acd_core.neural.retrieve import Candidate, Questions, References, retrieve
@@ -121,7 +121,9 @@ class Follower:
             self._copy_ends_s.popleft()
         # Where copies keep coming, the next is no surprise: the chances are those from one copy to the next.
         query_s = min(heard_s, MAX_QUERY_S) / (1 + len(self._copy_ends_s))
-        scored = [(run, self._calibration.probability(run, query_s, library_s)) for run in map(Track.run, tracks)]
+        chances = log_chances(query_s, library_s)
+        runs = [replace(run, measures=(*evidence(run).tolist(), chances)) for run in map(Track.run, tracks)]
+        scored = [(run, self._calibration.probability(run.measures)) for run in runs]
         return [(run, score) for run, score in scored if score > MIN_SCORE]
 
     def _worth_verifying(self, candidates: Iterable[Candidate], n_long_shots: int) -> list[Candidate]:

@@ -127,6 +127,8 @@ class Run:
     lagged: Doubles
     # Of the sound that the track was tried on, the share left outside the run.
     missed_share: float
+    # What the calibration was given, once it has been.
+    measures: tuple[float, ...] = ()
 
     @property
     def agreement(self) -> float:

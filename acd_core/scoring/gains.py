@@ -50,7 +50,7 @@ def gains(copies: Rows, matches: Rows, n_queries: int) -> Gains:
     ours, theirs = matches.spans[is_true], copies.spans[true_firsts[np.searchsorted(true_keys, matches.keys[is_true])]]
     shared_s = np.minimum(ours[:, 1::2], theirs[:, 1::2]) - np.maximum(ours[:, ::2], theirs[:, ::2])
     counts[is_true, HITS] = overlaps = (shared_s > 0).all(axis=1)
-    counts[is_true, RIGHT] = shared_s * overlaps[:, None]
+    counts[is_true, RIGHT] = shared_s * np.reshape(overlaps, (-1, 1))
 
     boxes = defaultdict(list)
     for row in np.flatnonzero(np.isin(copies.keys, tangled)):

@@ -16,9 +16,10 @@ import torch
 from acd_core.audio import Floats
 from acd_core.engine import Storage
 from acd_core.errors import UsageError
-from acd_core.neural.calibration import N_EVIDENCE, Calibration, evidence, log_chances
+from acd_core.neural.calibration import Calibration, evidence, log_chances
 from acd_core.neural.engine import NeuralEngine
 from acd_core.neural.features import extract
+from acd_core.neural.fitting import fit
 from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.matcher import AudioMatcher
 from acd_core.neural.sketch import ROW_FRAMES, window
@@ -32,8 +33,6 @@ COPY_PRIOR = 0.2
 QUERY_FRAMES = round(4 / FRAME_S)
 LONG_QUERY_SHARE = 0.1
 MIN_EXAMPLES = 5
-# The share of labels taken to be wrong: real collections hold duplicates that nobody has marked.
-LABEL_NOISE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -82,29 +81,6 @@ def calibrate(
     calibration = fit(features, labels, weights, -offsets)
     found = (features @ calibration.weights + calibration.bias > offsets) & labels
     return calibration, len(set(numbers[found])) / (n_queries // 2)
-
-
-def fit(features: Doubles, labels: Doubles, weights: Doubles, offsets: Doubles) -> Calibration:
-    """Fit a logistic model whose log odds include the fixed `offsets`."""
-    mean, spread = features.mean(axis=0), features.std(axis=0) + 1e-6
-    x, y, weight, offset = (
-        torch.tensor(a, dtype=torch.float64) for a in ((features - mean) / spread, labels, weights, offsets)
-    )
-    slopes = torch.zeros(N_EVIDENCE + 1, dtype=torch.float64, requires_grad=True)
-    optimiser = torch.optim.LBFGS([slopes], max_iter=300, line_search_fn="strong_wolfe")
-
-    def loss() -> torch.Tensor:
-        optimiser.zero_grad()
-        probability = LABEL_NOISE / 10 + (1 - 1.1 * LABEL_NOISE) * torch.sigmoid(x @ slopes[1:] + slopes[0] + offset)
-        total = torch.nn.functional.binary_cross_entropy(probability, y, weight, reduction="sum")
-        total = total + slopes[1:].square().sum()
-        total.backward()  # type: ignore[no-untyped-call]
-        return total
-
-    optimiser.step(loss)  # type: ignore[no-untyped-call]
-    bias, *standard = slopes.tolist()
-    raw = np.array(standard) / spread
-    return Calibration(raw.tolist(), bias - float(raw @ mean))
 
 
 def _queries(corpus: Corpus, indexed: set[int], n_queries: int, seed: int) -> Iterator[Query]:

@@ -37,7 +37,10 @@ def to_levels(power: Floats) -> Levels:
     """Normalise a spectrogram's loudest frame to 0 dB, trim its quiet ends and quantise it."""
     power = power / (power.sum(axis=1).max() + 1e-12)
     loud = np.flatnonzero(power.sum(axis=1) > QUIET_POWER)
-    power = power[max(0, loud[0] - 4) : loud[-1] + 5] if len(loud) else power[:0]
+    return quantise(power[max(0, loud[0] - 4) : loud[-1] + 5] if len(loud) else power[:0])
+
+
+def quantise(power: Floats) -> Levels:
     levels: Levels = np.rint((10 * np.log10(power + 1e-20) - FLOOR_DB) / STEP_DB).clip(0, 255).astype(np.uint8)
     return levels
 

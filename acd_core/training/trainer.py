@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -18,6 +19,9 @@ from acd_core.training.edits import Dice
 from acd_core.training.muon import Muon
 from acd_core.training.network import HOP_FRAMES, Network
 
+if TYPE_CHECKING:
+    from acd_core.training.pairs import PairSampler
+
 CROP_FRAMES = 104
 # Made before the crop and thrown away, so that the crop hears the reverb of what came before.
 LEAD_FRAMES = 12
@@ -25,6 +29,9 @@ SOURCE_FRAMES = 208
 TEMPERATURE = 0.06
 # The edits turn harsher after this share of the steps.
 GENTLE_SHARE = 0.25
+PAIRED_SHARE = 0.25
+# As a share of the size of each layer's weights.
+FINE_TUNING_RATE = 2e-3
 
 
 @dataclass(frozen=True)
@@ -93,24 +100,47 @@ def contrastive_loss(originals: Tensor, copies: Tensor, batch: Batch) -> Tensor:
 class Trainer:
     """A network with its optimisers, which can stop and resume at any step with the same result."""
 
-    def __init__(self, corpus: Corpus, *, n_steps: int, batch: int, seed: int, device: torch.device) -> None:
+    def __init__(
+        self,
+        corpus: Corpus,
+        *,
+        n_steps: int,
+        batch: int,
+        seed: int,
+        device: torch.device,
+        start: Network | None = None,
+        pairs: PairSampler | None = None,
+    ) -> None:
+        """With `start`, fine-tune that network. With `pairs`, they make up a part of each batch."""
         torch.manual_seed(seed)
-        self.network = Network().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = (start or Network()).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.step = 0
-        self._n_steps, self._seed = n_steps, seed
+        self._n_steps, self._seed, self._pairs = n_steps, seed, pairs
+        self._n_gentle_steps = 0 if start else GENTLE_SHARE * n_steps
         self._sampler = Sampler(corpus, device)
-        self._dice = Dice(torch.Generator(device), batch)
+        n_paired = min(len(pairs or ()), round(PAIRED_SHARE * batch))
+        self._dice = Dice(torch.Generator(device), batch - n_paired)
+        self._pair_dice = Dice(self._dice.generator, n_paired)
         parameters = list(self.network.parameters())
-        self._optimisers = [
+        self._optimisers: list[torch.optim.Optimizer] = [
             Muon([p for p in parameters if p.ndim > 1], lr=0.02, weight_decay=0.03),
             torch.optim.AdamW([p for p in parameters if p.ndim == 1], lr=0.005, weight_decay=0),
         ]
+        if start:
+            # An export has folded in the batch norms, so each layer has its own scale, and its steps must too.
+            groups = [
+                {"params": [p], "lr": FINE_TUNING_RATE * max(p.square().mean().sqrt().item(), 0.01)} for p in parameters
+            ]
+            self._optimisers = [torch.optim.Adam([group], lr=group["lr"]) for group in groups]
 
     def run(self) -> Iterator[float]:
         """Take the remaining steps, yielding the loss after each."""
         while self.step < self._n_steps:
             self._dice.generator.manual_seed(self._seed * 1_000_003 + self.step)
-            batch = self._sampler.batch(self._dice, harsh=self.step >= GENTLE_SHARE * self._n_steps)
+            batch = self._sampler.batch(self._dice, harsh=self.step >= self._n_gentle_steps)
+            if self._pairs and self._pair_dice.batch:
+                paired = self._pairs.crops(CROP_FRAMES, self._pair_dice)
+                batch = Batch(*map(torch.cat, zip(vars(batch).values(), paired, strict=True)))
             originals, copies = self.network(torch.cat([batch.originals, batch.copies])).chunk(2)
             loss = contrastive_loss(originals, copies, batch)
             self.network.zero_grad()

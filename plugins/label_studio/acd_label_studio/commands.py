@@ -1,0 +1,154 @@
+"""The `acd label` commands. Each imports the heavy parts itself, so that `--help` is quick."""
+
+import json
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import acd_core
+from acd_core import InputError, UsageError
+from acd_core.cli.options import Db, Jobs, needing
+from acd_label_studio.ordering import DEFAULT_ORDER, Order
+
+label = Typer(help="Have people judge pairs in Label Studio, and learn from it.", no_args_is_help=True)
+
+DEFAULT_WORK, DEFAULT_HOST, DEFAULT_PORT = Path("labelling"), "127.0.0.1", 9090
+Work = Annotated[Path, Option(metavar="DIR", help="Holds the project's clips, labels and model.", file_okay=False)]
+Token = Annotated[
+    str | None, Option(envvar="LABEL_STUDIO_API_KEY", help="A personal access token, or a legacy one.", metavar="TEXT")
+]
+Host = Annotated[str, Option(help="The address that the backend listens on.")]
+Password = Annotated[
+    str | None,
+    Option(envvar="ACD_LABEL_PASSWORD", help="The backend's. Any host but loopback needs one.", metavar="TEXT"),
+]
+
+
+@label.command()
+def setup(
+    queries: Annotated[
+        list[Path] | None,
+        Argument(metavar="QUERY...", help="Files and folders to match against the library.", readable=False),
+    ] = None,
+    db: Db = None,
+    pairs: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Pairs to judge: CSV or JSON Lines with query and reference.",
+            exists=True,
+            dir_okay=False,
+        ),
+    ] = None,
+    url: Annotated[
+        str | None, Option(envvar="LABEL_STUDIO_URL", help="Label Studio's.", show_default="http://localhost:8080")
+    ] = None,
+    token: Token = None,
+    work: Work = DEFAULT_WORK,
+    order: Annotated[Order | None, Option(help="Which pairs come first.", show_default=DEFAULT_ORDER.value)] = None,
+    limit: Annotated[int, Option(min=1, help="Import at most so many pairs, the most useful first.")] = 1000,
+    title: Annotated[str, Option(help="The project's.")] = "acd pairs",
+    host: Host = DEFAULT_HOST,
+    port: Annotated[int, Option(min=1, max=65_535, help="The backend's.")] = DEFAULT_PORT,
+    backend_url: Annotated[
+        str | None, Option(help="The backend as Label Studio sees it.", show_default="from --host and --port")
+    ] = None,
+    password: Password = None,
+    jobs: Jobs = None,
+) -> None:
+    """Create the project, its storage and its backend connection, and import pairs. Run it again to add more."""
+    from acd_core.cli import console
+
+    with needing("label", "labelling"):
+        from acd_label_studio import choosing, connecting, loop
+        from acd_label_studio.studio import Studio
+        from acd_label_studio.workspace import Workspace
+    if not queries and not pairs:
+        raise UsageError("name some queries to match against the library, or pass --pairs")
+    workspace = Workspace(work)
+    if workspace.is_set_up and url and url.rstrip("/") != workspace.settings().url:
+        raise UsageError(f"{work} belongs to {workspace.settings().url}: choose a new folder with --work")
+    studio = Studio(workspace.settings().url if workspace.is_set_up else url or "http://localhost:8080", token)
+    opened = acd_core.Library(db, create=False, jobs=jobs) if queries or db else acd_core.Library.temporary()
+    with opened as library, console.counted() as tally:
+        connecting.adopt_model(workspace, library.model())
+        if not workspace.is_set_up:
+            connecting.connect(
+                workspace, studio, title, order or DEFAULT_ORDER, connecting.Backend(host, port, backend_url, password)
+            )
+        elif order:
+            loop.reorder(workspace, studio, order)
+        found = chain(
+            choosing.search(library, queries or (), tally),
+            choosing.listed(pairs, workspace.current_model(), tally) if pairs else (),
+        )
+        n_added = loop.add_pairs(workspace, studio, found, limit, tally)
+        console.say(f"Added {console.count(n_added, 'pair')} to {studio.url}/projects/{workspace.settings().project}")
+        console.say(f"Keep `acd label serve --work {work}` running while people label")
+
+
+@label.command()
+def serve(
+    work: Work = DEFAULT_WORK,
+    host: Annotated[str | None, Option(help="The address to listen on.", show_default="as set up")] = None,
+    port: Annotated[int | None, Option(min=1, max=65_535, show_default="as set up")] = None,
+    password: Password = None,
+    token: Token = None,
+) -> None:
+    """Run the backend, for pre-annotations and the Train button."""
+    from acd_core.cli import console
+
+    with needing("label", "labelling"):
+        from acd_label_studio import backend
+        from acd_label_studio.workspace import Workspace
+    settings = (workspace := Workspace(work)).settings()
+    host, port = host or settings.host, port or settings.port
+    with backend.listen(host, port, password) as bound:
+        # So that the first prediction does not wait for these.
+        import acd_core.decode
+        import acd_core.neural.engine  # noqa: F401
+
+        console.say(f"Serving {work} on {host}, port {port}")
+        backend.server(backend.make_app(workspace, password=password, token=token)).run([bound])
+
+
+@label.command()
+def pull(
+    work: Work = DEFAULT_WORK,
+    token: Token = None,
+    export: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Read this JSON export, in place of asking.", exists=True, dir_okay=False),
+    ] = None,
+) -> None:
+    """Write people's answers to labels.csv, for `acd dataset build`, `acd score` and `acd train`."""
+    from acd_core.cli import console
+
+    with needing("label", "labelling"):
+        from acd_label_studio import labels
+        from acd_label_studio.studio import Studio
+        from acd_label_studio.workspace import Workspace
+    settings = (workspace := Workspace(work)).settings()
+    try:
+        tasks = json.loads(export.read_bytes()) if export else Studio(settings.url, token).export(settings.project)
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{export or 'the answer'} is not Label Studio's full JSON export") from error
+    pulled = labels.read(tasks, workspace)
+    pulled.save(workspace)
+    for line in (*pulled.summary(), f"Wrote {workspace.labels}"):
+        console.say(line)
+
+
+@label.command()
+def refit(work: Work = DEFAULT_WORK, token: Token = None) -> None:
+    """Pull the labels, and refit the calibration and the easy/hard boundary, as the Train button does."""
+    from acd_core.cli import console
+
+    with needing("label", "labelling"):
+        from acd_label_studio import loop
+        from acd_label_studio.studio import Studio
+        from acd_label_studio.workspace import Workspace
+    for line in loop.learn(workspace := Workspace(work), Studio(workspace.settings().url, token)):
+        console.say(line)

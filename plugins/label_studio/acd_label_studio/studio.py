@@ -1,0 +1,147 @@
+"""Label Studio's HTTP API, with errors that name the setting in the way."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from acd_core import AcdError, UsageError
+from acd_label_studio.tasks import CONFIG, MODEL_VERSION
+from acd_label_studio.workspace import clip_url
+
+BACKEND_USER = "acd"
+_TASKS_PER_REQUEST = 500
+_RESTART = "in its environment, and restart it"
+
+
+class Refusal(AcdError):
+    def __init__(self, response: httpx.Response, said: str) -> None:
+        super().__init__(f"Label Studio answered {response.status_code} to {response.url.path}: {said[:300]}")
+        self.status, self.said = response.status_code, said
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+class Studio:
+    def __init__(self, url: str, token: str | None) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+            raise UsageError("Label Studio's URL looks like http://localhost:8080")
+        self._token = (token or "").strip()
+        if not self._token or not (self._token.isascii() and self._token.isprintable()):
+            raise UsageError("set LABEL_STUDIO_API_KEY, or pass --token: Label Studio has it under Account & Settings")
+        self.url = url.rstrip("/")
+        self._client = httpx.Client(base_url=self.url, timeout=300, trust_env=not is_loopback(parts.hostname))
+        # A personal access token is a JWT, and only buys short-lived ones.
+        self._is_personal = self._token.count(".") == 2
+        self._authorisation = "" if self._is_personal else f"Token {self._token}"
+
+    def create_project(self, title: str) -> int:
+        settings = {"title": title, "label_config": CONFIG, "sampling": "Uncertainty sampling"}
+        return int(self._call("POST", "/api/projects/", json=settings).json()["id"])
+
+    def delete_project(self, project: int) -> None:
+        self._call("DELETE", f"/api/projects/{project}/")
+
+    def add_storage(self, project: int, folder: Path, clip_name: str) -> str:
+        """Have the folder served, and return its name from the document root, found by asking for one of its clips."""
+        advice = (
+            f"set LOCAL_FILES_SERVING_ENABLED=true and LOCAL_FILES_DOCUMENT_ROOT={folder.parent} (or a folder above)"
+        )
+        try:
+            self._call(
+                "POST", "/api/storages/localfiles/", json={"project": project, "path": str(folder), "title": "acd"}
+            )
+        except Refusal as error:
+            raise AcdError(f"Label Studio may not serve {folder}: {advice} {_RESTART}. {error}") from error
+        for root in folder.parents:
+            prefix = folder.relative_to(root).as_posix()
+            try:
+                self._call("GET", clip_url(prefix, clip_name), headers={"Range": "bytes=0-3"})
+            except Refusal:
+                continue
+            return prefix
+        raise AcdError(f"Label Studio does not serve {folder}: {advice} {_RESTART}")
+
+    def connect_backend(self, project: int, url: str, password: str | None) -> None:
+        backend = {"project": project, "url": url, "title": MODEL_VERSION}
+        if password:
+            backend |= {"auth_method": "BASIC_AUTH", "basic_auth_user": BACKEND_USER, "basic_auth_pass": password}
+        try:
+            self._call("POST", "/api/ml/", json=backend)
+        except Refusal as error:
+            if error.status == 403:
+                advice = "on a private instance, set ML_BLOCK_LOCAL_IP=false and SSRF_PROTECTION_ENABLED=false"
+                raise AcdError(f"Label Studio may not call {url}: {advice} {_RESTART}") from error
+            raise AcdError(f"Label Studio cannot reach the backend at {url}: see --backend-url. {error}") from error
+
+    def import_tasks(self, project: int, tasks: Sequence[dict[str, Any]]) -> None:
+        self._post_all(f"/api/projects/{project}/import", tasks)
+        self._use_scores(project)
+
+    def export(self, project: int) -> list[dict[str, Any]]:
+        query = {"exportType": "JSON", "download_all_tasks": "true"}
+        return list(self._call("GET", f"/api/projects/{project}/export", params=query).json())
+
+    def replace_predictions(self, project: int, predictions: dict[int, dict[str, Any]]) -> None:
+        if predictions:
+            action = {"id": "delete_tasks_predictions", "project": project}
+            chosen = {"selectedItems": {"all": False, "included": list(predictions)}}
+            self._call("POST", "/api/dm/actions", params=action, json=chosen)
+            rows = [{"task": task, **prediction} for task, prediction in predictions.items()]
+            self._post_all(f"/api/projects/{project}/import/predictions", rows)
+            self._use_scores(project)
+
+    def _use_scores(self, project: int) -> None:
+        self._call("PATCH", f"/api/projects/{project}/", json={"model_version": MODEL_VERSION})
+
+    def _post_all(self, path: str, rows: Sequence[dict[str, Any]]) -> None:
+        for start in range(0, len(rows), _TASKS_PER_REQUEST):
+            self._call("POST", path, json=rows[start : start + _TASKS_PER_REQUEST])
+
+    def _call(self, method: str, path: str, headers: dict[str, str] | None = None, **options: Any) -> httpx.Response:
+        def send() -> httpx.Response:
+            return self._send(
+                method, path, headers={"Authorization": self._authorisation, **(headers or {})}, **options
+            )
+
+        response = send() if self._authorisation else None
+        if response is None or (response.status_code == 401 and self._is_personal):
+            bought = self._checked(self._send("POST", "/api/token/refresh/", json={"refresh": self._token}))
+            self._authorisation = f"Bearer {bought.json()['access']}"
+            response = send()
+        return self._checked(response)
+
+    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            return self._client.request(method, path, **options)
+        except httpx.HTTPError as error:
+            raise AcdError(f"cannot reach Label Studio at {self.url}: {self._without_secrets([str(error)])}") from error
+
+    def _checked(self, response: httpx.Response) -> httpx.Response:
+        if response.is_success:
+            return response
+        is_json = "json" in response.headers.get("content-type", "")
+        body = response.json() if is_json else {}
+        said = self._without_secrets(str(body[key]) for key in ("detail", "validation_errors") if key in body)
+        if response.status_code != 401:
+            raise Refusal(response, said or "is that Label Studio's address?")
+        if "legacy" in said.lower():
+            raise AcdError(
+                "Label Studio has legacy tokens turned off: use a personal access token, or turn them on under "
+                "Organization, API Tokens Settings (legacy_api_tokens_enabled)"
+            )
+        raise AcdError(f"Label Studio does not accept the token: {said}")
+
+    def _without_secrets(self, texts: Iterable[str]) -> str:
+        return " ".join(texts).replace(self._token, "[token]")

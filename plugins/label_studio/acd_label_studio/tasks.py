@@ -1,0 +1,64 @@
+"""A pair as Label Studio sees it: the page, the task and the pre-annotation."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from acd_core import Kind
+from acd_core.cli.console import printable
+from acd_core.tuning import Tuning
+from acd_label_studio.ordering import Order
+from acd_label_studio.workspace import Candidate, clip_url
+
+# Also the backend's title: Label Studio orders tasks by score only while the two are the same.
+MODEL_VERSION = "acd"
+# From the nearest copy to none.
+VERDICTS = {
+    "exact": Kind.EXACT,
+    "near_exact": Kind.NEAR_EXACT,
+    "easy": Kind.EDITED_EASY,
+    "hard": Kind.EDITED_HARD,
+    "not_copy": None,
+}
+CONFIG = """<View>
+  <Header value="Does A copy B?" size="3"/>
+  <Header value="$a_title" size="5"/>
+  <Labels name="span_a" toName="audio_a"><Label value="match" hotkey="q" background="#1a9850"/></Labels>
+  <Audio name="audio_a" value="$a" hotkey="a"/>
+  <Header value="$b_title" size="5"/>
+  <Labels name="span_b" toName="audio_b"><Label value="match" hotkey="w" background="#1a9850"/></Labels>
+  <Audio name="audio_b" value="$b" hotkey="b"/>
+  <Choices name="verdict" toName="audio_a" choice="single-radio" required="true" showInline="true">
+    <Choice value="exact" hotkey="1" hint="The same samples"/>
+    <Choice value="near-exact" alias="near_exact" hotkey="2" hint="Only re-encoded, or at another level"/>
+    <Choice value="easy" hotkey="3" hint="Edited, and easy to recognise"/>
+    <Choice value="hard" hotkey="4" hint="Edited, and hard to recognise"/>
+    <Choice value="not a copy" alias="not_copy" hotkey="5" hint="Another recording, however alike"/>
+  </Choices>
+  <Header value="Keys: a and b play, 1 to 5 change the verdict, Ctrl+Enter submits, Ctrl+Space skips" size="5"/>
+</View>"""
+
+
+def task(candidate: Candidate, prefix: str, tuning: Tuning, order: Order) -> dict[str, Any]:
+    data = {"acd_pair": candidate.key}
+    for side, path, clip in zip("ab", (candidate.query, candidate.reference), candidate.clip_names, strict=True):
+        data |= {side: clip_url(prefix, clip), f"{side}_title": f"{side.upper()}: {printable(Path(path).name)}"}
+    return {"data": data, "predictions": [prediction(candidate, tuning, order)]}
+
+
+def prediction(candidate: Candidate, tuning: Tuning, order: Order) -> dict[str, Any]:
+    match, logits = candidate.match, tuning.logits(candidate.match)
+    kind = max(filter(None, logits), key=logits.__getitem__) if tuning.log_odds(match) > 0 else None
+    verdict = next(name for name, each in VERDICTS.items() if each == kind)
+    result: list[dict[str, Any]] = [
+        {"from_name": "verdict", "to_name": "audio_a", "type": "choices", "value": {"choices": [verdict]}}
+    ]
+    # Also where the guess is no copy: it shows where to listen.
+    if match:
+        spans_s = ((match.query_start, match.query_end), (match.reference_start, match.reference_end))
+        for side, (start_s, end_s), offset_s in zip("ab", spans_s, candidate.offsets_s, strict=True):
+            value = {"start": max(0, start_s - offset_s), "end": end_s - offset_s, "labels": ["match"]}
+            names = {"id": side, "from_name": f"span_{side}", "to_name": f"audio_{side}"}
+            result.append(names | {"type": "labels", "value": value})
+    return {"model_version": MODEL_VERSION, "score": order.score(logits.values(), candidate.key), "result": result}

@@ -1,0 +1,74 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from conftest import seconds
+
+from acd_core import Clip, Kind, Library, Match, compare
+from acd_core.demo import RATE_HZ, sped_up
+from acd_core.neural.calibration import N_EVIDENCE
+from acd_core.neural.model import shipped_model
+from acd_core.pairs import is_held_back
+from acd_core.tuning import Tuning, refit
+
+BASE = Tuning.of(shipped_model())
+
+
+@pytest.fixture(scope="module")
+def matches():
+    """Their log odds are spread from -5 to 5, and their pitch from 0 to 5 semitones."""
+    rng, found = np.random.default_rng(0), []
+    for number in range(400):
+        evidence = rng.normal(0, 0.1, N_EVIDENCE).tolist()
+        chances = BASE.calibration.log_odds([*evidence, 0]) - rng.uniform(-5, 5)
+        times = (0, 1, 0, 1, 1, 1, 1, rng.uniform(0, 5))
+        found.append(
+            Match(f"q{number}", "r", 0.5, Kind.EDITED_EASY, *times, whole_file=False, evidence=[*evidence, chances])
+        )
+    return found
+
+
+def verdict(match):
+    """A stricter person than the model on what is a copy, and a more lenient one on what is easy."""
+    return None if BASE.log_odds(match) < 2 else Kind.EDITED_EASY if match.semitones < 3.7 else Kind.EDITED_HARD
+
+
+def test_labels_move_the_calibration_and_the_boundary(matches):
+    tuning, trials = refit(BASE, BASE, [(match, verdict(match)) for match in matches])
+
+    assert [trial.adopted for trial in trials] == [True, True]
+    assert np.mean([(tuning.log_odds(match) > 0) == bool(verdict(match)) for match in matches]) > 0.95
+    assert (tuning.boundary.semitones, tuning.boundary.fidelity) == pytest.approx(
+        (3.7, BASE.boundary.fidelity), abs=0.25
+    )
+
+
+def test_what_is_worse_on_the_held_back_labels_is_not_adopted(matches):
+    def as_the_model_says(match):
+        return BASE.boundary.kind(1, match.semitones, 1) if BASE.log_odds(match) > 0 else None
+
+    labels = [(match, (as_the_model_says if is_held_back(match.query) else verdict)(match)) for match in matches]
+
+    tuning, trials = refit(BASE, BASE, labels)
+
+    assert (tuning, [trial.after > trial.before for trial in trials]) == (BASE, [True, True])
+
+
+def test_a_few_labels_change_nothing(matches):
+    tuning, trials = refit(BASE, BASE, [(match, None) for match in matches[:5]])
+
+    assert (tuning, "it needs 6 labels" in str(trials[0])) == (BASE, True)
+
+
+def test_a_tuned_model_gives_the_scores_and_kinds_that_were_fitted(tmp_path, tunes):
+    query, reference = Clip(sped_up(seconds(tunes[0], 0, 4), 1.2), RATE_HZ), Clip(tunes[0], RATE_HZ)
+    boundary = {"tempo_octaves": 0.5, "semitones": 5}
+    tuning = Tuning(replace(BASE.calibration, bias=BASE.calibration.bias - 4, boundary=boundary))
+    (tmp_path / "model.onnx").write_bytes(tuning.into(shipped_model()))
+
+    (before,), (after,) = (compare(query, reference, threshold=0.5, model=m) for m in (None, tmp_path / "model.onnx"))
+
+    assert (before.kind, after.kind) == (Kind.EDITED_HARD, Kind.EDITED_EASY)
+    assert np.log(after.score / (1 - after.score)) == pytest.approx(tuning.log_odds(before))
+    with Library(tmp_path / "db", model=tmp_path / "model.onnx") as library:
+        assert Tuning.of(library.model()) == tuning
