@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import csv
-import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,6 +21,8 @@ from acd_core.errors import InputError
 _HEADER_WITHIN_LINES = 20
 _FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y"), True)
 _FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n"), False)
+# How JSON spells a byte of a name that is not UTF-8. It is kept spelt out, as `write_table` has it.
+_STRAY_BYTE = re.compile(r"(?<!\\ud[89ab]..)(?<!\\)\\udc")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:\.\d*)?)")
 
 
@@ -102,21 +104,19 @@ def write_table(path: Path, names: Sequence[str], rows: Iterable[Mapping[str, ob
 
 
 def _read_jsonl(path: Path, text: Iterable[str], required: Collection[str], optional: Collection[str]) -> Table:
-    names, rows, lines = [*required, *optional], [], []
-    decode = json.JSONDecoder().raw_decode
+    names, records, lines = [*required, *optional], [], []
+    # It passes over the other fields, which makes it five times as quick as `json`.
+    decode = msgspec.json.Decoder(msgspec.defstruct("Record", [(name, Any, None) for name in names])).decode
     for number, line in enumerate(text, 1):
-        if line := line.strip():
+        if not line.isspace():
             try:
-                record, length = decode(line)
-                if length < len(line):
-                    raise ValueError
-                rows.append(tuple(map(record.get, names)))
-            except (ValueError, AttributeError) as error:
-                raise InputError(f"{path}, line {number}: this is not one JSON object") from error
+                records.append(decode(_STRAY_BYTE.sub(r"\\\g<0>", line) if "\\udc" in line else line))
+            except msgspec.DecodeError as error:
+                raise InputError(f"{path}, line {number}: {error}") from error
             lines.append(number)
-    columns = {name: list(map(itemgetter(n), rows)) for n, name in enumerate(names)}
+    columns = {name: list(map(attrgetter(name), records)) for name in names}
     columns = {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}
-    if rows and (missing := [name for name in required if name not in columns]):
+    if lines and (missing := [name for name in required if name not in columns]):
         raise InputError(f"{path} has no field called {missing[0]}")
     return Table(path, columns, lines)
 

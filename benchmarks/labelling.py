@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
@@ -18,7 +18,7 @@ import soundfile
 from acd_core.demo import RATE_HZ, compose, sped_up
 
 ACD = [sys.executable, "-m", "acd_core"]
-PAPER_CLIPS = 75_626
+PAPER_CLIPS, SOURCE_HZ = 75_626, 22_050
 # Every so many sources, one is another's excerpt at another level.
 COPY_EVERY = 500
 
@@ -37,11 +37,29 @@ def measured(*command: object) -> tuple[float, float]:
             continue
 
 
+@cache
+def notes() -> np.ndarray:
+    """Four thousand half-second sounds, each with its own pitch, glide, timbre and decay."""
+    hz, glide, ratio, depth, decay = np.random.default_rng(0).random((5, 4000, 1), np.float32)
+    times_s = np.arange(SOURCE_HZ // 2, dtype=np.float32) / SOURCE_HZ
+    phase = 2 * np.pi * 100 * 20**hz * times_s * (1 + (glide - 0.5) ** 3 * times_s)
+    envelope = np.minimum(times_s * 200, 1) * np.exp(-12 * decay * times_s) * (1 - 2 * times_s)
+    return 0.12 * envelope * np.sin(phase + 3 * depth * np.sin((1 + 2 * ratio) * phase))
+
+
+def scatter(seed: int) -> np.ndarray:
+    """A much quicker source than a composed tune."""
+    rng, audio = np.random.default_rng(seed), np.zeros(round(4.5 * SOURCE_HZ), np.float32)
+    for note, start in rng.integers([len(notes()), 4 * SOURCE_HZ], size=(40, 2)):
+        audio[start : start + SOURCE_HZ // 2] += notes()[note]
+    return audio
+
+
 def make_source(folder: Path, number: int) -> None:
     if not (path := folder / f"{number // 1000}/{number}.wav").exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        audio = compose(number, 4.2) if number % COPY_EVERY != 1 else compose(number - 1, 4.2)[RATE_HZ // 2 :] / 2
-        soundfile.write(path, audio, RATE_HZ)
+        audio = scatter(number) if number % COPY_EVERY != 1 else scatter(number - 1)[SOURCE_HZ // 2 :] / 2
+        soundfile.write(path, audio, SOURCE_HZ)
 
 
 def dataset(work: Path, n_clips: int) -> None:
@@ -120,15 +138,13 @@ def predicting(work: Path) -> None:
                 )
                 assert client.post("/predict", json={"tasks": [task]}).json()["results"][0]["result"]
                 times_s.append(time.monotonic() - started_s)
-            print(
-                f"predict a new pair of {length_s} s: median {median(times_s):.3f} s, worst {max(times_s):.3f} s"
-            )
+            print(f"predict a new pair of {length_s} s: median {median(times_s):.3f} s, worst {max(times_s):.3f} s")
         backend.terminate()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="needs 20 GB; sources from an earlier run are used again")
+    parser.add_argument("work", type=Path, help="needs 25 GB; sources from an earlier run are used again")
     parser.add_argument("parts", nargs="+", choices=["dataset", "score", "predict"])
     parser.add_argument("--clips", type=int, default=PAPER_CLIPS)
     arguments = parser.parse_args()

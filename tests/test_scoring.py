@@ -164,3 +164,9 @@ def test_the_command_prints_each_format_and_draws(tmp_path):
     (row,) = csv.DictReader(acd("score", *files, "--format", "csv").stdout.splitlines())
     assert float(row["micro_ap_low"]) <= float(row["micro_ap"]) <= float(row["micro_ap_high"])
     assert acd("score", files[1], files[0]).status == 1
+
+
+def test_names_that_are_not_plain_text_survive_json(tmp_path):
+    matches = json.dumps({"query": "caf\udce9", "reference": "\N{THUMBS UP SIGN}", "score": 1})
+
+    assert scored(tmp_path, "query,reference\ncaf\\udce9,\N{THUMBS UP SIGN}", matches)["micro_ap"] == 1

@@ -56,7 +56,7 @@ class Cutter:
 
 def save(path: Path, samples: Floats, rate_hz: int) -> None:
     """Write 16-bit FLAC, turned down if it would clip."""
-    soundfile.write(os.fsencode(path), samples / max(1.0, np.abs(samples).max()), rate_hz, compression_level=0.2)
+    soundfile.write(os.fsencode(path), samples / max(1.0, np.abs(samples).max()), rate_hz, compression_level=0)
 
 
 def load(path: Path) -> Floats:

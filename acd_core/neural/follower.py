@@ -29,7 +29,7 @@ MIN_STRENGTH = 7.0
 MIN_STANDING = 4.0
 # Above this agreement a track is as good as any other line through its reference could be.
 CLOSE_AGREEMENT = 0.7
-SURE_STRENGTH = 30.0
+PLAIN_STRENGTH, SURE_STRENGTH = 18.0, 30.0
 # A track that agrees less than this is not the repeat of a loop.
 LOOP_AGREEMENT = 0.3
 # A seed displaces a track only if it is this many times as good.
@@ -68,8 +68,12 @@ class Follower:
         """Start tracks from the query frames `start` to `stop`, verifying at most `n_long_shots` unlikely places."""
         start, stop = max(0, start - OVERLAP_FRAMES), min(self._history.stop, stop + OVERLAP_FRAMES)
         verifier = Verifier(self._history.read(start, stop), start)
-        candidates = self._worth_verifying(retrieve(self.references, asked), n_long_shots)
-        seeds = [verifier.verify(each, self.references.features(each.recording).sketch) for each in candidates]
+        seeds: list[Seed] = []
+        for candidate in self._worth_verifying(retrieve(self.references, asked), n_long_shots):
+            seeds.append(verifier.verify(candidate, self.references.features(candidate.recording).sketch))
+            # In a library of similar sounds every candidate looks likely, so a quick search stops when they fail.
+            if sum(seed.strength < PLAIN_STRENGTH for seed in seeds) == n_long_shots:
+                break
         seeds.sort(key=lambda seed: -seed.strength)
         for seed in seeds:
             if seed.strength > max(MIN_STRENGTH, MIN_STANDING * seed.spread):

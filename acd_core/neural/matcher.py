@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -90,8 +91,10 @@ def match_features(descriptor: Descriptor, references: References, query: Featur
     n_frames = len(query.sketch) * ROW_FRAMES
     window_frames = np.flatnonzero(query.descriptors.any(axis=1)) * references.window_frames
     alignments = []
-    for start in range(0, n_frames, CHUNK_FRAMES):
-        stop = min(start + CHUNK_FRAMES, n_frames)
+    # A short tail goes with the chunk before it.
+    for start, stop in pairwise(
+        [*range(0, max(n_frames - CHUNK_FRAMES // 3, min(n_frames, 1)), CHUNK_FRAMES), n_frames]
+    ):
         last = stop == n_frames
         follower.hear(start, _frames(query.sketch, start, min(stop + descriptor.context_frames, n_frames)), last=last)
         frames = window_frames[slice(*np.searchsorted(window_frames, [start, stop]))]
