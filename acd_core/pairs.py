@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from acd_core.errors import InputError
 from acd_core.tables import Table, read_table
 
 SPAN_COLUMNS = ("query_start", "query_end", "reference_start", "reference_end")
+T = TypeVar("T")
 Spans = tuple[float, float, float, float]
 
 
@@ -36,6 +39,13 @@ class Pair:
 def is_held_back(query: str) -> bool:
     """A quarter of the queries test what is learnt from the rest. They stay the same as labels are added."""
     return zlib.crc32(Path(query).name.encode(errors="replace")) % 4 == 0
+
+
+def hold_back(things: Sequence[T], names: Callable[[T], tuple[str, str]]) -> tuple[list[T], list[T]]:
+    """Split into what may be learnt from and what is held back, given each thing's query and reference."""
+    held_back = [thing for thing in things if is_held_back(names(thing)[0])]
+    mirrors = {names(thing)[::-1] for thing in held_back}
+    return [each for each in things if not is_held_back(names(each)[0]) and names(each) not in mirrors], held_back
 
 
 def read_spans(table: Table) -> NDArray[np.float64]:

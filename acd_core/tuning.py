@@ -17,7 +17,7 @@ from acd_core.neural.calibration import Calibration
 from acd_core.neural.fitting import fit
 from acd_core.neural.follower import MIN_SCORE
 from acd_core.neural.model import METADATA_KEY, OnnxDescriptor
-from acd_core.pairs import is_held_back
+from acd_core.pairs import hold_back
 from acd_core.records import Kind, Match
 
 # A match, and its kind as a person gave it, or None for no copy.
@@ -103,7 +103,7 @@ def refit(base: Tuning, current: Tuning, labels: Sequence[Label]) -> tuple[Tunin
         ("easy/hard boundary", "error rate", edited, _bounded, _error_rate),
     ]
     for name, measure, usable, fitted, cost in parts:
-        taught, held_back = ([each for each in usable if is_held_back(each[0].query) == held] for held in (False, True))
+        taught, held_back = hold_back(usable, lambda label: (label[0].query, label[0].reference))
         trial = Trial(name, measure, len(taught), len(held_back))
         if len(taught) >= MIN_LABELS and len(held_back) >= MIN_HELD_BACK:
             candidate = fitted(base, current, taught)

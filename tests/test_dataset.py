@@ -15,6 +15,7 @@ from acd_core import Tally
 from acd_core.dataset.build import Recipe, build
 from acd_core.dataset.clips import Cutter
 from acd_core.demo import RATE_HZ, compose, sped_up
+from acd_core.scoring import score
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +28,7 @@ def sources(tmp_path_factory):
     shutil.copy(folder / "0.flac", folder / "0-again.flac")
     ffmpeg(folder / "1.flac", folder / "1-again.mp3")
     write(folder / "2-again.wav", seconds(tunes[2], 2.2, 7))
+    shutil.copy(folder / "2-again.wav", folder / "2-again.aiff")
     write(folder / "3-again.wav", sped_up(tunes[3], 1.06))
     write(folder / "loop.wav", np.tile(compose(1, 4.3), 3))
     write(folder / "silence.wav", np.zeros(RATE_HZ))
@@ -63,7 +65,7 @@ def test_no_recording_is_in_two_sets_or_twice_in_one(dataset):
 
     recordings = [Path(source).stem.removesuffix("-again") for source, _ in places]
     assert (len(recordings), len(set(recordings))) == (17, 17)
-    assert sorted(Path(row["source"]).name[0] for row in rows(dataset / "left-out.csv")) == list("0123")
+    assert sorted(Path(row["source"]).name[0] for row in rows(dataset / "left-out.csv")) == list("01223")
     assert json.loads((dataset / "dataset.json").read_text())["repeats_left_out"] >= 2
     assert sum("loop" in row["source"] for row in rows(dataset / "clips.csv")) <= 1
 
@@ -73,10 +75,12 @@ def test_a_dataset_is_searched_and_scored(dataset, tmp_path):
     found = acd("match", dataset / "queries/easy", "--db", tmp_path / "db", "--threshold", 0, "--format", "jsonl")
     (tmp_path / "easy.jsonl").write_text(found.stdout)
 
-    report = json.loads(acd("score", dataset, tmp_path / "easy.jsonl", "--format", "json").stdout)
+    report = json.loads(acd("score", dataset / "easy.csv", tmp_path / "easy.jsonl", "--format", "json").stdout)
 
     assert (report["micro_ap"] > 0.9, report["segment_ap"] > 0.8, report["min_ndcr"] < 0.2) == (True, True, True)
-    assert (report["sets_left_out"], report["n_queries"], len(report["by_edit"]) > 2) == (["hard"], 30, True)
+    assert (report["n_queries"], len(report["by_edit"]) > 2) == (30, True)
+    both = score(dataset, tmp_path / "easy.jsonl").record()
+    assert (both["unanswered_sets"], both["micro_ap"]) == (["hard"], pytest.approx(report["micro_ap"] / 2))
 
 
 class Interrupter(Tally):
@@ -116,6 +120,15 @@ def test_a_finished_dataset_is_never_overwritten(dataset, sources, options, stat
     result = acd("dataset", "build", sources, "--out", dataset, *options.split())
 
     assert (result.status, cause in result.stderr, contents(dataset) == before) == (status, True, True)
+
+
+def test_an_unfinished_build_begins_again_if_a_source_has_changed(sources, tmp_path):
+    copies = [Path(shutil.copy(path, tmp_path)) for path in sorted(sources.glob("[4-8].flac"))]
+    with pytest.raises(KeyboardInterrupt):
+        build(copies, tmp_path / "set", Recipe(n_queries=5), jobs=1, tally=Interrupter("Editing"))
+    shutil.copy(copies[0], copies[1])
+
+    assert build(copies, tmp_path / "set", Recipe(n_queries=5), jobs=1)["sources_left_out"] == 1
 
 
 def test_another_folder_is_never_built_in(sources):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 import soundfile
-from acd_label_studio import choosing, labels
+from acd_label_studio import choosing, labels, tasks
 from acd_label_studio.backend import make_app
 from acd_label_studio.connecting import adopt_model
 from acd_label_studio.ordering import Order
@@ -111,3 +111,16 @@ def test_each_order_puts_its_own_kind_of_doubt_first():
         return sorted([sure, of_copy, of_kind], key=lambda logits: order.score(logits, ""))
 
     assert (ranked(Order.UNCERTAINTY), ranked(Order.ENERGY)[0]) == ([of_kind, of_copy, sure], of_copy)
+
+
+def test_a_long_match_is_played_in_part_but_labelled_whole_and_no_pull_loses_it(workspace, library, tunes, tmp_path):
+    found = next(choosing.search(library, [write(tmp_path / "long.wav", seconds(tunes[0], 3, 38))], Tally()))
+    workspace.add(cut := choosing.cut([found], workspace.audio, Tally()))
+    accepted = annotation(1, "") | {"result": tasks.prediction(cut[0], workspace.tuning(), Order.RANDOM)["result"]}
+
+    labels.read([{"data": {"acd_pair": found.key}, "annotations": [accepted]}], workspace).save(workspace)
+    labels.read([], workspace).save(workspace)
+
+    (row,) = csv.DictReader(next(workspace.folder.glob("labels-*.csv")).read_text().splitlines())
+    assert [float(row["query_end"]), float(row["reference_end"])] == pytest.approx([35, 38], abs=0.1)
+    assert soundfile.info(workspace.audio / found.clip_names[0]).duration == pytest.approx(28, abs=0.1)

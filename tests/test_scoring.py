@@ -170,3 +170,9 @@ def test_names_that_are_not_plain_text_survive_json(tmp_path):
     matches = json.dumps({"query": "caf\udce9", "reference": "\N{THUMBS UP SIGN}", "score": 1})
 
     assert scored(tmp_path, "query,reference\ncaf\\udce9,\N{THUMBS UP SIGN}", matches)["micro_ap"] == 1
+
+
+def test_a_slice_leaves_out_a_querys_copies_of_another_sort(tmp_path):
+    found = scored(tmp_path, "query,reference,difficulty\nq,a,exact\nq,b,hard", "query,reference,score\nq,a,1")
+
+    assert {name: part["micro_ap"] for name, part in found["by_difficulty"].items()} == {"exact": 1, "hard": 0}

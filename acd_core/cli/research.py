@@ -175,8 +175,8 @@ def score(
         seed=seed,
     )
     _show(report, format_)
-    for name in report.sets_left_out:
-        console.say(f"The {name} set is left out, since no match has one of its queries")
+    for name in report.unanswered_sets:
+        console.say(f"Nothing matches the {name} set, which counts as missed. To score one set, name its CSV as TRUTH")
     if report.overall.figures.values["min_ndcr"] is None and format_ == ScoreFormat.TABLE:
         console.say("NDCR needs --query-hours and --reference-hours")
     if plot:

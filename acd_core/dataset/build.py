@@ -73,22 +73,27 @@ def build(
     everything = [*paired, *voices, *sources]
     if not pairs and len(sources) < MIN_SOURCES:
         raise InputError(f"a dataset needs at least {MIN_SOURCES} recordings, and these paths hold {len(sources)}")
-    listing = repr([(path, os.path.getsize(path)) for path in everything] + [len(paired), len(voices), pairs])
+    stamps = [File.at(Path(path)).stamp[:2] for path in everything]
+    listing = repr([everything, stamps, len(paired), len(voices), pairs])
     started = {
         "recipe": asdict(recipe) | {"transforms": list(recipe.transforms)},
         "inputs": hashlib.sha256(listing.encode()).hexdigest(),
     }
 
-    if layout.manifest.exists():
-        manifest = layout.read()
-        if any(manifest[key] != value for key, value in started.items()):
+    manifest = layout.read() if layout.manifest.exists() else started
+    changed = any(manifest[key] != value for key, value in started.items())
+    if "sets" in manifest:
+        if changed:
             raise UsageError(f"{out} holds a dataset with other files or options: delete it, or choose another folder")
-        if "sets" in manifest:
-            shutil.rmtree(layout.work, ignore_errors=True)
-            return manifest
-    (layout.work / "clips").mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(layout.work, ignore_errors=True)
+        return manifest
+    layout.work.mkdir(parents=True, exist_ok=True)
     try:
-        with filelock.FileLock(layout.work / "lock", timeout=0):
+        with filelock.FileLock(layout.lock, timeout=0):
+            if changed:
+                tally.warn(f"the files or options have changed, so {out} is begun again")
+                layout.clear()
+            (layout.work / "clips").mkdir(exist_ok=True)
             layout.write(started)
             builder = _Builder(layout, recipe, Journal(layout.work, jobs, tally), everything)
             layout.write(manifest := started | builder.run(pairs, len(paired), len(voices)))
@@ -143,7 +148,7 @@ class _Builder:
         heard = [source for source, spans in enumerate(self._spans) if spans]
         sources = [source for source in heard if source >= n_fixed]
         # Whole recordings, since an excerpt that straddles two clips is easily missed.
-        links = find_links([[self._paths[source] for source in heard]], "sources", self._journal) if sources else []
+        links = find_links([[self._paths[source] for source in heard]] if sources else [], "sources", self._journal)
         # The longer of two recordings is likelier to be the whole.
         longest_first = sorted(sources, key=lambda source: -sum(length_s for _, length_s in self._spans[source]))
         dropped = leave_out(links, (self._paths[source] for source in longest_first), self._paths[:n_fixed])

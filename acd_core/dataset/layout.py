@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,20 @@ class Layout:
     def work(self) -> Path:
         """Holds what lets a build resume, and goes when it is finished."""
         return self.folder / "acd-unfinished"
+
+    @property
+    def lock(self) -> Path:
+        return self.work / "lock"
+
+    def clear(self) -> None:
+        """Take away all that an unfinished build has made."""
+        for path in {*self.work.iterdir(), self.references, self.folder / "training", self.folder / "queries"} - {
+            self.lock
+        }:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
 
     def truth(self, query_set: str) -> Path:
         return self.folder / f"{query_set}.csv"

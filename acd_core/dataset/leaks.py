@@ -16,20 +16,25 @@ from acd_core.tally import T, Tally
 LINK_SCORE = 0.5
 _BATCH = 16
 
-Link = tuple[str, str]
+
+@dataclass(frozen=True)
+class Links:
+    pairs: list[tuple[str, str]]
+    # Each file with the same samples as an earlier one, which was searched in its place.
+    twins: dict[str, str]
 
 
-def find_links(families: Sequence[Sequence[str]], what: str, journal: Journal) -> list[Link]:
-    """Return the pairs of files within a family that share audio."""
+def find_links(families: Sequence[Sequence[str]], what: str, journal: Journal) -> Links:
+    """Find the files within each family that share audio."""
     if not (families := [family for family in families if len(family) > 1]):
-        return []
+        return Links([], {})
     with Library(journal.folder / f"{what}-library", jobs=journal.jobs) as library:
         if failures := library.add(
             (path for family in families for path in family), tally=_Progress(journal.tally, what)
         ).failures:
             raise AcdError(f"cannot read {next(iter(failures))} a second time")
         entries = {entry.path: (entry.recording, entry.samples_hash) for entry in library.entries()}
-    links, path_of, searches = [], [], []
+    links, twins, path_of, searches = [], {}, [], []
     for family in families:
         first_with: dict[bytes, str] = {}
         own: dict[int, str] = {}
@@ -39,7 +44,7 @@ def find_links(families: Sequence[Sequence[str]], what: str, journal: Journal) -
                 continue
             recording, samples_hash = entry
             if (first := first_with.setdefault(samples_hash, path)) != path:
-                links.append((first, path))
+                twins[path] = first
             else:
                 own[recording] = path
         recordings = list(own)
@@ -50,21 +55,23 @@ def find_links(families: Sequence[Sequence[str]], what: str, journal: Journal) -
         searches, journal.run(f"Searching {what}", _Searcher.search, searches, searcher), strict=True
     ):
         links += [(path_of[number][one], path_of[number][other]) for one, other in found]
-    return links
+    return Links(links, twins)
 
 
-def leave_out(links: Iterable[Link], order: Iterable[str], fixed: Collection[str] = ()) -> dict[str, str]:
-    """Return the files to drop, each with a kept one that it repeats.
+def leave_out(links: Links, order: Iterable[str], fixed: Collection[str] = ()) -> dict[str, str]:
+    """Return the files to drop, each with one that it repeats.
 
     Files are kept in `order` while they share nothing with one kept already. The `fixed` ones are always kept.
     """
     neighbours = defaultdict(set)
-    for one, other in links:
+    for one, other in links.pairs:
         neighbours[one].add(other)
         neighbours[other].add(one)
     kept, dropped = set(fixed), {}
     for path in order:
-        if shared := neighbours.get(path, set()) & kept:
+        if path in links.twins:
+            dropped[path] = links.twins[path]
+        elif shared := neighbours.get(path, set()) & kept:
             dropped[path] = min(shared)
         else:
             kept.add(path)

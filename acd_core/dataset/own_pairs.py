@@ -48,7 +48,7 @@ def add(layout: Layout, journal: Journal, pairs: Sequence[Pair], rate_hz: int) -
             "query": queries[pair.query],
             "reference": references.get(pair.reference, ""),
             "is_copy": int(pair.is_copy),
-            "difficulty": _inert(pair.difficulty) or "own" * pair.is_copy,
+            "difficulty": "-".join(filter(None, ["own", pair.difficulty])) * pair.is_copy,
             "edits": _inert(pair.edits),
             **dict(zip(SPAN_COLUMNS, pair.spans or (), strict=False)),
             "query_duration": round(length_s[pair.query], 4),

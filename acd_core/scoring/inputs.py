@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -48,7 +49,10 @@ class Rows:
 def read_truth(path: Path) -> Truth:
     folder = path if path.is_dir() else path.parent
     layout = Layout(folder)
-    if path.is_dir() or (layout.manifest.exists() and path.stem in layout.read().get("sets", ())):
+    is_query_set = False
+    with suppress(InputError):
+        is_query_set = path.stem in layout.read_finished()["sets"]
+    if path.is_dir() or is_query_set:
         manifest = layout.read_finished()
         sets = {name: read_pairs(layout.truth(name)) for name in (manifest["sets"] if path.is_dir() else [path.stem])}
         references = [f"references/{file.name}" for file in layout.references.iterdir()]
@@ -100,6 +104,12 @@ def number(truth: Truth, path: Path, *, judged_only: bool) -> tuple[list[Pair], 
     matches = Rows(asked, asked << 32 | found, read_spans(table), scores)
     if judged_only:
         kept &= np.isin(matches.keys, true_keys) | np.isin(asked << 32 | 2**31, true_keys)
+    elif own := truth.sets.get("pairs"):
+        # To say that a query is no copy of one reference says nothing of the other pairs' references.
+        settled = {pair.query for pair in own if pair.is_copy or not pair.reference}
+        unsettled = [queries.numbers[pair.query] for pair in own if pair.query not in settled]
+        theirs = [references.numbers[pair.reference] for pair in own if pair.reference]
+        kept &= ~(np.isin(asked, unsettled) & np.isin(found, theirs)) | np.isin(matches.keys, true_keys)
     for pattern in map(re.compile, truth.related):
         sources = [queries.numbers[pair.query] for pair in pairs if pattern.search(pair.reference)]
         family = {name for name in set(reference_names) if pattern.search(Path(name).name)}

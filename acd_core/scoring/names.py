@@ -44,7 +44,7 @@ class Names:
 
 
 def _split(name: str) -> tuple[str, str, str]:
-    *folders, file = _SEPARATORS.split(unicodedata.normalize("NFC", name))
+    *folders, file = _SEPARATORS.split(unicodedata.normalize("NFKC", name))
     stem, dot, suffix = file.rpartition(".")
     folder = "".join(f"/{part}" for part in folders if part not in ("", ".", ".."))
     return (folder, stem, suffix.lower()) if dot + suffix.lower() in _SUFFIXES else (folder, file, "")

@@ -7,15 +7,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acd_core.errors import InputError, UsageError
 from acd_core.pairs import Pair
 from acd_core.records import DEFAULT_THRESHOLD
-from acd_core.scoring.gains import gains
+from acd_core.scoring.gains import Gains, gains
 from acd_core.scoring.inputs import number, read_truth
 from acd_core.scoring.metrics import Figures, Settings, measure
 from acd_core.sources import PathLike
@@ -40,14 +42,14 @@ class Report:
     overall: Slice
     by_difficulty: dict[str, Slice]
     by_edit: dict[str, Slice]
-    # A dataset's query sets that the matches never mention, and that were taken not to have been run.
-    sets_left_out: list[str]
+    # A dataset's query sets in which nothing was found. Perhaps they were not run.
+    unanswered_sets: list[str]
 
     def record(self) -> dict[str, Any]:
         return self.overall.record() | {
             "by_difficulty": {name: part.record() for name, part in self.by_difficulty.items()},
             "by_edit": {name: part.record() for name, part in self.by_edit.items()},
-            "sets_left_out": self.sets_left_out,
+            "unanswered_sets": self.unanswered_sets,
         }
 
 
@@ -87,43 +89,35 @@ def score(
         raise InputError(f"{truth_path} lists no copies, so there is nothing to find")
     found = gains(listed[is_copy], matches, n_queries)
 
-    run, left_out = np.ones(n_queries, bool), []
     by_set = np.split(listed.queries, np.cumsum([len(each) for each in truth.sets.values()])[:-1])
-    for name, queries in zip(truth.sets, by_set, strict=True):
-        if len(matches.keys) and not np.isin(queries, matches.queries).any():
-            run[queries] = False
-            left_out.append(name)
+    unanswered = [name for name, own in zip(truth.sets, by_set, strict=True) if not np.isin(own, matches.queries).any()]
     hours = np.zeros(n_queries)
-    hours[listed.queries] = [pair.query_duration_s / 3600 for pair in pairs]
-    if query_hours:
-        hours[:] = query_hours / run.sum()
+    hours[listed.queries] = query_hours / n_queries if query_hours else [pair.query_duration_s / 3600 for pair in pairs]
     settings = Settings(precisions, threshold, reference_hours or truth.reference_hours or np.nan, seed)
-    distractors = found.wanted[:, 0] == 0
 
-    def scored(queries: Any) -> Slice:
-        chosen = np.zeros(n_queries, bool)
-        chosen[queries] = True
-        chosen &= run
-        return Slice(int(chosen.sum()), int(found.wanted[chosen, 0].sum()), measure(found, chosen, hours, settings))
+    def scored(chosen: NDArray[np.bool_], part: Gains) -> Slice:
+        return Slice(int(chosen.sum()), int(part.wanted[chosen, 0].sum()), measure(part, chosen, hours, settings))
 
     def slices(tags_of: Callable[[Pair], Iterable[str]]) -> dict[str, Slice]:
         tagged = defaultdict(list)
-        for pair, query in zip(pairs, listed.queries.tolist(), strict=True):
+        for row, pair in enumerate(pairs):
             for tag in filter(None, tags_of(pair)):
-                tagged[tag].append(query)
+                tagged[tag].append(row)
         if len(tagged) > MAX_SLICES:
-            raise InputError(
-                f"{truth_path} names over {MAX_SLICES} edits or difficulties: write an edit as name=amount"
-            )
+            raise InputError(f"{truth_path} names over {MAX_SLICES} edits or difficulties: write each as name=amount")
         # A distractor that says nothing of itself stands in every slice.
-        shared = distractors.copy()
-        shared[[query for queries in tagged.values() for query in queries]] = False
-        return {
-            tag: scored([*queries, *np.flatnonzero(shared)])
-            for tag, queries in sorted(tagged.items())
-            if (run & ~distractors)[queries].any()
-        }
+        shared = found.wanted[:, 0] == 0
+        shared[listed.queries[list(chain(*tagged.values()))]] = False
+        return {tag: slice_of(rows, shared.copy()) for tag, rows in sorted(tagged.items()) if is_copy[rows].any()}
 
-    return Report(
-        scored(slice(None)), slices(lambda pair: [pair.difficulty]), slices(lambda pair: pair.edit_names), left_out
-    )
+    def slice_of(rows: list[int], chosen: NDArray[np.bool_]) -> Slice:
+        chosen[listed.queries[rows]] = True
+        # A query's copies of another sort are neither wanted nor wrong.
+        foreign = np.setdiff1d(listed.keys[is_copy & chosen[listed.queries]], listed.keys[rows])
+        if not len(foreign):
+            return scored(chosen, found)
+        own_copies, own_matches = (each[~np.isin(each.keys, foreign)] for each in (listed[is_copy], matches))
+        return scored(chosen, gains(own_copies, own_matches, n_queries))
+
+    by_difficulty, by_edit = slices(lambda pair: [pair.difficulty]), slices(lambda pair: pair.edit_names)
+    return Report(scored(np.ones(n_queries, bool), found), by_difficulty, by_edit, list(filter(None, unanswered)))

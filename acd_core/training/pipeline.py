@@ -20,7 +20,7 @@ from acd_core.errors import InputError, UsageError
 from acd_core.neural.calibration import N_EVIDENCE, Calibration
 from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.model import shipped_model
-from acd_core.pairs import Pair, is_held_back
+from acd_core.pairs import Pair, hold_back
 from acd_core.parallel import spread
 from acd_core.plugins import load_plugins
 from acd_core.sources import PathLike, Source, gather, reading_cost_s
@@ -92,9 +92,9 @@ def fine_tune(
     base = start.read_bytes() if start else shipped_model()
     calibration = Tuning.of(base).calibration
     own_pairs.files(pairs)
-    held_back = [pair for pair in pairs if is_held_back(pair.query)]
+    taught, held_back = hold_back(pairs, lambda pair: (pair.query, pair.reference))
     tested = {name for pair in held_back for name in (pair.query, pair.reference * pair.is_copy)}
-    taught = [pair for pair in pairs if pair.is_copy and not is_held_back(pair.query)]
+    taught = [pair for pair in taught if pair.is_copy]
     if min(len(taught), n_held_back := sum(pair.is_copy for pair in held_back)) < MIN_COPIES:
         raise UsageError(
             f"fine-tuning needs {MIN_COPIES} copies to learn from and {MIN_COPIES} among the quarter of the queries "

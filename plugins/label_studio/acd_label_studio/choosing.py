@@ -15,12 +15,9 @@ import soundfile
 from acd_core import DecodeError, InputError, Library, Match, Tally, compare
 from acd_core.excerpts import excerpts
 from acd_core.tables import read_table
-from acd_label_studio.workspace import Candidate
+from acd_label_studio.workspace import CONTEXT_S, Candidate
 
 CLIP_HZ = 44_100
-CONTEXT_S = 2.0
-# Of a longer match, the start is enough to judge it by.
-LONGEST_MATCH_S = 26.0
 REFERENCES_PER_QUERY = 3
 
 
@@ -55,19 +52,11 @@ def examine(query: str, reference: str, model: Path) -> Candidate:
 
 def cut(candidates: Sequence[Candidate], folder: Path, tally: Tally) -> list[Candidate]:
     """Write both sides of each pair as FLAC, which every browser plays. Leave out pairs that cannot be read."""
-    wanted, placed = defaultdict(list), []
-    for candidate in candidates:
-        spans_s = [(0.0, LONGEST_MATCH_S)] * 2
-        if match := candidate.match:
-            share = min(1, LONGEST_MATCH_S / (match.query_end - match.query_start))
-            sides = ((match.query_start, match.query_end), (match.reference_start, match.reference_end))
-            spans_s = [(max(0, start - CONTEXT_S), start + share * (end - start)) for start, end in sides]
-            candidate = replace(candidate, match=replace(match, query_end=spans_s[0][1], reference_end=spans_s[1][1]))
-        placed.append(replace(candidate, offsets_s=(spans_s[0][0], spans_s[1][0])))
-        for path, name, span_s in zip(
-            (candidate.query, candidate.reference), candidate.clip_names, spans_s, strict=True
-        ):
-            wanted[path].append((name, (span_s[0], span_s[1] + CONTEXT_S)))
+    wanted, placed = defaultdict(list), [replace(candidate, is_cut=True) for candidate in candidates]
+    for each in placed:
+        sides = zip((each.query, each.reference), each.clip_names, each.offsets_s, each.shown_spans_s(), strict=True)
+        for path, name, start_s, (_, end_s) in sides:
+            wanted[path].append((name, (start_s, end_s + CONTEXT_S)))
     for path, clips in tally.track(wanted.items(), "Cutting", len(wanted)):
         try:
             for (name, _), samples in zip(clips, excerpts(path, [span for _, span in clips], CLIP_HZ), strict=True):

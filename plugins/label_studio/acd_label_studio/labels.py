@@ -9,8 +9,9 @@ from statistics import median
 from typing import Any
 
 from acd_core import InputError
+from acd_core.cli.console import say
 from acd_core.pairs import SPAN_COLUMNS
-from acd_core.tables import write_table
+from acd_core.tables import read_table, write_table
 from acd_label_studio.tasks import VERDICTS
 from acd_label_studio.workspace import Candidate, Workspace
 
@@ -37,6 +38,11 @@ class Label:
         edges_s = [
             round(median(edge) + offset, 3) for edge, offset in zip(zip(*drawn, strict=True), offsets_s, strict=False)
         ]
+        if edges_s and (match := self.candidate.match):
+            # An end that was left where a long match was cut short stands for the real one.
+            whole_s = (match.query_end, match.reference_end)
+            for n, (_, shown_s), end_s in zip((1, 3), self.candidate.shown_spans_s(), whole_s, strict=True):
+                edges_s[n] = end_s if end_s > shown_s + 0.01 and edges_s[n] > shown_s - 0.25 else edges_s[n]
         return {
             "query": self.candidate.query,
             "reference": self.candidate.reference,
@@ -58,6 +64,13 @@ class Labels:
     overlaps: list[list[str]]
 
     def save(self, workspace: Workspace) -> None:
+        """Set the last file aside if it holds labels that these lack, as when tasks have been deleted."""
+        if (path := workspace.labels).exists():
+            old = read_table(path, ("query", "reference"))
+            pairs = {(label.candidate.query, label.candidate.reference) for label in self.resolved}
+            if set(zip(old.texts("query"), old.texts("reference"), strict=True)) - pairs:
+                path.replace(aside := path.with_stem(f"labels-{path.stat().st_mtime_ns}"))
+                say(f"Some earlier labels are gone from the export, so they are kept in {aside}")
         write_table(workspace.labels, COLUMNS, (label.row() for label in self.resolved))
 
     def summary(self) -> list[str]:

@@ -17,7 +17,12 @@ def add_pairs(workspace: Workspace, studio: Studio, found: Iterable[Candidate], 
     """Import the most useful of the pairs that the project lacks, and return how many."""
     settings, tuning = workspace.settings(), workspace.tuning()
     present = {task["data"].get("acd_pair") for task in studio.export(settings.project)}
-    new = {candidate.key: candidate for candidate in found if candidate.key not in present}
+    new: dict[str, Candidate] = {}
+    for candidate in found:
+        # A folder against its own library gives each pair both ways round.
+        keys = {candidate.key, Candidate(candidate.reference, candidate.query, None).key}
+        if not keys & present and not keys & new.keys():
+            new[candidate.key] = candidate
     best_first = sorted(new.values(), key=lambda each: tasks.prediction(each, tuning, settings.order)["score"])
     chosen = choosing.cut(best_first[:limit], workspace.audio, tally)
     workspace.add(chosen)

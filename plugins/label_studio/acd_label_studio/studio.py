@@ -6,7 +6,6 @@ import ipaddress
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx
 
@@ -34,14 +33,17 @@ def is_loopback(host: str | None) -> bool:
 
 class Studio:
     def __init__(self, url: str, token: str | None) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        try:
+            parts = httpx.URL(url)
+        except httpx.InvalidURL:
+            parts = httpx.URL()
+        if parts.scheme not in ("http", "https") or not parts.host or parts.username:
             raise UsageError("Label Studio's URL looks like http://localhost:8080")
         self._token = (token or "").strip()
         if not self._token or not (self._token.isascii() and self._token.isprintable()):
             raise UsageError("set LABEL_STUDIO_API_KEY, or pass --token: Label Studio has it under Account & Settings")
         self.url = url.rstrip("/")
-        self._client = httpx.Client(base_url=self.url, timeout=300, trust_env=not is_loopback(parts.hostname))
+        self._client = httpx.Client(base_url=self.url, timeout=300, trust_env=not is_loopback(parts.host))
         # A personal access token is a JWT, and only buys short-lived ones.
         self._is_personal = self._token.count(".") == 2
         self._authorisation = "" if self._is_personal else f"Token {self._token}"
@@ -129,10 +131,11 @@ class Studio:
             raise AcdError(f"cannot reach Label Studio at {self.url}: {self._without_secrets([str(error)])}") from error
 
     def _checked(self, response: httpx.Response) -> httpx.Response:
-        if response.is_success:
+        content_type = response.headers.get("content-type", "")
+        # A page is a proxy's, or some other site's.
+        if response.is_success and not (response.content and "html" in content_type):
             return response
-        is_json = "json" in response.headers.get("content-type", "")
-        body = response.json() if is_json else {}
+        body = response.json() if "json" in content_type else {}
         said = self._without_secrets(str(body[key]) for key in ("detail", "validation_errors") if key in body)
         if response.status_code != 401:
             raise Refusal(response, said or "is that Label Studio's address?")

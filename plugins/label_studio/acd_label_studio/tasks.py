@@ -56,7 +56,7 @@ def prediction(candidate: Candidate, tuning: Tuning, order: Order) -> dict[str, 
     ]
     # Also where the guess is no copy: it shows where to listen.
     if match:
-        spans_s = ((match.query_start, match.query_end), (match.reference_start, match.reference_end))
+        spans_s = candidate.shown_spans_s()
         for side, (start_s, end_s), offset_s in zip("ab", spans_s, candidate.offsets_s, strict=True):
             value = {"start": max(0, start_s - offset_s), "end": end_s - offset_s, "labels": ["match"]}
             names = {"id": side, "from_name": f"span_{side}", "to_name": f"audio_{side}"}

@@ -15,6 +15,7 @@ from acd_core.tuning import Tuning
 from acd_label_studio.ordering import Order
 
 FORMAT_VERSION = 1
+LONGEST_SHOWN_S, CONTEXT_S = 26.0, 2.0
 _LOCAL_FILES = "/data/local-files/"
 
 
@@ -31,16 +32,30 @@ class Settings:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A pair to be judged. Its match is in the files' times, and each clip begins at an offset into its file."""
+    """A pair to be judged. Its match is in the files' times."""
 
     query: str
     reference: str
     match: Match | None
-    offsets_s: tuple[float, float] = (0.0, 0.0)
+    # If not, Label Studio plays the two files themselves.
+    is_cut: bool = False
 
     @property
     def key(self) -> str:
         return hashlib.sha256(os.fsencode(f"{self.query}\0{self.reference}")).hexdigest()[:16]
+
+    def shown_spans_s(self) -> list[tuple[float, float]]:
+        """Return the part of each file that is played. Of a long match, the start is enough to judge it by."""
+        if not (match := self.match):
+            return [(0.0, LONGEST_SHOWN_S)] * 2
+        share = min(1, LONGEST_SHOWN_S / (match.query_end - match.query_start))
+        sides = ((match.query_start, match.query_end), (match.reference_start, match.reference_end))
+        return [(start_s, start_s + share * (end_s - start_s)) for start_s, end_s in sides]
+
+    @property
+    def offsets_s(self) -> list[float]:
+        """Where each clip begins in its file."""
+        return [max(0, start_s - CONTEXT_S) * self.is_cut for start_s, _ in self.shown_spans_s()]
 
     @property
     def clip_names(self) -> tuple[str, str]:
@@ -77,7 +92,7 @@ class Workspace:
                 row["query"],
                 row["reference"],
                 row["match"] and Match.from_fields(row["match"]),
-                tuple(row["offsets_s"]),
+                row["is_cut"],
             )
             for row in rows
         )
