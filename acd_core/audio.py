@@ -41,7 +41,8 @@ class Block:
         """The mean of the channels, free of NaN and infinity."""
         n_channels = len(self.samples)
         with np.errstate(invalid="ignore", over="ignore"):
-            mono: Floats = np.full(n_channels, 1 / n_channels, np.float32) @ self.samples
+            weights = np.full(n_channels, 1 / n_channels, np.float32)
+            mono: Floats = weights @ self.samples if n_channels > 1 else self.samples[0]
             energy = mono @ mono
             if not np.isfinite(energy):
                 clean = np.nan_to_num(self.samples, posinf=0, neginf=0).clip(-1e6, 1e6)

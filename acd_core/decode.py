@@ -72,8 +72,8 @@ def _open(path: Path, start_byte: int = 0) -> InputContainer:
     # Absolute, so that a colon in a name is not taken for a protocol.
     options = {"format_whitelist": CONTAINERS, "skip_initial_bytes": str(start_byte)}
     if path.suffix.lower() == ".wav":
-        # Or FFmpeg spends longer looking for another codec inside the samples than acd does on a short file.
-        options["max_probe_packets"] = "1"
+        # Looking for another codec inside the samples, and small packets, cost more than analysing a short file.
+        options |= {"max_probe_packets": "1", "max_size": "16384"}
     return av.open(str(path.absolute()), metadata_errors="ignore", container_options=options)
 
 

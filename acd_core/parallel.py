@@ -7,9 +7,10 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 
 # Less work than this is over before workers could have started.
 WORTH_WORKERS_S = 1.5
+BATCH_S = 0.3
 # Enough items in flight that one long file does not leave the other workers idle.
 QUEUED_PER_WORKER = 64
 
@@ -40,7 +42,11 @@ def spread(
         import loky
 
         if (n_workers := min(jobs or loky.cpu_count(), len(items))) > 1:
-            yield from _in_workers(work, items, context, n_workers)
+            # Sending a task costs about a millisecond, so small items go together, while all workers still get some.
+            size = max(1, min(int(BATCH_S * len(items) / cost_s), len(items) // (8 * n_workers)))
+            batches = [items[start : start + size] for start in range(0, len(items), size)]
+            with closing(_in_workers(work, batches, context, n_workers)) as results:
+                yield from chain.from_iterable(results)
             return
     _keep_memory()
     # The matrices are small, and BLAS threads would only spin.
@@ -49,18 +55,18 @@ def spread(
 
 
 def _in_workers(
-    work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context, n_workers: int
-) -> Iterator[Result]:
+    work: Callable[[Context, Item], Result], batches: Sequence[Sequence[Item]], context: Context, n_workers: int
+) -> Generator[list[Result], None, None]:
     import loky
 
     one_thread = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
     pool = loky.ProcessPoolExecutor(n_workers, initializer=_start_worker, initargs=(context,), env=one_thread)
-    queued: deque[Future[Result]] = deque()
+    queued: deque[Future[list[Result]]] = deque()
     try:
         with _deaf_to_ctrl_c():
-            queued.append(pool.submit(_work, work, items[0]))
-        for item in items[1:]:
-            queued.append(pool.submit(_work, work, item))
+            queued.append(pool.submit(_work, work, batches[0]))
+        for batch in batches[1:]:
+            queued.append(pool.submit(_work, work, batch))
             if len(queued) > QUEUED_PER_WORKER * n_workers:
                 yield queued.popleft().result()
         while queued:
@@ -102,5 +108,5 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
 
 
-def _work(work: Callable[[Any, Item], Result], item: Item) -> Result:
-    return work(_worker_context, item)
+def _work(work: Callable[[Any, Item], Result], batch: Sequence[Item]) -> list[Result]:
+    return [work(_worker_context, item) for item in batch]

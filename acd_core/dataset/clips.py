@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -56,7 +57,10 @@ class Cutter:
 
 def save(path: Path, samples: Floats, rate_hz: int) -> None:
     """Write 16-bit FLAC, turned down if it would clip."""
-    soundfile.write(os.fsencode(path), samples / max(1.0, np.abs(samples).max()), rate_hz, compression_level=0)
+    # By way of memory, because soundfile waits for the disk after each file.
+    pcm = np.rint(samples * (32_767 / max(1.0, np.abs(samples).max()))).astype(np.int16)
+    soundfile.write(file := io.BytesIO(), pcm, rate_hz, format="FLAC", compression_level=0)
+    path.write_bytes(file.getbuffer())
 
 
 def load(path: Path) -> Floats:
