@@ -6,6 +6,7 @@ import math
 import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -61,7 +62,7 @@ def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
         raise DecodeError("it is not in a known audio format") from error
     with container:
         try:
-            frames = (frame for frame in _frames(container.demux(_audio_stream(container))) if frame is not None)
+            frames = _frames(container.demux(_audio_stream(container)))
             yield from _blocks(on_time(frames, container), STREAM_BLOCK_S)
         except av.FFmpegError as error:
             cause = f"it is damaged, or needs `ffmpeg -f wav -` in front, as MP4 does ({error.strerror})"
@@ -107,13 +108,18 @@ class _Packets:
         self._unread = self._all()
 
     def frames(self) -> Iterator[AudioFrame]:
+        # Runs for every packet, so it does as little as it can.
         n_samples, failed = 0, False
-        for frame in _frames(self._unread):
-            if frame is None:
+        for packet in self._unread:
+            try:
+                frames = packet.decode()
+            except av.FFmpegError:
                 # Before the first frame and after the last, it is usually a tag.
                 failed = n_samples > 0
-            else:
-                self.damaged |= failed
+                continue
+            for frame in frames:
+                if failed:
+                    self.damaged = True
                 n_samples += frame.samples
                 yield frame
         self.damaged |= n_samples < self._n_promised_samples
@@ -145,13 +151,10 @@ class _Packets:
         return True
 
 
-def _frames(packets: Iterable[Packet[AudioStream]]) -> Iterator[AudioFrame | None]:
-    """Yield None for a packet that cannot be decoded."""
+def _frames(packets: Iterable[Packet[AudioStream]]) -> Iterator[AudioFrame]:
     for packet in packets:
-        try:
+        with suppress(av.FFmpegError):
             yield from packet.decode()
-        except av.FFmpegError:
-            yield None
 
 
 def _next_ogg_link(path: Path, after_byte: int) -> int:

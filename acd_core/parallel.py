@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import threading
@@ -86,6 +87,8 @@ def _start_worker(context: object) -> None:
     global _worker_context
     _worker_context = context
     _keep_memory()
+    # Decoding makes objects by the million, and each round of the collector would walk the imports again.
+    gc.set_threshold(100_000)
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
 
 
