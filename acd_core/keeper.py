@@ -15,8 +15,6 @@ Key = Callable[[Entry], Any]
 # Treble above this is beyond hearing, so a cut there costs a copy nothing.
 FULL_BANDWIDTH_HZ = 18_500
 BANDWIDTH_TOLERANCE_HZ = 2_000
-# Opus spreads a little treble over the whole of its top band, which is this wide.
-OPUS_SPREAD_HZ = 4_500
 # More than codecs pad or trim.
 DURATION_TOLERANCE_S = 0.3
 # Music this near concert pitch was tuned to it, and a version this far off was sped up or slowed down.
@@ -37,7 +35,8 @@ class Taste:
         left = _best(copies, lambda entry: (not any(_is_cut_short(entry, each) for each in copies), not entry.damaged))
         left = _best(left, self.prefer)
         left = _best(left, lambda entry: min(entry.bit_depth, 16))
-        widest_hz = max(map(_bandwidth_hz, left))
+        # Opus fills a missing top with noise, so its treble is no proof that another copy has lost any.
+        widest_hz = max((_bandwidth_hz(entry) for entry in left if not entry.codec.startswith("opus")), default=0)
         left = [entry for entry in left if _bandwidth_hz(entry) >= widest_hz - BANDWIDTH_TOLERANCE_HZ]
         return min(_best(left, lambda entry: (entry.n_channels, entry.lossless, _detail(entry))), key=self.seniority)
 
@@ -66,7 +65,7 @@ def _detail(entry: Entry) -> int:
 
 
 def _bandwidth_hz(entry: Entry) -> int:
-    return min(entry.bandwidth_hz - OPUS_SPREAD_HZ * entry.codec.startswith("opus"), FULL_BANDWIDTH_HZ)
+    return min(entry.bandwidth_hz, FULL_BANDWIDTH_HZ)
 
 
 def _is_cut_short(entry: Entry, other: Entry) -> bool:

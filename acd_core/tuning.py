@@ -25,7 +25,7 @@ Label = tuple[Match, Kind | None]
 
 MIN_LABELS, MIN_HELD_BACK = 6, 2
 # A few labels may move the calibration, but not far.
-STIFFNESS, BIAS_STIFFNESS = 2.0, 0.5
+STIFFNESS, BIAS_STIFFNESS = 10.0, 1.0
 _SURE_LOG_ODDS = 20.0
 
 

@@ -166,8 +166,9 @@ def test_identical_arrays_are_duplicates(empty, tunes):
     assert [each.kind for each in empty.duplicates([tunes[0], tunes[0].copy()], sample_rate_hz=RATE_HZ)] == [Kind.EXACT]
 
 
-def test_the_treble_that_opus_invents_does_not_make_it_the_best_copy(empty, folder, tunes):
-    hiss = soxr.resample(np.random.default_rng(0).normal(0, 0.003, 40 * 33_500), 33_500, 44_100)
+@pytest.mark.parametrize("rate_hz", [28_000, 33_500])
+def test_the_treble_that_opus_invents_does_not_make_it_the_best_copy(empty, folder, tunes, rate_hz):
+    hiss = soxr.resample(np.random.default_rng(0).normal(0, 0.003, 40 * rate_hz), rate_hz, 44_100)
     soundfile.write(folder / "song.flac", hiss + sped_up(tunes[0], 0.5), 44_100)
     ffmpeg(folder / "song.flac", folder / "song.opus", "-b:a", "96k")
 
