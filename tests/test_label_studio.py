@@ -172,8 +172,10 @@ def test_the_whole_loop(studio, page, root, queries, library, tmp_path):
         titles = {task["id"]: task["data"]["a_title"] for task in export()}
 
         page.goto(f"{studio}/projects/{project}/data?labeling=1")
-        for task, keys in ((first, ["4", "Control+Enter"]), (second, ["Control+Space"]), (third, ["Control+Enter"])):
+        for task, keys in ((first, ["1", "Control+Enter"]), (second, ["Control+Space"]), (third, ["Control+Enter"])):
             page.get_by_text(titles[task], exact=True).first.wait_for()
+            # Two tasks may have one title, but a new one has not been played.
+            eventually(lambda: not is_past_zero("current", 1))
             for number, key in enumerate("ab"):
                 eventually(partial(is_past_zero, "end", number))
                 page.keyboard.press(key)
@@ -187,7 +189,7 @@ def test_the_whole_loop(studio, page, root, queries, library, tmp_path):
 
         assert "2 labelled, 1 only skipped" in label("pull", work).stderr
         answers = {row["query"]: row["difficulty"] for row in csv.DictReader((work / "labels.csv").open())}
-        assert "hard" in answers.values()
+        assert "exact" in answers.values()
 
         # The rest through the API, by someone who finds every edit easy and knows which pairs are copies.
         for task in (each for each in export() if not each["annotations"]):

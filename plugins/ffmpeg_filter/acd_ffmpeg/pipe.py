@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Self, TextIO
 
 _STDIN, _STDOUT = 0, 1
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class _Stopped(Exception):
@@ -33,8 +33,8 @@ class Pipe:
             self._poll.register(_STDOUT, 0)
 
     def __enter__(self) -> Self:
-        # A signal that is ignored, as under nohup, stays so.
-        wanted = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+        # Under nohup, a hang-up stays ignored.
+        wanted = [*_SIGNALS, *[signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)]
         self._handlers = {number: signal.signal(number, self._stop) for number in wanted}
         return self
 
