@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.errors import InputError
+from acd_core.files import replace_file
 
 # A spreadsheet may have a title and notes above its header.
 _HEADER_WITHIN_LINES = 20
@@ -95,12 +97,10 @@ def read_table(path: Path, required: Collection[str], optional: Collection[str] 
 
 def write_table(path: Path, names: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Replace `path` in one step."""
-    partial = path.with_name(f"{path.name}.partial")
-    with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv.DictWriter(file, names, lineterminator="\n", extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows(rows)
-    partial.replace(path)
+    writer = csv.DictWriter(text := io.StringIO(), names, lineterminator="\n", extrasaction="ignore")
+    writer.writeheader()
+    writer.writerows(rows)
+    replace_file(path, text.getvalue().encode(errors="backslashreplace"))
 
 
 def _read_jsonl(path: Path, text: Iterable[str], required: Collection[str], optional: Collection[str]) -> Table:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def make_app() -> typer.Typer:
     import typer
 
-    from acd_core.plugins import load_plugins
+    from acd_core.plugins import installed_plugins
 
     app = typer.Typer(
         help="Find exact, re-encoded and edited copies of music, speech and sound effects.",
@@ -24,7 +24,7 @@ def make_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     # In the order of registration, so that the built-in commands are listed first.
-    for plugin in load_plugins().hook.acd_commands.get_hookimpls():
+    for plugin in installed_plugins().hook.acd_commands.get_hookimpls():
         plugin.function(app)
     return app
 

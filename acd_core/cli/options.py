@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from acd_core.errors import UsageError
-from acd_core.plugins import load_plugins
+from acd_core.plugins import installed_plugins
 
 if TYPE_CHECKING:
     from acd_core.records import Match
@@ -35,7 +35,7 @@ def needing(extra: str, job: str) -> Iterator[None]:
 def resolve_format(name: str) -> Format | Document:
     formats: dict[str, Format | Document] = {each.value: each for each in Format}
     if name not in formats:
-        for documents in reversed(load_plugins().hook.acd_formats()):
+        for documents in reversed(installed_plugins().hook.acd_formats()):
             formats |= documents
     if name not in formats:
         raise UsageError(f"the format is one of {', '.join(formats)}; not {name!r}")

@@ -24,7 +24,7 @@ from acd_core.edits import installed_transforms
 from acd_core.errors import AcdError, DecodeError, InputError, UsageError
 from acd_core.excerpts import read_mono
 from acd_core.pairs import Pair, read_file_pairs
-from acd_core.plugins import load_plugins
+from acd_core.plugins import installed_plugins
 from acd_core.sources import File, PathLike, gather
 from acd_core.tables import write_table
 from acd_core.tally import Tally
@@ -105,7 +105,7 @@ def build(
 
 def _files(paths: Iterable[PathLike], layout: Layout, tally: Tally, *, but: Collection[str]) -> list[str]:
     taken = set(map(_identity, but))
-    found = (source for source in gather(paths, load_plugins(), tally) if isinstance(source, File))
+    found = (source for source in gather(paths, installed_plugins(), tally) if isinstance(source, File))
     outside = (file.name for file in found if not file.path.is_relative_to(layout.folder))
     return sorted(name for name in outside if not taken or _identity(name) not in taken)
 

@@ -17,12 +17,13 @@ import torch
 
 from acd_core.dataset import own_pairs
 from acd_core.errors import InputError, UsageError
+from acd_core.files import replace_file
 from acd_core.neural.calibration import N_EVIDENCE, Calibration
 from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.model import shipped_model
 from acd_core.pairs import Pair, hold_back
 from acd_core.parallel import spread
-from acd_core.plugins import load_plugins
+from acd_core.plugins import installed_plugins
 from acd_core.sources import PathLike, Source, gather, reading_cost_s
 from acd_core.tally import Tally
 from acd_core.training import export
@@ -63,7 +64,8 @@ def train(
 ) -> None:
     """Write a calibrated model to `out`, keeping the corpus and the checkpoint in `work`."""
     device = _device(plan.device)
-    plugins = load_plugins()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    plugins = installed_plugins()
     corpus = _corpus(gather(paths, plugins, tally), work, "afresh", jobs, tally, fewest=MIN_RECORDINGS)
     trained, held_out = corpus.split()
     minutes = [len(part.levels) * FRAME_S / 60 for part in (trained, held_out)]
@@ -71,7 +73,7 @@ def train(
     model = _learn(trained, held_out, None, [], work, plan, jobs, tally, say)
     uncalibrated = export.serialise(model, Calibration([0.0] * N_EVIDENCE, 0.0))
     calibration, recall = calibrate(uncalibrated, held_out, plan.n_queries, plan.seed, plugins, tally)
-    _write(out, export.serialise(model, calibration))
+    replace_file(out, export.serialise(model, calibration))
     say(f"Wrote {out}, which finds {recall:.0%} of edited clips of the held-out audio")
 
 
@@ -89,6 +91,7 @@ def fine_tune(
 ) -> bool:
     """Tune the model in `start`, or the shipped one. Write it only if it is no worse on the pairs held back."""
     _device(plan.device)
+    out.parent.mkdir(parents=True, exist_ok=True)
     base = start.read_bytes() if start else shipped_model()
     calibration = Tuning.of(base).calibration
     own_pairs.files(pairs)
@@ -100,8 +103,9 @@ def fine_tune(
             f"fine-tuning needs {MIN_COPIES} copies to learn from and {MIN_COPIES} among the quarter of the queries "
             f"that are held back, and these pairs have {len(taught)} and {n_held_back}"
         )
-    found = gather([*paths, *sorted({pair.reference for pair in taught})], load_plugins(), tally)
-    sources = [source for source in found if source.name not in tested - {pair.reference for pair in taught}]
+    originals = {pair.reference for pair in taught}
+    found = gather([*paths, *sorted(originals)], installed_plugins(), tally)
+    sources = [source for source in found if source.name in originals or source.name not in tested]
     purpose = hashlib.sha256(base + repr(taught).encode()).hexdigest()
     corpus = _corpus(sources, work, purpose, jobs, tally, fewest=2)
     aligned = spread(labelled_example, taught, start, jobs=jobs, cost_s=len(taught))
@@ -115,7 +119,7 @@ def fine_tune(
     before, after = (micro_ap(each, held_back, references, jobs) for each in (base, tuned))
     say(f"On the held-back pairs, micro-AP goes from {before:.3f} to {after:.3f}")
     if adopted := after >= before:
-        _write(out, tuned)
+        replace_file(out, tuned)
     say(f"Wrote {out}" if adopted else f"That is worse, so {out} is not written")
     return adopted
 
@@ -150,13 +154,6 @@ def _learn(
     say(f"ONNX Runtime agrees with torch: their descriptors' cosine is at least {cosine:.3f}")
     torch.set_num_threads(1)
     return model
-
-
-def _write(path: Path, model: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_bytes(model)
-    partial.replace(path)
 
 
 def _device(name: str | None) -> torch.device:

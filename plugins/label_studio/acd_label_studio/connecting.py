@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from acd_core import AcdError, UsageError
+from acd_core.files import replace_file
 from acd_core.tuning import Tuning
 from acd_label_studio.backend import standing_in
 from acd_label_studio.ordering import Order
 from acd_label_studio.studio import Studio
-from acd_label_studio.workspace import Settings, Workspace, write
+from acd_label_studio.workspace import Settings, Workspace
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def adopt_model(workspace: Workspace, model: bytes | None) -> None:
         raise UsageError(f"{workspace.folder} holds files that would be overwritten: choose a new folder with --work")
     else:
         workspace.audio.mkdir(parents=True, exist_ok=True)
-        write(workspace.base_model, model)
+        replace_file(workspace.base_model, model)
 
 
 def connect(workspace: Workspace, studio: Studio, title: str, order: Order, backend: Backend) -> None:

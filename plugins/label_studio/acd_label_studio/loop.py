@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from acd_core import Tally
+from acd_core.files import replace_file
 from acd_core.tuning import Tuning, refit
 from acd_label_studio import choosing, labels, tasks
 from acd_label_studio.ordering import Order
 from acd_label_studio.studio import Studio
-from acd_label_studio.workspace import Candidate, Workspace, write
+from acd_label_studio.workspace import Candidate, Workspace
 
 
 def add_pairs(workspace: Workspace, studio: Studio, found: Iterable[Candidate], limit: int, tally: Tally) -> int:
@@ -54,6 +55,6 @@ def learn(workspace: Workspace, studio: Studio) -> Iterator[str]:
     tuning, trials = refit(Tuning.of(base), workspace.tuning(), judged)
     yield from map(str, trials)
     if any(trial.adopted for trial in trials):
-        write(workspace.model, tuning.into(base))
+        replace_file(workspace.model, tuning.into(base))
         reorder(workspace, studio)
         yield f"Wrote {workspace.model}: `acd upgrade --model` gives it to a library"

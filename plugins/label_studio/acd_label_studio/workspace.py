@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, quote, urlsplit
 
 from acd_core import InputError, Match
+from acd_core.files import replace_file
 from acd_core.tuning import Tuning
 from acd_label_studio.ordering import Order
 
@@ -83,7 +84,7 @@ class Workspace:
         return Settings(**values | {"order": Order(values["order"])})
 
     def save_settings(self, settings: Settings) -> None:
-        write(self._settings, json.dumps({"format": FORMAT_VERSION} | asdict(settings), indent=1).encode())
+        replace_file(self._settings, json.dumps({"format": FORMAT_VERSION} | asdict(settings), indent=1).encode())
 
     def candidates(self) -> dict[str, Candidate]:
         rows = json.loads(self._pairs.read_bytes()) if self._pairs.exists() else []
@@ -100,7 +101,7 @@ class Workspace:
 
     def add(self, candidates: Iterable[Candidate]) -> None:
         every = self.candidates() | {candidate.key: candidate for candidate in candidates}
-        write(self._pairs, json.dumps(list(map(asdict, every.values()))).encode())
+        replace_file(self._pairs, json.dumps(list(map(asdict, every.values()))).encode())
 
     def current_model(self) -> Path:
         return self.model if self.model.exists() else self.base_model
@@ -122,10 +123,3 @@ class Workspace:
 
 def clip_url(prefix: str, name: str) -> str:
     return f"{_LOCAL_FILES}?d={quote(f'{prefix}/{name}')}"
-
-
-def write(path: Path, data: bytes) -> None:
-    """Replace `path` in one step, since the backend may be reading it."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    partial.write_bytes(data)
-    partial.replace(path)
