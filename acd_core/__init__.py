@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from acd_core.errors import AcdError, DecodeError, InputError, LibraryError, UsageError
     from acd_core.hookspecs import hookimpl
     from acd_core.library import Library, compare
-    from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Event, Kind, Match, clock
+    from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Effort, Event, Kind, Match, clock
     from acd_core.sources import Clip
     from acd_core.tally import Tally
 
@@ -23,6 +23,7 @@ __all__ = [
     "Clip",
     "DecodeError",
     "Duplicate",
+    "Effort",
     "Engine",
     "Entry",
     "Event",

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats, Sound
-from acd_core.records import Kind
+from acd_core.records import Effort, Kind
 
 MAX_PAUSE_S, MAX_SLIP_S = 10.0, 0.15
 
@@ -132,8 +132,8 @@ class Engine(ABC):
     def forget(self, recording: int) -> None: ...
 
     @abstractmethod
-    def matcher(self, among: Collection[int] | None) -> Matcher:
-        """Start a query against the recordings in `among`, or against all."""
+    def matcher(self, among: Collection[int] | None, effort: Effort) -> Matcher:
+        """Start a query against the recordings in `among`, or against all. An engine may ignore `effort`."""
 
     def settle(self) -> None:  # noqa: B027
         """Do the work that pays only after a batch of changes, such as building an index."""
@@ -176,7 +176,13 @@ class Descriptor(Protocol):
         """The fields of `acd_core.neural.calibration.Calibration`."""
 
     def describe(self, power: Floats) -> Floats:
-        """Map (n_frames, 128) to (ceil(n_frames / hop_frames), n_dimensions); row i is centred on frame i * hop."""
+        """Map (n_frames, 128) to (n_views, ceil(n_frames / hop_frames), n_dimensions), row i centred on frame i * hop.
+
+        A library stores the first view. Any others are further guesses at the original of a query.
+        """
+
+    def restore(self, power: Floats) -> Floats:
+        """Map (n_frames, 128) to (2, n_frames, 128): weights to search sketches with, and the signs to expect."""
 
 
 class Neighbours(Protocol):

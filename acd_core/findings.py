@@ -8,12 +8,12 @@ import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from acd_core.records import Match
+from acd_core.records import Effort, Match
 
 Pair = tuple[int, int]
 
 # Raise this when a release would find or judge a pair differently, so that older findings are set aside.
-RULES = 1
+RULES = 2
 
 SCHEMA = (
     "CREATE TABLE searched (recording INTEGER PRIMARY KEY, circle BLOB NOT NULL, rules INTEGER NOT NULL)",
@@ -29,12 +29,14 @@ SCHEMA = (
 
 
 class Findings:
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: sqlite3.Connection, effort: Effort) -> None:
         self._database = database
+        # What one effort found is set aside by a search at the other.
+        self._rules = RULES if effort == Effort.NORMAL else -RULES
 
     def circles(self) -> dict[int, bytes]:
         """Label recordings. All that share a label have been searched against each other."""
-        return dict(self._database.execute("SELECT recording, circle FROM searched WHERE rules = ?", (RULES,)))
+        return dict(self._database.execute("SELECT recording, circle FROM searched WHERE rules = ?", (self._rules,)))
 
     def suspects(self) -> list[Pair]:
         return self._database.execute("SELECT query, reference FROM compared").fetchall()
@@ -43,16 +45,18 @@ class Findings:
         query = "SELECT query, reference, records FROM compared WHERE rules = ? AND threshold = ?"
         return {
             (one, other): list(map(Match.from_fields, json.loads(records)))
-            for one, other, records in self._database.execute(query, (RULES, threshold))
+            for one, other, records in self._database.execute(query, (self._rules, threshold))
         }
 
     def restart(self, found: Mapping[int, Iterable[int]], *, circle: Iterable[int]) -> None:
         """Replace the suspects of each recording in `found`, whose search has completed `circle`."""
         self._database.executemany("DELETE FROM compared WHERE query = ?", [(query,) for query in found])
         label = uuid.uuid4().bytes[:8]
-        rows = [(recording, label, RULES) for recording in circle]
+        rows = [(recording, label, self._rules) for recording in circle]
         self._database.executemany("INSERT OR REPLACE INTO searched VALUES (?, ?, ?)", rows)
 
     def store(self, found: Mapping[Pair, Iterable[Match]], threshold: float) -> None:
-        rows = [(*pair, RULES, threshold, json.dumps(list(map(asdict, matches)))) for pair, matches in found.items()]
+        rows = [
+            (*pair, self._rules, threshold, json.dumps(list(map(asdict, matches)))) for pair, matches in found.items()
+        ]
         self._database.executemany("INSERT OR REPLACE INTO compared VALUES (?, ?, ?, ?, ?)", rows)

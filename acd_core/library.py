@@ -24,7 +24,7 @@ from acd_core.keeper import Key, Taste
 from acd_core.parallel import spread
 from acd_core.plugins import DEFAULT_ENGINE
 from acd_core.reader import Analysed, Reader
-from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Match
+from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Effort, Match
 from acd_core.sources import AudioLike, Clip, File, PathLike, Source, absolute, gather, reading_cost_s
 from acd_core.tally import Tally
 from acd_core.watch import Watch
@@ -38,8 +38,9 @@ _MATCH_COST = 5
 class Library:
     """Recordings to search among, kept in `directory` (by default, the user's data folder).
 
-    A new library is filled by `engine` with the `model` file, and keeps both until `upgrade`. `jobs` limits the
-    number of processes, and `plugins` are used beside the installed ones. Use a Library from one thread at a time.
+    A new library is filled by `engine` with the `model` file, and keeps both until `upgrade`. `effort` applies
+    to every search, `jobs` limits the number of processes, and `plugins` are used beside the installed ones. Use a
+    Library from one thread at a time.
     """
 
     def __init__(
@@ -49,18 +50,21 @@ class Library:
         create: bool = True,
         engine: str | None = None,
         model: PathLike | None = None,
+        effort: Effort | str = Effort.NORMAL,
         jobs: int | None = None,
         plugins: Sequence[object] = (),
     ) -> None:
         self.directory = (platformdirs.user_data_path("acd") if directory is None else Path(directory)).absolute()
         self.jobs = jobs
         model_bytes = _read_model(model)
+        if effort not in set(Effort):
+            raise UsageError(f"the effort is {' or '.join(Effort)}, not {effort!r}")
         absent = LibraryError(f"there is no library in {self.directory}: `acd index` makes one")
         if create:
             self.directory.mkdir(parents=True, exist_ok=True)
         elif not (self.directory / catalogue.FILE_NAME).exists():
             raise absent
-        self._reader = Reader(self.directory, plugins)
+        self._reader = Reader(self.directory, plugins, Effort(effort))
         self._catalogue = self._reader.catalogue
         try:
             if self._catalogue.is_blank:
@@ -75,12 +79,17 @@ class Library:
     @classmethod
     @contextmanager
     def temporary(
-        cls, *, engine: str | None = None, model: PathLike | None = None, jobs: int | None = None
+        cls,
+        *,
+        engine: str | None = None,
+        model: PathLike | None = None,
+        effort: Effort | str = Effort.NORMAL,
+        jobs: int | None = None,
     ) -> Iterator[Self]:
         """Open a library that is deleted at the end of the `with` block."""
         with (
             tempfile.TemporaryDirectory(prefix="acd-") as directory,
-            cls(directory, engine=engine, model=model, jobs=jobs) as library,
+            cls(directory, engine=engine, model=model, effort=effort, jobs=jobs) as library,
         ):
             yield library
 
@@ -371,6 +380,7 @@ def compare(
     threshold: float = DEFAULT_THRESHOLD,
     engine: str | None = None,
     model: PathLike | None = None,
+    effort: Effort | str = Effort.NORMAL,
 ) -> list[Match]:
     """Say where `a` (the query) copies `b` (the reference). Raise DecodeError if either cannot be read."""
     for side in (a, b):
@@ -378,7 +388,7 @@ def compare(
             raise UsageError("compare takes two recordings, not lists")
         if isinstance(side, str | os.PathLike) and os.path.isdir(side):
             raise UsageError(f"{os.fspath(side)} is a folder, and compare takes two files")
-    with Library.temporary(engine=engine, model=model) as library:
+    with Library.temporary(engine=engine, model=model, effort=effort) as library:
         library.add(b, sample_rate_hz=sample_rate_hz, tally=_Strict())
         return library.match(a, sample_rate_hz=sample_rate_hz, threshold=threshold)
 

@@ -16,7 +16,7 @@ from acd_core.errors import DecodeError, UsageError
 from acd_core.judge import judge, whole
 from acd_core.plugins import load_plugins
 from acd_core.profile import Profile, Profiler
-from acd_core.records import Match
+from acd_core.records import Effort, Match
 from acd_core.sources import Source
 
 # Each related recording's records, without names.
@@ -32,13 +32,13 @@ class Analysed:
 class Reader:
     """A library's catalogue and engine. It pickles as its place on disk, and opens again on first use."""
 
-    def __init__(self, directory: Path, extra_plugins: Sequence[object]) -> None:
-        self.directory, self.extra_plugins = directory, extra_plugins
+    def __init__(self, directory: Path, extra_plugins: Sequence[object], effort: Effort) -> None:
+        self.directory, self.extra_plugins, self.effort = directory, extra_plugins, effort
         self.plugins = load_plugins(extra_plugins)
         self._engines: dict[tuple[str, str], Engine] = {}
 
-    def __reduce__(self) -> tuple[type[Reader], tuple[Path, Sequence[object]]]:
-        return Reader, (self.directory, self.extra_plugins)
+    def __reduce__(self) -> tuple[type[Reader], tuple[Path, Sequence[object], Effort]]:
+        return Reader, (self.directory, self.extra_plugins, self.effort)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -95,7 +95,7 @@ class Reader:
             ]
 
     def align(self, source: Source, among: Collection[int] | None) -> tuple[Profile, list[Alignment]]:
-        profiler, matcher = Profiler(), self.engine.matcher(among)
+        profiler, matcher = Profiler(), self.engine.matcher(among, self.effort)
         sounds = profiler.tap(listen(source.audio(self.plugins).blocks))
         alignments = [found for sound in sounds for found in matcher.feed(sound)] + matcher.flush()
         profile = profiler.profile()

@@ -21,6 +21,13 @@ class Kind(StrEnum):
         return self in (Kind.EDITED_EASY, Kind.EDITED_HARD)
 
 
+class Effort(StrEnum):
+    """How hard to look for copies that are hard to recognise."""
+
+    NORMAL = "normal"
+    HIGH = "high"
+
+
 @dataclass(frozen=True)
 class Match:
     """A stretch of `query` that copies a stretch of `reference`. Times are in seconds."""

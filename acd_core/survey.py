@@ -15,7 +15,7 @@ from acd_core.findings import Findings, Pair
 from acd_core.parallel import spread
 from acd_core.profile import Profile
 from acd_core.reader import Reader, Relations
-from acd_core.records import Match
+from acd_core.records import Effort, Match
 from acd_core.sources import File
 from acd_core.tally import Tally
 
@@ -39,7 +39,7 @@ class Survey:
         self, reader: Reader, entries: Mapping[int, Entry], *, threshold: float, jobs: int | None, tally: Tally
     ) -> None:
         self._reader, self._entries, self._threshold, self._jobs, self._tally = reader, entries, threshold, jobs, tally
-        self._findings = Findings(reader.catalogue.database)
+        self._findings = Findings(reader.catalogue.database, reader.effort)
         with reader.catalogue.transaction():
             self._distinct = reader.catalogue.distinct_pairs()
             self._suspects = self._findings.suspects()
@@ -134,7 +134,8 @@ class _Searcher:
             return {}
         with reader.catalogue.transaction():
             profile = reader.catalogue.profile(recording)
-            found = reader.engine.match_stored(recording, among) if entry.duration_s >= SHORT_S or in_memory else None
+            quick = in_memory or (entry.duration_s >= SHORT_S and reader.effort == Effort.NORMAL)
+            found = reader.engine.match_stored(recording, among) if quick else None
             if found is not None and profile:
                 # What is stored is enough to rule files out and to see a plain copy. The audio settles the rest.
                 relations = self._judge(profile, found)

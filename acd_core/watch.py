@@ -80,7 +80,7 @@ class Watch:
                     self._reader.engine,
                     self.heard_s - (sound.block.duration_s if sound else 0),
                 )
-                self._matcher, self._boundary = self._engine.matcher(None), self._engine.boundary()
+                self._matcher, self._boundary = self._engine.matcher(None, self._reader.effort), self._engine.boundary()
             if sound is None:
                 whole = self._profiler.profile()
                 self._whole = whole if self.heard_s <= whole.duration_s else None

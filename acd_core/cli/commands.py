@@ -13,6 +13,7 @@ import acd_core
 from acd_core.cli.options import (
     AnyFormat,
     Db,
+    Efforts,
     EngineName,
     Format,
     Formatted,
@@ -23,7 +24,7 @@ from acd_core.cli.options import (
     resolve_format,
 )
 from acd_core.errors import DecodeError, UsageError
-from acd_core.records import DEFAULT_THRESHOLD
+from acd_core.records import DEFAULT_THRESHOLD, Effort
 
 
 def dupes(
@@ -36,6 +37,7 @@ def dupes(
     ] = None,
     format_: Formatted = Format.TABLE,
     threshold: Threshold = DEFAULT_THRESHOLD,
+    effort: Efforts = Effort.NORMAL,
     engine: EngineName = None,
     model: Model = None,
     jobs: Jobs = None,
@@ -44,9 +46,9 @@ def dupes(
     from acd_core.cli import console, output
 
     if db is None:
-        opened = acd_core.Library.temporary(engine=engine, model=model, jobs=jobs)
+        opened = acd_core.Library.temporary(engine=engine, model=model, effort=effort, jobs=jobs)
     else:
-        opened = acd_core.Library(db, engine=engine, model=model, jobs=jobs)  # type: ignore[assignment]
+        opened = acd_core.Library(db, engine=engine, model=model, effort=effort, jobs=jobs)  # type: ignore[assignment]
     with opened as library, console.counted() as tally:
         output.show_duplicates(library.duplicates(paths, threshold=threshold, tally=tally), library.entries(), format_)
 
@@ -64,6 +66,7 @@ def match(
     db: Db = None,
     format_name: AnyFormat = Format.TABLE,
     threshold: Threshold = DEFAULT_THRESHOLD,
+    effort: Efforts = Effort.NORMAL,
     model: Annotated[
         Path | None,
         Option(metavar="FILE", help="Stop unless the library was filled with this model.", exists=True, dir_okay=False),
@@ -76,7 +79,10 @@ def match(
     format_ = resolve_format(format_name)
     if not isinstance(format_, Format) and (len(paths) > 1 or paths[0].is_dir()):
         raise UsageError(f"--format {format_name} describes one file, so name only one")
-    with acd_core.Library(db, create=False, model=model, jobs=jobs) as library, console.counted() as tally:
+    with (
+        acd_core.Library(db, create=False, model=model, effort=effort, jobs=jobs) as library,
+        console.counted() as tally,
+    ):
         if isinstance(format_, Format):
             output.show_matches(library.match_many(paths, threshold=threshold, tally=tally), format_)
             return
@@ -95,13 +101,14 @@ def compare(
     b: Annotated[Path, Argument(help="The original.", readable=False)],
     format_: Formatted = Format.TABLE,
     threshold: Threshold = DEFAULT_THRESHOLD,
+    effort: Efforts = Effort.NORMAL,
     engine: EngineName = None,
     model: Model = None,
 ) -> None:
     """Explain how two files relate."""
     from acd_core.cli import output
 
-    output.show_matches(acd_core.compare(a, b, threshold=threshold, engine=engine, model=model), format_)
+    output.show_matches(acd_core.compare(a, b, threshold=threshold, engine=engine, model=model, effort=effort), format_)
 
 
 def list_(

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from acd_core.errors import UsageError
 from acd_core.plugins import installed_plugins
+from acd_core.records import Effort
 
 if TYPE_CHECKING:
     from acd_core.records import Match
@@ -60,6 +61,9 @@ AnyFormat = Annotated[
     ),
 ]
 Threshold = Annotated[float, Option(min=0, max=1, help="Report matches at least this likely to be copies.")]
+Efforts = Annotated[
+    Effort, Option("--effort", help="high finds more of the hardest copies, and is several times slower.")
+]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="How many processes to use.", show_default="all cores")]
 Model = Annotated[
     Path | None,

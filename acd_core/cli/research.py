@@ -105,15 +105,14 @@ def train(
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the model.", dir_okay=False)] = Path("model.onnx"),
     work: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Holds the corpus and checkpoint.", show_default="beside FILE", file_okay=False),
+        Option(metavar="DIR", help="Holds the corpus and checkpoints.", show_default="beside FILE", file_okay=False),
     ] = None,
     steps: Annotated[
         int | None,
         Option(min=1, help="Each takes about a second on one core.", show_default="6000, or 200 with --pairs"),
     ] = None,
-    batch: Annotated[int, Option(min=2, help="Crops in each step.")] = 64,
-    queries: Annotated[int, Option(min=50, help="Edited clips to fit the calibration on.")] = 4000,
-    real_edits: Annotated[int, Option(min=0, help="Add so many copies made by the dataset's transforms.")] = 0,
+    batch: Annotated[int, Option(min=4, help="Crops in each step.")] = 64,
+    queries: Annotated[int, Option(min=50, help="Edited clips to fit the calibration on.")] = 10_000,
     device: Annotated[str | None, Option(help="cpu or cuda.", show_default="cuda if there is one")] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     jobs: Jobs = None,
@@ -125,15 +124,15 @@ def train(
         raise UsageError("--from needs --pairs to fine-tune on" if start else "name some audio, or pass --pairs")
     with needing("train", "training"):
         from acd_core.pairs import read_file_pairs
-        from acd_core.training.pipeline import Plan, fine_tune, train
-    plan = Plan(steps or (200 if pairs else 6000), batch, queries, seed, device, real_edits)
+        from acd_core.training.pipeline import Plan, Training
+    plan = Plan(steps or (200 if pairs else 6000), batch, queries, seed, device)
     work = work or out.with_name(f"{out.stem}-work")
     with console.counted() as tally:
+        training = Training(plan, out, work, jobs, tally, console.say)
         if pairs:
-            listed = [pair for path in pairs for pair in read_file_pairs(path)]
-            fine_tune(listed, paths or (), start, out, work, plan, jobs=jobs, tally=tally, say=console.say)
+            training.fine_tune([pair for path in pairs for pair in read_file_pairs(path)], paths or (), start)
         else:
-            train(paths or (), out, work, plan, jobs=jobs, tally=tally, say=console.say)
+            training.train(paths or ())
 
 
 def score(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +12,22 @@ from acd_core.edits.ffmpeg import filtered, resampled
 from acd_core.edits.overlays import bed
 from acd_core.edits.transform import Studio, Take
 
+# Takes samples, their rate and a tempo.
+Stretcher = Callable[[Floats, int, float, np.random.Generator], Floats]
 
-def stretch(take: Take, octaves: float, studio: Studio) -> Take:
-    return _warped(take, _stretched(take.samples, take.rate_hz, 2**octaves), 2**octaves, 0)
+
+def atempo(samples: Floats, rate_hz: int, tempo: float, _: np.random.Generator) -> Floats:
+    # The filter drops the last of its input.
+    return filtered(np.pad(samples, (0, rate_hz // 4)), rate_hz, f"atempo={tempo}")
 
 
-def pitch(take: Take, semitones: float, studio: Studio) -> Take:
+def stretch(take: Take, octaves: float, studio: Studio, stretcher: Stretcher = atempo) -> Take:
+    return _warped(take, stretcher(take.samples, take.rate_hz, 2**octaves, studio.rng), 2**octaves, 0)
+
+
+def pitch(take: Take, semitones: float, studio: Studio, stretcher: Stretcher = atempo) -> Take:
     ratio = 2 ** (semitones / 12)
-    slowed = _stretched(take.samples, take.rate_hz, 1 / ratio)
+    slowed = stretcher(take.samples, take.rate_hz, 1 / ratio, studio.rng)
     return _warped(take, resampled(slowed, take.rate_hz * ratio, take.rate_hz), 1, semitones)
 
 
@@ -53,11 +62,6 @@ def partial(take: Take, share: float, studio: Studio) -> Take:
     return replace(
         take, samples=samples, start_s=start_s, end_s=start_s + share * length_s, original_start_s=original_start_s
     )
-
-
-def _stretched(samples: Floats, rate_hz: int, tempo: float) -> Floats:
-    # The filter drops the last of its input.
-    return filtered(np.pad(samples, (0, rate_hz // 4)), rate_hz, f"atempo={tempo}")
 
 
 def _warped(take: Take, samples: Floats, tempo: float, semitones: float) -> Take:

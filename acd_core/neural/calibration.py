@@ -5,54 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from acd_core.neural.frontend import BINS_PER_OCTAVE
-from acd_core.neural.sketch import ROW_FRAMES, ROW_S
-from acd_core.neural.track import Doubles, Run
+from acd_core.neural.evidence import N_EVIDENCE
+from acd_core.neural.track import Doubles
 
 # A score is for a query of this length against this much audio; more of either is more chances to be wrong.
 BASE_QUERY_S = 4.0
 # A smaller library gets no further credit, since what little it holds is often much like the query.
 BASE_LIBRARY_S = 3600.0
-N_EVIDENCE = 15
+# No fit can see odds far beyond its number of examples, yet a long query in a large library needs them. So a likely
+# run grows surer with its first measure, once that is more than like sounds reach.
+LIKELY_LOG_ODDS, ENOUGH_STANDING, SURER_RATE = 2.0, 2.7, 0.6
 
-
-def evidence(run: Run) -> Doubles:
-    """Return N_EVIDENCE measures. A model's weights are in this order, so a change needs a new METHOD."""
-    seed = run.seed
-    mass = run.masses.sum() + 1e-9
-    n_rows = mass**2 / (run.masses @ run.masses + 1e-9)
-    lagged = run.lagged.sum(axis=1) / mass
-    tempo_octaves = math.log2(ROW_FRAMES * max(len(run.frames) - 1, 1) / max(np.ptp(run.frames), 1))
-    pitch_octaves = run.pitch_bins / BINS_PER_OCTAVE
-    per_row = run.products / (run.masses + 0.2 * mass / n_rows)
-    return np.array(
-        [
-            # How well, and for how long, the two agree.
-            math.log(max(run.agreement, 0.02)),
-            math.log(max(n_rows, 1) * ROW_S),
-            math.log(max(seed.strength, 1)),
-            # How well they also agree on wrong lines.
-            math.log(seed.spread + 0.1),
-            seed.other_pitch / max(seed.strength, 1),
-            seed.other_time / max(seed.strength, 1),
-            math.log(max(run.agreement - lagged.max(), 0.02)),
-            # What the network thinks.
-            seed.candidate.similarity,
-            # A chance match stops short, and rests on a few moments.
-            run.missed_share,
-            per_row.std() / max(run.agreement, 0.02),
-            # Real copies tend to keep their tempo or pitch, or to change both as one speed.
-            min(abs(tempo_octaves), abs(pitch_octaves), abs(tempo_octaves - pitch_octaves), 0.1),
-            min(abs(tempo_octaves), 0.05),
-            min(abs(pitch_octaves), 0.03),
-            # How well the query fits other places, and how well this one's poorer moments agree.
-            math.log(min(max(seed.crowd, 5), 20)),
-            np.quantile(per_row, 0.2),
-        ]
-    )
+Matrix = Sequence[Sequence[float]]
 
 
 def log_chances(query_s: float, library_s: float) -> float:
@@ -61,16 +29,36 @@ def log_chances(query_s: float, library_s: float) -> float:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A logistic model of `evidence`, fitted where one query in five held a copy."""
+    """A small perceptron, fitted where one query in five held a copy. With no layers it gives even odds."""
 
-    weights: Sequence[float]
-    bias: float
-    # The fields of a Boundary, if people's labels have moved it.
+    # The least and the greatest of each measure that it was fitted on. It is not trusted outside them.
+    limits: Matrix = ()
+    # Each has a row for each input and a last one for the bias. All but the last are rectified.
+    layers: Sequence[Matrix] = ()
+    # What people's labels have changed: a linear term in the evidence, and the fields of a Boundary.
+    weights: Sequence[float] = (0.0,) * N_EVIDENCE
+    bias: float = 0.0
     boundary: Mapping[str, float] = field(default_factory=dict)
 
     def log_odds(self, measures: Sequence[float]) -> float:
         """Take a run's `evidence`, followed by its `log_chances`."""
-        return float(np.dot(measures[:-1], self.weights)) + self.bias - measures[-1]
+        evidence = np.array(measures[:-1])
+        perceived = self._perceive(evidence)
+        surer = max(perceived - LIKELY_LOG_ODDS, 0) * max(math.exp(evidence[0]) - ENOUGH_STANDING, 0) * SURER_RATE
+        return perceived + surer + float(evidence @ self.weights) + self.bias - measures[-1]
 
     def probability(self, measures: Sequence[float]) -> float:
         return 1 / (1 + math.exp(-max(self.log_odds(measures), -500)))
+
+    def _perceive(self, evidence: Doubles) -> float:
+        if not self.layers:
+            return 0.0
+        limits, *hidden, last = self._arrays
+        values = evidence.clip(*limits)
+        for layer in hidden:
+            values = np.maximum(values @ layer[:-1] + layer[-1], 0)
+        return float(values @ last[:-1, 0] + last[-1, 0])
+
+    @cached_property
+    def _arrays(self) -> list[Doubles]:
+        return [np.array(matrix) for matrix in (self.limits, *self.layers)]

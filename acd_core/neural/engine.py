@@ -20,6 +20,7 @@ from acd_core.neural.matcher import AudioMatcher, match_features
 from acd_core.neural.model import shipped_model
 from acd_core.neural.retrieve import References
 from acd_core.neural.segments import Segment, Segments
+from acd_core.records import Effort
 
 _SCHEMA = (
     "CREATE TABLE neural_model (model BLOB NOT NULL)",
@@ -83,10 +84,10 @@ class NeuralEngine(Engine):
     def settle(self) -> None:
         self._segments.settle(self._n_vectors())
 
-    def matcher(self, among: Collection[int] | None) -> AudioMatcher:
+    def matcher(self, among: Collection[int] | None, effort: Effort) -> AudioMatcher:
         references = partial(self.references, among)
         # Against the whole library, a long query sees what is added while it runs.
-        return AudioMatcher(self.descriptor, references if among is None else cache(references))
+        return AudioMatcher(self.descriptor, references if among is None else cache(references), effort)
 
     def match_stored(self, recording: int, among: Collection[int]) -> list[Alignment]:
         references = self.references(among)

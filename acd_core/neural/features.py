@@ -37,11 +37,11 @@ def to_vectors(descriptors: NDArray[np.generic]) -> Floats:
 
 
 def describe(descriptor: Descriptor, power: Floats) -> Floats:
-    """Return a vector for each hop of `power`, or zeros where there is only silence within two hops."""
+    """Return each view's vector for each hop of `power`, or zeros where there is only silence within two hops."""
     hop = descriptor.hop_frames
     heard = np.convolve(sketch.audible(power), np.ones(4 * hop + 1))[2 * hop :: hop] > 0
     vectors = descriptor.describe(power)
-    silenced: Floats = vectors * heard[: len(vectors), None]
+    silenced: Floats = vectors * heard[: vectors.shape[1], None]
     return silenced
 
 
@@ -56,7 +56,7 @@ def extract(descriptor: Descriptor, spectrogram: Iterable[Floats]) -> tuple[byte
 
     descriptors, rows = [], []
     for chunk in chunks():
-        vectors = chunk.own(describe(descriptor, chunk.frames), descriptor.hop_frames)[::STORED_HOPS]
+        vectors = chunk.own(describe(descriptor, chunk.frames)[0], descriptor.hop_frames)[::STORED_HOPS]
         descriptors.append(np.rint(vectors * _INT8_SCALE).clip(-127, 127).astype(np.int8).tobytes())
         rows.append(sketch.pack(chunk.own(sketch.contrast(chunk.frames))[:: sketch.ROW_FRAMES]))
     return b"".join(descriptors), b"".join(rows)

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 
+import numpy as np
+
 from acd_core.audio import Floats
 from acd_core.engine import Alignment
-from acd_core.neural.calibration import Calibration, evidence, log_chances
+from acd_core.neural.breadth import Breadth
+from acd_core.neural.calibration import Calibration, log_chances
+from acd_core.neural.evidence import evidence
 from acd_core.neural.frontend import FRAME_S
+from acd_core.neural.history import TEMPLATE, History
 from acd_core.neural.resolve import Scored, resolve
-from acd_core.neural.retrieve import Candidate, Questions, References, retrieve
+from acd_core.neural.retrieve import Questions, References
+from acd_core.neural.seeds import SURE_STRENGTH, find_seeds
 from acd_core.neural.sketch import ROW_FRAMES
-from acd_core.neural.track import History, Track
-from acd_core.neural.verify import Seed, Verifier
+from acd_core.neural.track import Track
+from acd_core.neural.verify import Seed
 
 CHUNK_FRAMES = 128
 # The verifier sees this much of the neighbouring chunks, for copies that straddle two.
 OVERLAP_FRAMES = 16
-MAX_VERIFIED = 20
-MAX_VERIFIED_PER_RECORDING = 4
-# A candidate this similar is verified even when the search is a quick one.
-LIKELY_SIMILARITY = 0.68
-# A seed is followed if it is this strong, and this many times the spread of the lines around it.
-MIN_STRENGTH = 7.0
-MIN_STANDING = 4.0
-# Above this agreement a track is as good as any other line through its reference could be.
-CLOSE_AGREEMENT = 0.7
-PLAIN_STRENGTH, SURE_STRENGTH = 18.0, 30.0
+# Above this fidelity a track is as good as any other line through its reference could be.
+CLOSE_FIDELITY = 0.7
 # A track that agrees less than this is not the repeat of a loop.
 LOOP_AGREEMENT = 0.3
 # A seed displaces a track only if it is this many times as good.
@@ -46,8 +44,8 @@ MAX_QUERY_S = 3600.0
 class Follower:
     """The tracks of one query, and what becomes of them."""
 
-    def __init__(self, references: References, calibration: Calibration) -> None:
-        self.references, self._calibration = references, calibration
+    def __init__(self, references: References, calibration: Calibration, *, stored: bool) -> None:
+        self.references, self._calibration, self._stored = references, calibration, stored
         self._history = History()
         self._tracks: defaultdict[int, list[Track]] = defaultdict(list)
         self._finished: defaultdict[int, list[Scored]] = defaultdict(list)
@@ -55,32 +53,22 @@ class Follower:
         self._copy_ends_s: deque[float] = deque()
         self._ongoing: list[Alignment] | None = None
 
-    def hear(self, start: int, contrast: Floats, *, last: bool) -> bool:
+    def hear(self, start: int, planes: Floats, *, last: bool) -> bool:
         """Grow every track through more of the query, and say whether one of them is a close copy."""
-        self._history.write(start, contrast)
+        self._history.write(start, planes)
         self._ongoing = None
         live = [track for tracks in self._tracks.values() for track in tracks if not track.ended]
         for track in live:
             track.grow(last=last)
         return any(map(_is_close, live))
 
-    def search(self, asked: Sequence[Questions], start: int, stop: int, n_long_shots: int, *, last: bool) -> None:
-        """Start tracks from the query frames `start` to `stop`, verifying at most `n_long_shots` unlikely places."""
+    def search(self, asked: Sequence[Questions], start: int, stop: int, breadth: Breadth, *, last: bool) -> None:
+        """Start tracks from the query frames `start` to `stop`."""
         start, stop = max(0, start - OVERLAP_FRAMES), min(self._history.stop, stop + OVERLAP_FRAMES)
-        verifier = Verifier(self._history.read(start, stop), start)
-        seeds: list[Seed] = []
-        for candidate in self._worth_verifying(retrieve(self.references, asked), n_long_shots):
-            seeds.append(verifier.verify(candidate, self.references.features(candidate.recording).sketch))
-            # In a library of similar sounds every candidate looks likely, so a quick search stops when they fail.
-            if sum(seed.strength < PLAIN_STRENGTH for seed in seeds) == n_long_shots:
-                break
-        seeds.sort(key=lambda seed: -seed.strength)
-        for seed in seeds:
-            if seed.strength > max(MIN_STRENGTH, MIN_STANDING * seed.spread):
-                others = [other.strength for other in seeds if other is not seed] or [seed.other_pitch]
-                # The best of a quick search's few is about as strong as the third of a thorough one's.
-                rank = min(2, len(others) - 1) if n_long_shots == MAX_VERIFIED else 0
-                self._start(replace(seed, crowd=others[rank]), last=last)
+        template = self._history.read(np.arange(start, stop), TEMPLATE)
+        explained = {recording for recording, tracks in self._tracks.items() if any(map(_is_close, tracks))}
+        for seed in find_seeds(self.references, asked, template, start, breadth, explained):
+            self._start(seed, last=last)
 
     def collect(self, *, last: bool) -> list[list[Scored]]:
         """Return the runs of each reference that has no more to come."""
@@ -126,25 +114,13 @@ class Follower:
         # Where copies keep coming, the next is no surprise: the chances are those from one copy to the next.
         query_s = min(heard_s, MAX_QUERY_S) / (1 + len(self._copy_ends_s))
         chances = log_chances(query_s, library_s)
-        runs = [replace(run, measures=(*evidence(run).tolist(), chances)) for run in map(Track.run, tracks)]
-        scored = [(run, self._calibration.probability(run.measures)) for run in runs]
-        return [(run, score) for run, score in scored if score > MIN_SCORE]
-
-    def _worth_verifying(self, candidates: Iterable[Candidate], n_long_shots: int) -> list[Candidate]:
-        chosen: list[Candidate] = []
-        counts: Counter[int] = Counter()
-        for candidate in candidates:
-            if len(chosen) >= (MAX_VERIFIED if candidate.similarity > LIKELY_SIMILARITY else n_long_shots):
-                break
-            tracks = self._tracks.get(candidate.recording, [])
-            if (
-                counts[candidate.recording] < MAX_VERIFIED_PER_RECORDING
-                and not any(map(_is_close, tracks))
-                and not any(_same_place(candidate, other) for other in chosen)
-            ):
-                counts[candidate.recording] += 1
-                chosen.append(candidate)
-        return chosen
+        scored = []
+        for track in tracks:
+            run = track.run()
+            measures = (*evidence(run, *track.cells(run), stored=self._stored).tolist(), chances)
+            if (score := self._calibration.probability(measures)) > MIN_SCORE:
+                scored.append((replace(run, measures=measures), score))
+        return scored
 
     def _start(self, seed: Seed, *, last: bool) -> None:
         recording = seed.candidate.recording
@@ -176,18 +152,12 @@ class Follower:
 
 
 def _is_close(track: Track) -> bool:
-    return not track.ended and track.agreement > CLOSE_AGREEMENT and track.seed.strength > SURE_STRENGTH
-
-
-def _same_place(one: Candidate, other: Candidate) -> bool:
-    expected = other.reference_frame + (one.query_frame - other.query_frame) * other.tempo
-    return one.recording == other.recording and abs(one.reference_frame - expected) < 8
+    return not track.ended and track.fidelity > CLOSE_FIDELITY and track.seed.strength > SURE_STRENGTH
 
 
 def _is_on(track: Track, seed: Seed) -> bool:
     frame = (seed.start_frame + seed.stop_frame) / 2
-    reference_frame = seed.reference_frame + (frame - seed.query_frame) * seed.tempo
     return (
-        abs(track.line.row_at(frame) * ROW_FRAMES - reference_frame) < 3
+        abs(track.line.row_at(frame) * ROW_FRAMES - seed.reference_frame_at(frame)) < 3
         and abs(track.pitch_bins - seed.pitch_bins) < 1.5
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -10,21 +10,24 @@ import numpy as np
 from acd_core.audio import Floats, Sound
 from acd_core.engine import Alignment, Descriptor
 from acd_core.neural import sketch
+from acd_core.neural.breadth import GLANCE, QUICK, THOROUGH
 from acd_core.neural.calibration import Calibration
 from acd_core.neural.chunks import Chunk
 from acd_core.neural.features import Features, to_vectors
-from acd_core.neural.follower import CHUNK_FRAMES, MAX_VERIFIED, Follower
+from acd_core.neural.follower import CHUNK_FRAMES, OVERLAP_FRAMES, Follower
 from acd_core.neural.frontend import N_BINS, FrontEnd
-from acd_core.neural.retrieve import PROBES, Probe, Questions, References, ask
+from acd_core.neural.history import N_PLANES
+from acd_core.neural.retrieve import Probe, Questions, References, ask
 from acd_core.neural.sketch import ROW_FRAMES, Sketch
 from acd_core.neural.track import Run
+from acd_core.records import Effort
 
-# How many unlikely places to verify in a chunk that a close copy already explains, or in a stored recording.
-QUICK_LONG_SHOTS = 3
+# The restorer draws on little beyond this, to either side.
+RESTORER_CONTEXT_FRAMES = 16
 # A clip up to this long is searched in one piece.
 FIRST_STOP_FRAMES = 176
 # A short window lets the first moments of a copy stand out, and two fit between thorough searches.
-GLANCE_FRAMES, GLANCE_EVERY_FRAMES, GLANCE_LONG_SHOTS = 64, 43, 2
+GLANCE_FRAMES, GLANCE_EVERY_FRAMES = 64, 43
 
 
 class AudioMatcher:
@@ -33,13 +36,13 @@ class AudioMatcher:
     The same audio gives the same alignments, however it is cut into sounds.
     """
 
-    def __init__(self, descriptor: Descriptor, references: Callable[[], References]) -> None:
-        self._descriptor, self._references = descriptor, references
+    def __init__(self, descriptor: Descriptor, references: Callable[[], References], effort: Effort) -> None:
+        self._descriptor, self._references, self._effort = descriptor, references, effort
         self._front_end = FrontEnd()
-        self._follower = Follower(references(), Calibration(**descriptor.calibration))
+        self._follower = Follower(references(), Calibration(**descriptor.calibration), stored=False)
         # The latest power, which begins at frame `_first`.
         self._power, self._first = np.empty((0, N_BINS), np.float32), 0
-        self._next_stop, self._searched_stop = FIRST_STOP_FRAMES, 0
+        self._next_stop, self._searched_stop, self._heard_stop = FIRST_STOP_FRAMES, 0, 0
 
     def feed(self, sound: Sound) -> list[Alignment]:
         return self._alignments(self._front_end.feed(sound.narrowband), final=False)
@@ -52,8 +55,7 @@ class AudioMatcher:
 
     def runs(self, power: Floats) -> list[Run]:
         """Match a whole spectrogram, and return its runs unscored."""
-        steps = self._steps(power, final=True)
-        return [run for last in steps for scored in self._follower.collect(last=last) for run, _ in scored]
+        return _runs(self._follower, self._steps(power, final=True))
 
     def _alignments(self, power: Floats, *, final: bool) -> list[Alignment]:
         return [found for last in self._steps(power, final=final) for found in self._follower.alignments(last=last)]
@@ -77,31 +79,52 @@ class AudioMatcher:
         if thorough:
             self._power, self._first, self._searched_stop = self._power[first - self._first :], first, stop
         self._follower.references = self._references()
-        explained = self._follower.hear(start, sketch.contrast(chunk.frames)[chunk.n_lead :], last=last)
-        n_long_shots = GLANCE_LONG_SHOTS if not thorough else QUICK_LONG_SHOTS if explained else MAX_VERIFIED
-        asked = [
-            ask(self._descriptor, chunk, probe) for probe in (PROBES if thorough and not explained else PROBES[:1])
-        ]
-        self._follower.search(asked, start, stop, n_long_shots, last=last)
+        explained = self._follower.hear(*self._planes(chunk), last=last)
+        breadth = (
+            GLANCE if not thorough else QUICK if explained and self._effort == Effort.NORMAL else THOROUGH[self._effort]
+        )
+        asked = [questions for probe in breadth.probes for questions in ask(self._descriptor, chunk, probe)]
+        self._follower.search(asked, start, stop, breadth, last=last)
+
+    def _planes(self, chunk: Chunk) -> tuple[int, Floats]:
+        """Return a frame, and the planes from there on. The last ones before were made without what came after."""
+        first = chunk.start - chunk.n_lead
+        start = max(first, self._heard_stop - RESTORER_CONTEXT_FRAMES)
+        n_lead = min(start - first, RESTORER_CONTEXT_FRAMES)
+        power, self._heard_stop = chunk.frames[start - first - n_lead :], chunk.stop
+        restored = self._descriptor.restore(power) * sketch.audible(power)[:, None]
+        return start, np.concatenate([restored, sketch.contrast(power)[None]])[:, n_lead:]
 
 
 def match_features(descriptor: Descriptor, references: References, query: Features) -> list[Alignment]:
-    """Match a stored recording, with its sketch standing in for the contrast."""
-    follower = Follower(references, Calibration(**descriptor.calibration))
-    n_frames = len(query.sketch) * ROW_FRAMES
-    window_frames = np.flatnonzero(query.descriptors.any(axis=1)) * references.window_frames
-    alignments = []
+    follower = Follower(references, Calibration(**descriptor.calibration), stored=True)
+    return [found for last in _stored_steps(follower, query) for found in follower.alignments(last=last)]
+
+
+def stored_runs(descriptor: Descriptor, references: References, query: Features) -> list[Run]:
+    follower = Follower(references, Calibration(**descriptor.calibration), stored=True)
+    return _runs(follower, _stored_steps(follower, query))
+
+
+def _runs(follower: Follower, steps: Iterable[bool]) -> list[Run]:
+    return [run for last in steps for scored in follower.collect(last=last) for run, _ in scored]
+
+
+def _stored_steps(follower: Follower, query: Features) -> Iterator[bool]:
+    """Search a stored recording chunk by chunk, with its sketch standing in for every plane."""
+    n_frames, window_frames = len(query.sketch) * ROW_FRAMES, follower.references.window_frames
+    centres = np.flatnonzero(query.descriptors.any(axis=1)) * window_frames
     # A short tail goes with the chunk before it.
     for start, stop in pairwise(
         [*range(0, max(n_frames - CHUNK_FRAMES // 3, min(n_frames, 1)), CHUNK_FRAMES), n_frames]
     ):
         last = stop == n_frames
-        follower.hear(start, _frames(query.sketch, start, min(stop + descriptor.context_frames, n_frames)), last=last)
-        frames = window_frames[slice(*np.searchsorted(window_frames, [start, stop]))]
-        vectors = to_vectors(query.descriptors[frames // references.window_frames])
-        follower.search([Questions(vectors, frames.astype(float), Probe())], start, stop, QUICK_LONG_SHOTS, last=last)
-        alignments += follower.alignments(last=last)
-    return alignments
+        signs = _frames(query.sketch, start, min(stop + OVERLAP_FRAMES, n_frames))
+        follower.hear(start, np.broadcast_to(signs, (N_PLANES, *signs.shape)), last=last)
+        frames = centres[slice(*np.searchsorted(centres, [start, stop]))]
+        vectors = to_vectors(query.descriptors[frames // window_frames])
+        follower.search([Questions(vectors, frames.astype(float), Probe())], start, stop, QUICK, last=last)
+        yield last
 
 
 def _frames(stored: Sketch, start: int, stop: int) -> Floats:

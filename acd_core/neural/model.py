@@ -1,22 +1,30 @@
-"""The built-in descriptor: an ONNX network, with its settings in the file's metadata."""
+"""The built-in descriptor: two ONNX networks in one file, with the settings in the file's metadata."""
 
 from __future__ import annotations
 
+import base64
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import resources
 from typing import Any
 
+import numpy as np
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as onnx_errors
 
 from acd_core.audio import Floats
 from acd_core.errors import UsageError
+from acd_core.neural.sketch import window
 
 METADATA_KEY = "acd"
+# Holds the second network, which only queries go through, as an ONNX file of its own in base 64.
+RESTORER_KEY = "acd.restorer"
 # Names the front end, sketch and evidence that a model was trained and calibrated with.
-METHOD = 1
+METHOD = 2
+# The restorer halves the time axis three times.
+RESTORED_FRAMES = 8
 
 
 def shipped_model() -> bytes:
@@ -48,9 +56,17 @@ class OnnxDescriptor:
         except (onnx_errors.InvalidProtobuf, onnx_errors.InvalidArgument, onnx_errors.Fail, KeyError):
             return None
         if settings.pop("method") != METHOD:
-            raise UsageError("the model was made by a newer release of acd")
+            raise UsageError("the model was made by another release of acd")
         return cls(session, **settings)
 
     def describe(self, power: Floats) -> Floats:
-        descriptors: Floats = self.session.run(None, {"power": power[None]})[0][0]
-        return descriptors
+        return np.concatenate(self.session.run(None, {"power": power[None]}))
+
+    def restore(self, power: Floats) -> Floats:
+        padded = window(power, 0, -(-len(power) // RESTORED_FRAMES) * RESTORED_FRAMES)
+        planes: Floats = self._restorer.run(None, {"power": padded[None]})[0][0, :, : len(power)]
+        return planes
+
+    @cached_property
+    def _restorer(self) -> onnxruntime.InferenceSession:
+        return open_session(base64.b64decode(self.session.get_modelmeta().custom_metadata_map[RESTORER_KEY]))

@@ -106,7 +106,7 @@ def _alignment(run: Run, score: float, start: int, stop: int) -> Alignment:
         reference_end_s=reference_start_s + reference_s,
         tempo=tempo,
         semitones=semitones if abs(semitones) > STEADY_SEMITONES else 0.0,
-        fidelity=float(run.products[start:stop].sum() / (run.masses[start:stop].sum() + 1e-9)),
+        fidelity=run.fidelity(start, stop),
         gaps_s=_gaps_s(run, start, stop),
         evidence=run.measures,
     )

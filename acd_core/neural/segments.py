@@ -20,8 +20,8 @@ from acd_core.audio import Floats
 from acd_core.engine import Index, Neighbours, Storage
 
 SCHEMA = "CREATE TABLE neural_segments (name TEXT PRIMARY KEY, checksum BLOB NOT NULL, owners BLOB NOT NULL)"
-# About 35 minutes of audio. Up to here, exact search is the quicker.
-MIN_SEGMENT_VECTORS = 4096
+# About 4.7 hours of audio. Up to here, exact search is the quicker.
+MIN_SEGMENT_VECTORS = 32_768
 # About 140 hours, which bounds the memory and time that one build takes.
 MAX_SEGMENT_VECTORS = 1_000_000
 # A new segment takes in any that is not this many times larger, so that there are few to search.
@@ -30,6 +30,7 @@ MAX_DEAD_SHARE = 0.25
 # Neighbours this close are all copies of one sound, and may be crowding out the ones that were asked for.
 CROWDED_COSINE = 0.8
 MAX_NEIGHBOURS = 4096
+_GROUP = 12
 
 Owners = NDArray[np.int32]
 
@@ -50,8 +51,19 @@ class Exact:
 
     def search(self, queries: Floats, count: int) -> tuple[NDArray[np.int64], Floats]:
         cosines = queries @ self.vectors.T
-        rows = np.argpartition(cosines, -count, axis=1)[:, -count:]
-        return rows, np.take_along_axis(cosines, rows, axis=1)
+        rows = np.broadcast_to(np.arange(len(self.vectors)), cosines.shape)
+        if (n_groups := len(self.vectors) // _GROUP) > 2 * count:
+            # The nearest all lie in the groups with the greatest maxima, which are far fewer to rank.
+            maxima = cosines[:, : n_groups * _GROUP].reshape(len(queries), _GROUP, n_groups).max(axis=1)
+            members = _greatest(maxima, count)[:, :, None] + np.arange(_GROUP) * n_groups
+            rows = np.hstack([members.reshape(len(queries), -1), rows[:, n_groups * _GROUP :]])
+            cosines = np.take_along_axis(cosines, rows, axis=1)
+        best = _greatest(cosines, count)
+        return np.take_along_axis(rows, best, axis=1), np.take_along_axis(cosines, best, axis=1)
+
+
+def _greatest(values: Floats, count: int) -> NDArray[np.int64]:
+    return np.argpartition(values, -count, axis=1)[:, -count:]
 
 
 @dataclass(frozen=True)

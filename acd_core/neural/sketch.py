@@ -25,8 +25,9 @@ FLOOR = 2e-4
 
 
 @cache
-def _frequency_contrast() -> Floats:
-    nearby = np.abs(np.arange(N_BINS)[:, None] - np.arange(N_BINS)) <= NEARBY_BINS
+def frequency_contrast(reach_bins: int) -> Floats:
+    """Return the matrix that takes from each bin the mean of those around it."""
+    nearby = np.abs(np.arange(N_BINS)[:, None] - np.arange(N_BINS)) <= reach_bins
     matrix: Floats = (np.eye(N_BINS) - nearby / nearby.sum(axis=0)).astype(np.float32)
     return matrix
 
@@ -60,7 +61,7 @@ def contrast(power: Floats) -> Floats:
     padded = np.concatenate([power[:1], power, power[-1:]])
     power = (padded[:-2] + 2 * power + padded[2:]) / 4
     floor = FLOOR * _nearby_mean(power.mean(axis=1, keepdims=True)) + 1e-12
-    level = np.log(power + floor) @ _frequency_contrast()
+    level = np.log(power + floor) @ frequency_contrast(NEARBY_BINS)
     squashed: Floats = np.tanh(level - _nearby_mean(level))
     squashed[silent] = 0
     return squashed

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats
-from acd_core.neural.frontend import FRAME_S, N_BINS
+from acd_core.neural.frontend import N_BINS
+from acd_core.neural.history import CONTRAST, TEMPLATE, History
 from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch
 from acd_core.neural.verify import TEMPO_STEP_OCTAVES, Seed
 
@@ -17,7 +18,6 @@ Doubles = NDArray[np.float64]
 # A place where the line is known: reference row, query frame, weight.
 Anchor = tuple[float, float, float]
 
-HISTORY_FRAMES = round(600 / FRAME_S)
 STEP_ROWS = 32
 # A row counts for a copy when it agrees by this share of the seed's agreement, or by MAX_BAR.
 BAR_SHARE = 0.45
@@ -30,29 +30,8 @@ RECENT_STEPS = 12
 UNCHANGED_SHARE = 0.995
 _SHIFTS = np.linspace(-2, 2, 9)
 _MARGIN_FRAMES = 8
-_LAG_FRAMES = np.array([-12, -9, -6, 6, 9, 12])
-
-
-class History:
-    """The query's latest contrast, by frame number. Frames not yet heard, or long past, are 0."""
-
-    def __init__(self) -> None:
-        self._ring = np.zeros((HISTORY_FRAMES, N_BINS), np.float32)
-        self.stop = 0
-
-    @property
-    def start(self) -> int:
-        return max(0, self.stop - HISTORY_FRAMES)
-
-    def write(self, start: int, contrast: Floats) -> None:
-        self.stop = start + len(contrast)
-        self._ring[np.arange(start, self.stop) % HISTORY_FRAMES] = contrast
-
-    def read(self, start: int, stop: int) -> Floats:
-        frames = np.arange(start, stop)
-        rows: Floats = self._ring[frames % HISTORY_FRAMES]
-        rows[(frames < self.start) | (frames >= self.stop)] = 0
-        return rows
+# A run is examined cell by cell over at most its last 12 s.
+EXAMINED_ROWS = 192
 
 
 @dataclass(frozen=True)
@@ -74,39 +53,44 @@ class Line:
         return self.row + (frame - self.frame) / self.slope
 
 
+def _transposed(rows: Floats, pitch_bins: float) -> Floats:
+    whole = math.floor(pitch_bins)
+    shifted = np.zeros_like(rows)
+    for bins, weight in ((whole, 1 + whole - pitch_bins), (whole + 1, pitch_bins - whole)):
+        width = N_BINS - abs(bins)
+        shifted[:, max(bins, 0) :][:, :width] += weight * rows[:, max(-bins, 0) :][:, :width]
+    return shifted
+
+
 class Comparison:
     """The products of some reference rows with the query frames near a line, ready to sum along any nearby line."""
 
     def __init__(self, history: History, sketch: Sketch, line: Line, start_row: int, stop_row: int) -> None:
         self.rows = np.arange(start_row, stop_row)
         self._reference = sketch.rows(start_row, stop_row)
-        margin = _MARGIN_FRAMES + _LAG_FRAMES.max()
-        self._start = math.floor(line.frames(start_row)) - margin
-        self._query = history.read(self._start, math.ceil(line.frames(stop_row)) + margin)
-        self._products = np.empty((0, 0), np.float32)
+        self._start = math.floor(line.frames(start_row)) - _MARGIN_FRAMES
+        self._query = history.read(np.arange(self._start, math.ceil(line.frames(stop_row)) + _MARGIN_FRAMES))
+        self._masses = np.abs(self._query) @ np.ones(N_BINS, np.float32)
+        self._products = np.empty((0, 0, 0), np.float32)
 
     def transpose(self, pitch_bins: float) -> None:
         """Take the query to be `pitch_bins` above the reference. Call this first."""
-        whole = math.floor(pitch_bins)
-        shifted = np.zeros_like(self._reference)
-        for bins, weight in ((whole, 1 + whole - pitch_bins), (whole + 1, pitch_bins - whole)):
-            width = N_BINS - abs(bins)
-            shifted[:, max(bins, 0) :][:, :width] += weight * self._reference[:, max(-bins, 0) :][:, :width]
-        self._products = shifted @ self._query.T
+        self._products = _transposed(self._reference, pitch_bins) @ self._query.swapaxes(1, 2)
 
-    def along(self, frames: Doubles) -> Doubles:
+    def along(self, frames: Doubles, plane: int = TEMPLATE) -> Doubles:
         """Return each row's product with the query at `frames`, which is shaped (..., n_rows)."""
-        places = np.minimum(np.maximum(frames - self._start, 1), len(self._query) - 2)
+        n_frames = self._query.shape[1]
+        places = np.minimum(np.maximum(frames - self._start, 1), n_frames - 2)
         nearest = np.rint(places)
-        flat, cells = self._products.ravel(), nearest.astype(int) + np.arange(len(self.rows)) * len(self._query)
+        flat, cells = self._products[plane].ravel(), nearest.astype(int) + np.arange(len(self.rows)) * n_frames
         # On a parabola: between straight lines, the best place would always be a whole frame.
         left, middle, right, past = flat[cells - 1], flat[cells], flat[cells + 1], places - nearest
         products: Doubles = middle + past * ((right - left) / 2 + past * ((right + left) / 2 - middle))
         return products
 
-    def masses(self, frames: Doubles) -> Doubles:
+    def masses(self, frames: Doubles, plane: int = TEMPLATE) -> Doubles:
         """Return the largest product that each row could have: 0 where the query is silent."""
-        return np.asarray(np.interp(frames - self._start, np.arange(len(self._query)), np.abs(self._query).sum(axis=1)))
+        return np.asarray(np.interp(frames - self._start, np.arange(self._query.shape[1]), self._masses[plane]))
 
     @property
     def audible(self) -> NDArray[np.bool_]:
@@ -123,8 +107,9 @@ class Run:
     frames: Doubles
     products: Doubles
     masses: Doubles
-    # Products at small lags to either side, shaped (n_lags, n_rows): what merely similar sound scores.
-    lagged: Doubles
+    # The same two for the plain contrast, which says how much of the original's detail is left.
+    plain_products: Doubles
+    plain_masses: Doubles
     # Of the sound that the track was tried on, the share left outside the run.
     missed_share: float
     # What the calibration was given, once it has been.
@@ -132,7 +117,14 @@ class Run:
 
     @property
     def agreement(self) -> float:
-        return float(self.products.sum() / (self.masses.sum() + 1e-9))
+        return _share(self.products, self.masses)
+
+    def fidelity(self, start: int, stop: int) -> float:
+        return _share(self.plain_products[start:stop], self.plain_masses[start:stop])
+
+
+def _share(products: Doubles, masses: Doubles) -> float:
+    return float(products.sum() / (masses.sum() + 1e-9))
 
 
 def _peak_of(places: Doubles, values: Doubles) -> float:
@@ -149,7 +141,7 @@ def _peak_of(places: Doubles, values: Doubles) -> float:
 def _overshoot(products: Doubles, masses: Doubles) -> int:
     """Count the last rows that agree only because contrast carries a sound on past the place where it is cut."""
     n_rows = min(NEARBY_FRAMES // ROW_FRAMES + 1, len(products) // 4)
-    inside = products[-STEP_ROWS:].sum() / (masses[-STEP_ROWS:].sum() + 1e-9)
+    inside = _share(products[-STEP_ROWS:], masses[-STEP_ROWS:])
     shortfalls = (inside / 2 * masses - products)[::-1][:n_rows]
     return int(np.concatenate([[0], np.cumsum(shortfalls)]).argmax())
 
@@ -168,16 +160,24 @@ class Track:
 
         frames = self.line.frames(comparison.rows)
         products, masses = comparison.along(frames), comparison.masses(frames)
-        # The agreement over the rows last added.
-        self.agreement = float(products.sum() / (masses.sum() + 1e-9))
-        self._bar = min(max(BAR_SHARE * self.agreement, 0.02), MAX_BAR)
+        agreement = _share(products, masses)
+        self._bar = min(max(BAR_SHARE * agreement, 0.02), MAX_BAR)
         self._typical_mass = float(masses @ masses / (masses.sum() + 1e-9))
         self._anchors: list[Anchor] = [
-            (row, float(self.line.frames(row)), self.agreement**2) for row in (self._start_row, self._stop_row)
+            (row, float(self.line.frames(row)), agreement**2) for row in (self._start_row, self._stop_row)
         ]
         self._steps = [self._measure(comparison, frames)]
         self._deficit = 0.0
         self.ended = False
+
+    @property
+    def agreement(self) -> float:
+        """Over the rows last added, as is `fidelity`."""
+        return _share(*self._steps[-1][2:4])
+
+    @property
+    def fidelity(self) -> float:
+        return _share(*self._steps[-1][4:6])
 
     @property
     def start_frame(self) -> float:
@@ -210,7 +210,6 @@ class Track:
             step, anchor = self._step(self.line, self._stop_row, stop_row)
             self._stop_row, self._deficit = stop_row, self._deepen(self._deficit, step[0])
             self._steps.append(step)
-            self.agreement = float(step[2].sum() / (step[3].sum() + 1e-9))
             self.ended = self._deficit >= PATIENCE_ROWS
             if anchor:
                 self._anchors.append(anchor)
@@ -226,9 +225,8 @@ class Track:
             stop -= _overshoot(*table[2:4, start:stop])
         if start > 0:
             start += _overshoot(*table[2:4, start:stop][:, ::-1])
-        _, _, products, masses = table[:4, start:stop]
+        _, _, products, masses, plain_products, plain_masses = table[:, start:stop]
         rows = np.arange(start, stop) + self._start_row
-        missed_share = 1 - float(masses.sum() / (table[3].sum() + 1e-9))
         return Run(
             self.seed,
             self.pitch_bins,
@@ -236,9 +234,17 @@ class Track:
             self._smoothed(rows),
             products,
             masses,
-            table[4:, start:stop],
-            missed_share,
+            plain_products,
+            plain_masses,
+            1 - _share(masses, table[3]),
         )
+
+    def cells(self, run: Run) -> tuple[Floats, Floats]:
+        """Return the query's planes and the reference's signs, laid over each other along the end of `run`."""
+        frames = run.frames[-EXAMINED_ROWS:]
+        stop_row = run.start_row + len(run.frames)
+        signs = self._sketch.rows(stop_row - len(frames), stop_row)
+        return self._history.between(frames), _transposed(signs, run.pitch_bins)
 
     def _smoothed(self, rows: NDArray[np.int64]) -> Doubles:
         """Return the query frame of each row, by a straight line unless the anchors clearly bend."""
@@ -284,12 +290,14 @@ class Track:
         return self._measure(comparison, frames), (float(comparison.rows.mean()), float(frames.mean()), agreement**2)
 
     def _measure(self, comparison: Comparison, frames: Doubles) -> Doubles:
-        """Return a column for each row: its gain, frame, product, mass and lagged products."""
+        """Return a column for each row: its gain, frame, product and mass, and the plain product and mass."""
         products, masses = comparison.along(frames), comparison.masses(frames)
         # Silence in both files is neutral. Sound in only one of them counts against a copy.
         expected = np.maximum(masses, 0.5 * self._typical_mass * comparison.audible)
         gains = (products / self._bar - expected) / (self._typical_mass + 1e-9)
-        return np.vstack([gains, frames, products, masses, comparison.along(frames + _LAG_FRAMES[:, None])])
+        return np.vstack(
+            [gains, frames, products, masses, comparison.along(frames, CONTRAST), comparison.masses(frames, CONTRAST)]
+        )
 
     @staticmethod
     def _deepen(deficit: float, gains: Doubles) -> float:

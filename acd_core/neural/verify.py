@@ -42,18 +42,25 @@ class Seed:
     # The strength of the best line at a clearly different pitch, and at a clearly different time.
     other_pitch: float
     other_time: float
-    # The third best strength among the chunk's other seeds: high where much of the library sounds like the query.
+    # The descriptors' mean cosine along the line.
+    similarity: float = 0.0
+    # The strength of the chunk's other seeds: high where much of the library sounds like the query.
     crowd: float = 0.0
+    # Whether those were picked from many places.
+    screened: bool = False
+
+    def reference_frame_at(self, query_frame: float) -> float:
+        return self.reference_frame + (query_frame - self.query_frame) * self.tempo
 
 
 class Verifier:
-    """Holds a window of the query's contrast, which begins at query frame `start`."""
+    """Holds a window of the query's template, which begins at query frame `start`."""
 
-    def __init__(self, contrast: Floats, start: int) -> None:
+    def __init__(self, template: Floats, start: int) -> None:
         self._start = start
-        self._quarter_rows = -(-len(contrast) // (4 * ROW_FRAMES))
+        self._quarter_rows = -(-len(template) // (4 * ROW_FRAMES))
         self._rows = np.zeros((4 * self._quarter_rows, N_BINS), np.float32)
-        rows = contrast[::ROW_FRAMES]
+        rows = template[::ROW_FRAMES]
         self._rows[: len(rows)] = rows
         energies = _PART_SUMS @ np.square(self._rows).reshape(4, -1).sum(axis=1)
         self._part_sums = _PART_SUMS / np.sqrt(energies + 0.05 * energies[0] + 1e-6)[:, None]

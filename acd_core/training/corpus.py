@@ -1,21 +1,19 @@
-"""Training audio as one array of 8-bit log spectrograms, small enough to keep on a GPU."""
+"""Training audio as 8-bit log spectrograms laid end to end, small enough to keep on a GPU."""
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Floats, listen
-from acd_core.errors import DecodeError
-from acd_core.neural.frontend import spectrogram
-from acd_core.plugins import installed_plugins
-from acd_core.sources import Source
+from acd_core.audio import Floats
+from acd_core.neural.frontend import N_BINS
 
 Levels = NDArray[np.uint8]
 
@@ -23,21 +21,6 @@ STEP_DB = 0.5
 FLOOR_DB = -127.5
 # Below this power a frame of a peak-normalised recording has nothing to learn from.
 QUIET_POWER = 1e-4
-
-
-def read_levels(_: None, source: Source) -> Levels | Exception:
-    """Decode one file, in any process."""
-    try:
-        return to_levels(np.concatenate(list(spectrogram(listen(source.audio(installed_plugins()).blocks)))))
-    except (DecodeError, OSError) as error:
-        return error
-
-
-def to_levels(power: Floats) -> Levels:
-    """Normalise a spectrogram's loudest frame to 0 dB, trim its quiet ends and quantise it."""
-    power = power / (power.sum(axis=1).max() + 1e-12)
-    loud = np.flatnonzero(power.sum(axis=1) > QUIET_POWER)
-    return quantise(power[max(0, loud[0] - 4) : loud[-1] + 5] if len(loud) else power[:0])
 
 
 def quantise(power: Floats) -> Levels:
@@ -52,18 +35,46 @@ def power_table() -> Floats:
     return table
 
 
+def name_hash(name: str) -> int:
+    """Hash a file's own name, which is the same wherever its folder lies."""
+    return zlib.crc32(Path(name).name.encode(errors="replace"))
+
+
+class Copy(NamedTuple):
+    """An edited stretch of a recording, whose frame i plays the recording's frame `start_frame + i * tempo`."""
+
+    levels: Levels
+    start_frame: float
+    tempo: float
+    pitch_bins: float
+
+
+class Recording(NamedTuple):
+    name: str
+    levels: Levels
+    copies: Sequence[Copy] = ()
+
+
 @dataclass(frozen=True)
 class Corpus:
-    """Recordings laid end to end: number i is `levels[bounds[i] : bounds[i + 1]]`."""
+    """Recording i is `levels[bounds[i] : bounds[i + 1]]`, and copies are laid out in the same way."""
 
     levels: Levels
     bounds: NDArray[np.int64]
     names: NDArray[np.str_]
+    copy_levels: Levels
+    copy_bounds: NDArray[np.int64]
+    # For each copy, its recording's number in rising order, and the three numbers of its Copy.
+    copy_owners: NDArray[np.int64]
+    copy_lines: NDArray[np.float64]
 
     @classmethod
-    def join(cls, recordings: Iterable[tuple[str, Levels]]) -> Corpus:
-        names, levels = zip(*recordings, strict=True)
-        return cls(np.concatenate(levels), np.cumsum([0, *map(len, levels)]), np.array(names))
+    def join(cls, recordings: Iterable[Recording]) -> Corpus:
+        names, levels, copies = zip(*recordings, strict=True)
+        flat = [copy for each in copies for copy in each]
+        owners = np.repeat(np.arange(len(names)), list(map(len, copies)))
+        lines = np.array([copy[1:] for copy in flat]).reshape(-1, 3)
+        return cls(*_laid_out(levels), np.array(names), *_laid_out([copy.levels for copy in flat]), owners, lines)
 
     @classmethod
     def load(cls, path: Path) -> Corpus:
@@ -72,14 +83,18 @@ class Corpus:
 
     def save(self, path: Path) -> None:
         partial = path.with_suffix(".partial.npz")
-        np.savez(partial, levels=self.levels, bounds=self.bounds, names=self.names)
+        np.savez(partial, **vars(self))
         partial.replace(path)
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def __getitem__(self, number: int) -> Levels:
-        return self.levels[self.bounds[number] : self.bounds[number + 1]]
+    def __getitem__(self, number: int) -> Recording:
+        copies = [
+            Copy(self.copy_levels[self.copy_bounds[n] : self.copy_bounds[n + 1]], *self.copy_lines[n])
+            for n in range(*np.searchsorted(self.copy_owners, [number, number + 1]))
+        ]
+        return Recording(str(self.names[number]), self.levels[self.bounds[number] : self.bounds[number + 1]], copies)
 
     def samples(self, count: int) -> list[Floats]:
         """Return the power of `count` stretches of a few seconds, evenly spread."""
@@ -88,13 +103,13 @@ class Corpus:
 
     def split(self) -> tuple[Corpus, Corpus]:
         """Return five sixths of the recordings to train on, and a sixth held out to calibrate."""
-        # Ranked by a hash of the file name, so the split is the same wherever the folders lie.
-        ranked = sorted(
-            range(len(self)), key=lambda n: zlib.crc32(Path(str(self.names[n])).name.encode(errors="replace"))
-        )
+        ranked = sorted(range(len(self)), key=lambda n: name_hash(self.names[n]))
         n_held_out = max(2, len(self) // 6)
         trained, held_out = (
-            Corpus.join((self.names[n], self[n]) for n in sorted(part))
-            for part in (ranked[n_held_out:], ranked[:n_held_out])
+            Corpus.join(self[n] for n in sorted(part)) for part in (ranked[n_held_out:], ranked[:n_held_out])
         )
         return trained, held_out
+
+
+def _laid_out(parts: Sequence[Levels]) -> tuple[Levels, NDArray[np.int64]]:
+    return np.concatenate([np.empty((0, N_BINS), np.uint8), *parts]), np.cumsum([0, *map(len, parts)])

@@ -7,15 +7,28 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from acd_core.neural.frontend import BINS_PER_OCTAVE, FRAME_S, LOWEST_HZ, N_BINS
+from acd_core.audio import NARROWBAND_HZ
+from acd_core.neural.frontend import BINS_PER_OCTAVE, FRAME_S, LOWEST_HZ, N_BINS, FrontEnd
 
 MAX_TEMPO_OCTAVES = 0.52
-MAX_PITCH_OCTAVES = 0.44
+
+
+@cache
+def _textures(device: torch.device) -> dict[str, Tensor]:
+    """Return the power of white noise, and the cosine of the phase between two sounds, as the front end sees them.
+
+    Neighbouring cells share samples. Drawn one by one, they would be far too easy for a network to smooth away.
+    """
+    one, other = np.random.default_rng(0).standard_normal((2, 300 * NARROWBAND_HZ), np.float32)
+    hiss, more, both = (torch.from_numpy(FrontEnd().feed(each)[2:]).to(device) for each in (one, other, one + other))
+    return {"hiss": hiss, "beats": (both - hiss - more) / (2 * torch.sqrt(hiss * more))}
 
 
 @dataclass(frozen=True)
@@ -25,6 +38,9 @@ class Dice:
     generator: torch.Generator
     batch: int
 
+    def part(self, batch: int) -> Dice:
+        return Dice(self.generator, batch)
+
     def uniform(self, low: float, high: float, shape: tuple[int, int] = (1, 1)) -> Tensor:
         draws = torch.rand(self.batch, *shape, generator=self.generator, device=self.generator.device)
         return low + (high - low) * draws
@@ -33,12 +49,18 @@ class Dice:
         return (self.uniform(0, 1) < probability).float()
 
     def gain(self, low_db: float, high_db: float) -> Tensor:
-        return torch.pow(10, self.uniform(low_db, high_db) / 10)
+        return _gain(self.uniform(low_db, high_db))
 
     def smooth(self, knots: tuple[int, int], shape: tuple[int, int]) -> Tensor:
         """Return a surface between -1 and 1 that wanders through `knots` random points."""
         surface: Tensor = functional.interpolate(self.uniform(-1, 1, knots)[:, None], shape, mode="bilinear")
         return surface[:, 0]
+
+    def texture(self, name: str, n_frames: int) -> Tensor:
+        """Return random stretches of one of `_textures`."""
+        texture = _textures(self.generator.device)[name]
+        frames = self.uniform(0, len(texture))[:, 0] + self.steps(n_frames)
+        return texture[frames.long() % len(texture)]
 
     def steps(self, count: int) -> Tensor:
         return torch.arange(count, device=self.generator.device, dtype=torch.float32)
@@ -54,36 +76,24 @@ def _cells(power: Tensor) -> tuple[int, int]:
 
 def _add(power: Tensor, other: Tensor, dice: Dice) -> Tensor:
     """Sum two sounds, which interfere at random phases where they are equally loud."""
-    return power + other + 1.6 * torch.sqrt(power * other) * dice.uniform(-1, 1, _cells(power))
+    return (power + other + 2 * torch.sqrt(power * other) * dice.texture("beats", power.shape[1])).clamp(min=0)
 
 
-def draw_warp(dice: Dice) -> tuple[Tensor, Tensor]:
-    """Return a tempo and a pitch shift in octaves: neither, one, both as one speed, or both apart."""
-    reach = 0.35 + 0.65 * dice.chance(0.45)
-    tempo = dice.uniform(-MAX_TEMPO_OCTAVES, MAX_TEMPO_OCTAVES) * reach
-    pitch = dice.uniform(-MAX_PITCH_OCTAVES, MAX_PITCH_OCTAVES) * reach
+def draw_warp(dice: Dice, max_pitch_bins: float | Tensor) -> tuple[Tensor, Tensor]:
+    """Return a tempo and a pitch shift in bins: neither, one, or both."""
     kind = dice.uniform(0, 1)
-    tempo = torch.where(kind < 0.22, pitch, tempo * ((kind > 0.44) & (kind < 0.72)))
-    return torch.exp2(tempo), pitch * (kind < 0.5)
+    octaves = dice.uniform(-MAX_TEMPO_OCTAVES, MAX_TEMPO_OCTAVES) * torch.where(kind < 0.25, 1, 0.5) * (kind < 0.7)
+    return torch.exp2(octaves), dice.uniform(-1, 1) * max_pitch_bins * ((kind > 0.22) & (kind < 0.78))
 
 
-def warp(power: Tensor, source_frames: Tensor, pitch_octaves: Tensor, dice: Dice) -> Tensor:
-    """Read `power` at `source_frames` (batch, n_frames, 1), transposed, as unevenly as a stretcher does."""
-    frames = source_frames + dice.chance(0.5) * dice.uniform(-0.6, 0.6, (source_frames.shape[1], 1))
-    bins = dice.steps(N_BINS) - pitch_octaves * BINS_PER_OCTAVE
-    x, y = bins * 2 / (N_BINS - 1) - 1, frames * 2 / (power.shape[1] - 1) - 1
-    grid = torch.stack([x.expand(-1, y.shape[1], -1), y.expand(-1, -1, N_BINS)], dim=3)
-    return functional.grid_sample(power.sqrt()[:, None], grid, padding_mode="reflection", align_corners=True)[:, 0] ** 2
-
-
-def reverberate(power: Tensor, dice: Dice) -> Tensor:
-    """Add a decaying tail, an echo, or both."""
+def reverberate(power: Tensor, dice: Dice, share: float = 0.25) -> Tensor:
+    """Add a decaying tail to about `share` of the batch, and an echo to half as many."""
     frames = dice.steps(power.shape[1])
     lag_s = (frames[:, None] - frames) * FRAME_S
     tail = (lag_s >= 0) * torch.exp(-lag_s.abs() * math.log(1e6) / dice.uniform(0.3, 3.5))
-    tail = tail / tail[:, -1:].sum(dim=2, keepdim=True) * dice.gain(-10, 6) * dice.chance(0.25)
+    tail = tail / tail[:, -1:].sum(dim=2, keepdim=True) * dice.gain(-10, 6) * dice.chance(share)
     tap = torch.relu(1 - (lag_s - dice.uniform(0.04, 0.45)).abs() / FRAME_S)
-    wet = (tail + tap * dice.gain(-12, -1) * dice.chance(0.12)) @ power
+    wet = (tail + tap * dice.gain(-12, -1) * dice.chance(share / 2)) @ power
     # A room rings unevenly, from bin to bin and from moment to moment.
     ripple = dice.uniform(-1, 1, (1, N_BINS)) + 1.3 * dice.smooth((len(frames) // 2, 96), _cells(power))
     return _add(power, wet * torch.exp(ripple), dice)
@@ -102,29 +112,31 @@ def distort(power: Tensor, dice: Dice) -> Tensor:
     return power @ blur
 
 
-def overlay(power: Tensor, other: Tensor, dice: Dice, *, harsh: bool) -> Tensor:
-    """Mix in another recording, coloured noise, or both."""
-    other = other / _level(other) * dice.gain(-16, 10 if harsh else 6) * dice.chance(0.5 if harsh else 0.4)
-    slope = torch.exp2(dice.steps(N_BINS) / BINS_PER_OCTAVE * dice.uniform(-1.3, 1))
-    # The wide bins at the top average more of the noise, so they flicker less.
-    flicker = torch.exp(dice.uniform(-1, 1, _cells(power)) * (1.8 - dice.steps(N_BINS) / 110))
-    noise = slope * flicker
-    noise = noise / _level(noise) * dice.gain(-28, 0) * dice.chance(0.25)
-    return _add(power, (other + noise) * _level(power), dice)
-
-
-def filter_(power: Tensor, dice: Dice, *, harsh: bool) -> Tensor:
-    """Equalise, limit the band at either end, and roughen as a codec does."""
+def _overlay(power: Tensor, other: Tensor, gain: Tensor, dice: Dice) -> Tensor:
     octaves = dice.steps(N_BINS) / BINS_PER_OCTAVE
-    low = dice.uniform(0, math.log2(750 / LOWEST_HZ)) - 9 * dice.chance(0.78 if harsh else 0.85)
-    high = dice.uniform(math.log2(1600 / LOWEST_HZ), 5.3) + 9 * dice.chance(0.75)
+    noise = dice.texture("hiss", power.shape[1]) * torch.exp2(octaves * dice.uniform(-2, 0.3))
+    noise = noise / _level(noise) * dice.gain(-26, 3) * dice.chance(0.25)
+    return _add(power, (other / _level(other) * gain + noise) * _level(power), dice)
+
+
+def _filter(dice: Dice) -> Tensor:
+    """Return gains that equalise, and limit the band at either end or both."""
+    octaves = dice.steps(N_BINS) / BINS_PER_OCTAVE
+    wide = dice.chance(0.88)
+    low = dice.uniform(0, math.log2(800 / LOWEST_HZ)) - 9 * wide * dice.chance(0.92)
+    high = dice.uniform(math.log2(1600 / LOWEST_HZ), 5.3) + 9 * wide * dice.chance(0.88)
     outside = torch.relu(low - octaves) + torch.relu(octaves - high)
     gain_db = dice.smooth((1, 7), (1, N_BINS)) * dice.uniform(0, 16) * dice.chance(0.4)
-    gain_db = gain_db - (outside * dice.uniform(30, 300)).clamp(max=80)
-    rough_db = dice.smooth((power.shape[1] * 2 // 3, 80), _cells(power)) * dice.uniform(0, 7) * dice.chance(0.4)
-    return power * torch.exp((gain_db + rough_db) * (math.log(10) / 10))
+    return _gain(gain_db - (outside * dice.uniform(30, 300)).clamp(max=80))
 
 
-def degrade(power: Tensor, other: Tensor, dice: Dice, *, harsh: bool) -> Tensor:
-    """Apply everything that leaves time and pitch alone. `other` is unrelated audio to mix in."""
-    return filter_(overlay(distort(reverberate(power, dice), dice), other, dice, harsh=harsh), dice, harsh=harsh)
+def _gain(gain_db: Tensor) -> Tensor:
+    return torch.exp(gain_db * (math.log(10) / 10))
+
+
+def cover(power: Tensor, other: Tensor, gain: Tensor, dice: Dice) -> Tensor:
+    """Mix in noise, and `other` at `gain` times the level; filter before or after; and roughen as a codec does."""
+    gains, first = _filter(dice), dice.chance(0.6) > 0
+    mixed = _overlay(power * torch.where(first, gains, 1), other, gain, dice) * torch.where(first, 1, gains)
+    rough_db = dice.smooth((power.shape[1] * 2 // 3, 80), _cells(power)) * dice.uniform(0, 7) * dice.chance(0.3)
+    return mixed * _gain(rough_db)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import io
 import json
 import logging
 import tempfile
@@ -11,6 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import onnx
 import torch
 from onnx import helper
@@ -20,7 +23,7 @@ from acd_core.audio import Floats
 from acd_core.errors import AcdError
 from acd_core.neural.calibration import Calibration
 from acd_core.neural.frontend import N_BINS
-from acd_core.neural.model import METADATA_KEY, METHOD, open_session
+from acd_core.neural.model import METADATA_KEY, METHOD, RESTORER_KEY, open_session
 from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, N_DIMENSIONS, Network
 
 # The least that a descriptor may resemble torch's. Eight-bit arithmetic costs about 0.001.
@@ -29,21 +32,28 @@ MIN_COSINE = 0.98
 
 def export(network: Network, examples: Sequence[Floats]) -> onnx.ModelProto:
     """Export to 8 bits, which runs nearly twice as fast. The `examples` of power set each layer's range."""
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+    with tempfile.TemporaryDirectory() as folder:
         exact, quantised = Path(folder, "exact.onnx"), Path(folder, "quantised.onnx")
+        exact.write_bytes(traced(network, ["heard", "under"]))
+        _quantise(exact, quantised, examples)
+        return onnx.load(quantised)
+
+
+def traced(network: torch.nn.Module, outputs: list[str]) -> bytes:
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
         # The tracing exporter is deprecated, but needs no further packages and keeps the time axis free.
         torch.onnx.export(
             network.cpu().eval(),
             (torch.ones(1, 64, N_BINS),),
-            exact,
+            file,  # type: ignore[arg-type]
             input_names=["power"],
-            output_names=["descriptors"],
-            dynamic_axes={"power": {1: "n_frames"}, "descriptors": {1: "n_windows"}},
+            output_names=outputs,
+            dynamic_axes={"power": {1: "n_frames"}},
             opset_version=17,
             dynamo=False,
         )
-        _quantise(exact, quantised, examples)
-        return onnx.load(quantised)
+    return file.getvalue()
 
 
 def _quantise(source: Path, target: Path, examples: Sequence[Floats]) -> None:
@@ -70,7 +80,7 @@ def _quantise(source: Path, target: Path, examples: Sequence[Floats]) -> None:
         logging.disable(logging.NOTSET)
 
 
-def serialise(model: onnx.ModelProto, calibration: Calibration) -> bytes:
+def serialise(model: onnx.ModelProto, restorer: bytes, calibration: Calibration) -> bytes:
     settings = {
         "method": METHOD,
         "hop_frames": HOP_FRAMES,
@@ -78,15 +88,21 @@ def serialise(model: onnx.ModelProto, calibration: Calibration) -> bytes:
         "n_dimensions": N_DIMENSIONS,
         "calibration": asdict(calibration),
     }
-    helper.set_model_props(model, {METADATA_KEY: json.dumps(settings)})
+    helper.set_model_props(
+        model, {METADATA_KEY: json.dumps(settings), RESTORER_KEY: base64.b64encode(restorer).decode()}
+    )
     return bytes(model.SerializeToString())
+
+
+def restorer_of(model: bytes) -> bytes:
+    return base64.b64decode(open_session(model).get_modelmeta().custom_metadata_map[RESTORER_KEY])
 
 
 def check(model: onnx.ModelProto, network: Network, power: Floats) -> float:
     """Return the least cosine between ONNX Runtime's and torch's descriptors of `power`; refuse a low one."""
     with torch.no_grad():
-        expected = network(torch.from_numpy(power[None])).numpy()
-    actual = open_session(model.SerializeToString()).run(None, {"power": power[None]})[0]
+        expected = torch.cat(network(torch.from_numpy(power[None]))).numpy()
+    actual = np.concatenate(open_session(model.SerializeToString()).run(None, {"power": power[None]}))
     cosine = float((actual * expected).sum(axis=2).min())
     if not cosine >= MIN_COSINE:
         raise AcdError(f"the exported model differs from the trained one: their cosine falls to {cosine:.3f}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -11,7 +12,6 @@ import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
-from torch import nn
 
 from acd_core.library import Library
 from acd_core.pairs import Pair
@@ -24,18 +24,19 @@ def network_of(model: bytes) -> Network:
     """Undo the export. Each batch norm was folded into its convolution, so here it only adds the bias."""
     graph = onnx.load_from_string(model).graph
     arrays = {tensor.name: numpy_helper.to_array(tensor).astype(np.float32) for tensor in graph.initializer}
-    layers = []
+    layers = {}
     for node in graph.node:
         inputs = [arrays.get(name, np.empty(0)) for name in node.input]
+        # A node is named after its module's path, as in /heard/context/context.0/context.0.0/Conv.
+        path = re.sub(r"(\w+)(?:\.\d+)*/(?=\1\.)", "", node.name).strip("/").replace("/", ".").rpartition(".")[0]
         if node.op_type == "Conv":
-            layers.append((inputs[1], inputs[2]))
+            layers[path] = inputs[1], inputs[2]
         elif node.op_type == "QLinearConv":
             input_scale, weight, scale, bias = inputs[1], inputs[3], inputs[4], inputs[8]
-            layers.append((weight * scale.reshape(-1, 1, 1, 1), bias * input_scale * scale))
+            layers[path] = weight * scale.reshape(-1, 1, 1, 1), bias * input_scale * scale
     network = Network().eval()
-    convolutions = [module for module in network.modules() if isinstance(module, nn.Conv2d)]
-    norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
-    for convolution, norm, (weight, bias) in zip(convolutions, norms, layers, strict=True):
+    for path, (weight, bias) in layers.items():
+        convolution, norm = network.get_submodule(path), network.get_submodule(path.removesuffix("0") + "1")
         convolution.weight.data, norm.running_mean = torch.tensor(weight), torch.tensor(-bias)
     return network
 

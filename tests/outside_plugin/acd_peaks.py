@@ -35,7 +35,7 @@ class Peaks(Engine):
     def forget(self, recording):
         self.database.execute("DELETE FROM peaks WHERE recording = ?", (recording,))
 
-    def matcher(self, among):
+    def matcher(self, among, effort):
         return PeaksMatcher(self.database, among)
 
 

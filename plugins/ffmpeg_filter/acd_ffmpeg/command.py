@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 from typer import Exit, Option
 
 import acd_core
-from acd_core import DEFAULT_THRESHOLD, AcdError, DecodeError, UsageError, clock
-from acd_core.cli.options import AnyFormat, Db, Document, Format, Threshold, resolve_format
+from acd_core import DEFAULT_THRESHOLD, AcdError, DecodeError, Effort, UsageError, clock
+from acd_core.cli.options import AnyFormat, Db, Document, Efforts, Format, Threshold, resolve_format
 from acd_core.plugins import installed_plugins
 from acd_ffmpeg.pipe import Pipe
 
@@ -22,6 +22,7 @@ def stream(
     db: Db = None,
     format_name: AnyFormat = Format.TABLE,
     threshold: Threshold = DEFAULT_THRESHOLD,
+    effort: Efforts = Effort.NORMAL,
     passthrough: Annotated[
         bool, Option("--passthrough", help="Copy stdin to stdout. Matches then go to --output or stderr.")
     ] = False,
@@ -48,7 +49,7 @@ def stream(
         from acd_core.cli.console import complain
 
         described = None if raw is None else acd_core.Raw(raw, rate or 0, channels or 0)
-        library = stack.enter_context(acd_core.Library(db, create=False))
+        library = stack.enter_context(acd_core.Library(db, create=False, effort=effort))
         file = sys.stderr if passthrough else sys.stdout
         if output:
             file = stack.enter_context(output.open("w", encoding="utf-8", errors="surrogateescape", newline=""))

@@ -33,6 +33,7 @@ _VALUES = {
     "-m --move": ("DEST", "move copies to DEST"),
     "--kind": ("KIND", "act on copies up to exact, near-exact (the default), edited-easy or edited-hard"),
     "--threshold": ("P", "list matches at least this likely to be copies (0.9)"),
+    "--effort": ("EFFORT", "normal, or high: find more of the hardest copies, far more slowly"),
 }
 
 
@@ -52,7 +53,7 @@ class AcdPlugin(BeetsPlugin):
             if value is None:
                 source[self.name] = {}
         self.config.add(dict.fromkeys(("album", "auto", "count", "delete", "full", "merge", "path", "remove"), False))
-        self.config.add(dict.fromkeys(("copy", "format", "move", "tag"), ""))
+        self.config.add(dict.fromkeys(("copy", "effort", "format", "move", "tag"), ""))
         self.config.add({"kind": "near-exact", "threshold": None, "tiebreak": {}})
         self._imported_ids: set[int | None] = set()
         self._broken_groups: set[int] = set()

@@ -47,7 +47,7 @@ def dupes(lib: Library, config: ConfigView, options: Values, query: list[str]) -
         say(f"No {'album' if by_album else 'track'} matches the query")
 
     tally = ShownTally()
-    with open_index(lib) as index:
+    with open_index(lib, settings.effort(config)) as index:
         tracks = Tracks(lib.items(), index, tally)
         if marking:
             tracks.mark_distinct(*map(words.items_of, asked), distinct=not options.undo_distinct)
@@ -81,7 +81,7 @@ def dupes(lib: Library, config: ConfigView, options: Values, query: list[str]) -
 
 def check_imports(lib: Library, config: ConfigView, ids: Collection[int | None]) -> None:
     tally = _ImportTally()
-    with open_index(lib) as index:
+    with open_index(lib, settings.effort(config)) as index:
         tracks = Tracks(lib.items(), index, tally)
         records = tracks.duplicates(settings.threshold(config), settings.tiebreak(lib, config, Item))
     groups, _ = group_tracks(tracks, records)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import confuse
 from beets.library import Album, Item
 
-from acd_core import DEFAULT_THRESHOLD, Kind, UsageError
+from acd_core import DEFAULT_THRESHOLD, Effort, Kind, UsageError
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -62,6 +62,10 @@ def kinds(config: confuse.ConfigView) -> list[Kind]:
 
 def threshold(config: confuse.ConfigView) -> float:
     return DEFAULT_THRESHOLD if config["threshold"].get() is None else config["threshold"].as_number()
+
+
+def effort(config: confuse.ConfigView) -> str:
+    return text(config["effort"]) or Effort.NORMAL
 
 
 def tiebreak(lib: Library, config: confuse.ConfigView, model: type[Item | Album]) -> Callable[[LibModel], Any]:

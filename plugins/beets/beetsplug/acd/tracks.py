@@ -47,9 +47,9 @@ class File:
             return False
 
 
-def open_index(lib: Library) -> acd_core.Library:
+def open_index(lib: Library, effort: str) -> acd_core.Library:
     database = Path(os.fsdecode(lib.path))
-    return acd_core.Library(database.with_name(f"{database.name}.acd"))
+    return acd_core.Library(database.with_name(f"{database.name}.acd"), effort=effort)
 
 
 class Tracks:

@@ -1,0 +1,100 @@
+"""From one chunk's descriptors and template to the lines that are worth following."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from acd_core.audio import Floats
+from acd_core.neural.breadth import Breadth
+from acd_core.neural.features import to_vectors
+from acd_core.neural.retrieve import Candidate, Questions, References, retrieve
+from acd_core.neural.screen import DOUBLING_SIMILARITY, screen
+from acd_core.neural.verify import Seed, Verifier
+
+MAX_VERIFIED, MAX_VERIFIED_PER_RECORDING = 20, 4
+# A candidate this similar is verified although it is not among the long shots.
+LIKELY_SIMILARITY = 0.68
+# A seed that is not this many times the spread of the lines around it is never followed.
+MIN_STANDING = 3.5
+PLAIN_STRENGTH, SURE_STRENGTH = 14.0, 26.0
+
+
+def find_seeds(
+    references: References,
+    asked: Sequence[Questions],
+    template: Floats,
+    start: int,
+    breadth: Breadth,
+    explained: Collection[int],
+) -> list[Seed]:
+    """Return seeds outside the `explained` recordings, strongest first. `template` begins at query frame `start`."""
+    candidates = retrieve(references, asked, breadth.n_neighbours, breadth.n_places)
+    candidates = [each for each in candidates if each.recording not in explained]
+    verifier, seeds = Verifier(template, start), list[Seed]()
+
+    def verify(candidate: Candidate) -> None:
+        seeds.append(verifier.verify(candidate, references.features(candidate.recording).sketch))
+
+    for candidate in islice(_fresh(candidates, seeds), MAX_VERIFIED):
+        n_failed = sum(seed.strength < PLAIN_STRENGTH for seed in seeds)
+        if n_failed >= breadth.n_long_shots or (
+            len(seeds) > breadth.n_long_shots and candidate.similarity < LIKELY_SIMILARITY
+        ):
+            break
+        verify(candidate)
+    if screened := bool(breadth.n_screened and candidates):
+        ranked = screen(template, start, candidates[: breadth.n_screened], references.features)
+        for candidate in islice(_fresh(ranked, seeds), breadth.n_finalists):
+            verify(candidate)
+
+    seeds = [replace(seed, similarity=_similarity(seed, asked, references), screened=screened) for seed in seeds]
+    seeds.sort(key=lambda seed: -_promise(seed))
+    return [
+        replace(seed, crowd=_crowd(seed, seeds))
+        for rank, seed in enumerate(seeds)
+        if (rank < breadth.n_hopefuls or seed.strength > PLAIN_STRENGTH) and seed.strength > MIN_STANDING * seed.spread
+    ]
+
+
+def _promise(seed: Seed) -> float:
+    return float(seed.strength * 2 ** (seed.similarity / DOUBLING_SIMILARITY))
+
+
+def _crowd(seed: Seed, seeds: Sequence[Seed]) -> float:
+    """Return the third best strength in other recordings, so that a few real copies do not count against each other."""
+    others = {each.candidate.recording: each.strength for each in reversed(seeds)}
+    del others[seed.candidate.recording]
+    return sorted(others.values())[-3:][0] if len(others) > 1 else seed.other_pitch
+
+
+def _fresh(candidates: Iterable[Candidate], seeds: Sequence[Seed]) -> Iterator[Candidate]:
+    """Skip the places that `seeds` already hold, as it grows."""
+    for candidate in candidates:
+        same = [seed for seed in seeds if seed.candidate.recording == candidate.recording]
+        if len(same) < MAX_VERIFIED_PER_RECORDING and not any(
+            abs(seed.reference_frame_at(candidate.query_frame) - candidate.reference_frame) < 5
+            and abs(seed.tempo / candidate.tempo - 1) < 0.15
+            for seed in same
+        ):
+            yield candidate
+
+
+def _similarity(seed: Seed, asked: Sequence[Questions], references: References) -> float:
+    """Return the mean cosine along the seed's line, for the best view of the probes that are near its pitch."""
+    stored = references.features(seed.candidate.recording).descriptors
+    nearest = min(abs(questions.probe.pitch_bins - seed.pitch_bins) for questions in asked)
+    means = [0.0]
+    for questions in asked:
+        if abs(questions.probe.pitch_bins - seed.pitch_bins) <= nearest + 1:
+            places = (
+                seed.reference_frame + (questions.frames - seed.query_frame) * seed.tempo
+            ) / references.window_frames
+            inside = (questions.frames >= seed.start_frame) & (questions.frames < seed.stop_frame)
+            inside &= (places > -0.5) & (places < len(stored) - 0.5)
+            products = np.vdot(questions.vectors[inside], to_vectors(stored[np.rint(places[inside]).astype(int)]))
+            means.append(float(products) / (inside.sum() + 0.5))
+    return max(means)

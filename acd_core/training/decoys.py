@@ -1,0 +1,74 @@
+"""Synthesised families of sounds that are much alike but no copies: one drum struck again, one hum heard twice.
+
+Real collections are full of them, and a corpus seldom holds enough to teach the calibration caution.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import signal
+
+from acd_core.neural.track import Doubles
+from acd_core.training.corpus import Recording
+from acd_core.training.reading import RATE_HZ, recording_of
+
+FAMILY_SIZE = 3
+Rng = np.random.Generator
+
+
+def read_decoy(seed: int, number: int) -> Recording | None:
+    """A family draws the same numbers from `shared`, and each member its own from `own`."""
+    shared, own = np.random.default_rng([seed, number // FAMILY_SIZE]), np.random.default_rng([seed, number, 1])
+    makers: list[Callable[[Doubles, Rng, Rng], Doubles]] = [_struck, _struck, _held, _patter]
+    times_s = np.arange(round(np.exp(shared.uniform(0, 1.9)) * own.uniform(0.7, 1.3) * RATE_HZ)) / RATE_HZ
+    hiss = 10 ** (shared.uniform(-75, -35) / 20)
+    samples = makers[shared.integers(len(makers))](times_s, shared, own)
+    samples = samples / np.abs(samples).max() + hiss * own.standard_normal(len(times_s))
+    return recording_of(f"decoy {number}", samples.astype(np.float32) / 2, own)
+
+
+def _partials(times_s: Doubles, ratios: Doubles, bend: Doubles, shared: Rng, own: Rng) -> Doubles:
+    """Return a row for each partial. Members differ a little in tuning, and in each partial's level and phase."""
+    hz = np.exp(shared.uniform(np.log(50), np.log(700))) * ratios * (1 + own.normal(0, shared.uniform(0, 0.012)))
+    levels_db = shared.normal(0, 7, len(hz)) - shared.uniform(3, 12) * np.log2(ratios) + own.normal(0, 3, len(hz))
+    phases = 2 * np.pi * (np.outer(hz, times_s + np.cumsum(bend) / RATE_HZ) + own.random((len(hz), 1)))
+    rows: Doubles = np.sin(phases) * (10 ** (levels_db / 20) * (hz < RATE_HZ / 2))[:, None]
+    return rows
+
+
+def _struck(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
+    count = shared.integers(2, 24)
+    ratios = np.arange(1, count + 1) * (1 + shared.normal(0, shared.choice([0.003, 0.08]), count))
+    glide = shared.choice([0, 0.2]) * own.uniform(0.5, 1.5) * np.exp(-times_s / shared.uniform(0.03, 0.5))
+    decays_s = times_s[-1] / 6 / ratios ** shared.uniform(0, 1) * own.uniform(0.8, 1.2, count)
+    ring = (_partials(times_s, ratios, glide, shared, own) * np.exp(-times_s / decays_s[:, None])).sum(axis=0)
+    click = _coloured(own.standard_normal(len(times_s)), shared) * np.exp(-times_s / shared.uniform(0.003, 0.08))
+    struck: Doubles = ring + click * np.abs(ring).max() * 10 ** shared.uniform(-2, 0)
+    return struck
+
+
+def _held(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
+    """A tone, a hum or a chord, perhaps with vibrato, perhaps beeping."""
+    notes = shared.choice([1, 1.2, 1.25, 1.5, 2, 2.01], shared.choice([1, 1, 3]))
+    ratios = np.outer(notes, np.arange(1, shared.choice([1, 4, 14]) + 1)).ravel()
+    vibrato = shared.choice([0, 0, 0.01]) * np.sin(own.uniform(4, 7) * 2 * np.pi * times_s)
+    period_s = shared.choice([100, 100, 0.6]) * own.uniform(0.7, 1.4)
+    held: Doubles = _partials(times_s, ratios, vibrato, shared, own).sum(axis=0) * (times_s % period_s < period_s / 2)
+    return held
+
+
+def _patter(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
+    """Bursts of noise, from a clock's ticks to an engine when they are regular, and rain or applause when not."""
+    gap_s, unevenness = np.exp(shared.uniform(np.log(0.004), np.log(0.7))), shared.choice([0.01, 0.05, 1])
+    gaps_s = gap_s * np.abs(1 + unevenness * own.standard_normal(int(times_s[-1] / gap_s) + 2))
+    hits = np.histogram(np.cumsum(gaps_s) - gaps_s[0] * own.random(), len(times_s), (0, times_s[-1]))[0]
+    keep = np.exp(-1 / (shared.uniform(0.001, 0.03) * RATE_HZ))
+    return _coloured((signal.lfilter([1], [1, -keep], hits) + 1e-3) * own.standard_normal(len(times_s)), shared)
+
+
+def _coloured(noise: Doubles, shared: Rng) -> Doubles:
+    response = shared.standard_normal(400) * np.exp(-np.arange(400) / shared.uniform(3, 100))
+    coloured: Doubles = signal.fftconvolve(noise, response / np.linalg.norm(response))[: len(noise)]
+    return coloured
