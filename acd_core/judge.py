@@ -21,6 +21,7 @@ WHOLE_FILE_MISSING_S = 1.0
 WHOLE_FILE_MISSING_SHARE = 0.02
 # A copy with less than this share missing is either whole after all, or an edit.
 NEARLY_WHOLE_MISSING_SHARE = 0.1
+FAINT_END_SHARE, FAINT_POWER_SHARE = 0.08, 0.1
 # Alignments whose offsets stay within this are on one line.
 STEADY_OFFSET_S = 0.045
 # Part of a file has no fine spectrum of its own to check, so the engine must vouch for its detail.
@@ -49,6 +50,7 @@ def judge(query: Profile, reference: Profile, alignments: Sequence[Alignment], b
     if query.samples_hash == reference.samples_hash:
         return [_record(whole(query), Kind.EXACT, Coverage(1.0, 1.0, 0.0))]
     alignments = sorted((_reach_edges(each, query, reference) for each in alignments), key=lambda a: a.query_start_s)
+    alignments = [each for each in alignments if not any(_swallows(other, each) for other in alignments)]
     # Under a low threshold, long shots must not change what is said of a real copy.
     believed = [each for each in alignments if each.score >= 0.5] or alignments
     coverage = _coverage(query, reference, believed)
@@ -146,19 +148,42 @@ def _end_to_end(alignments: Sequence[Alignment], query: Profile, reference: Prof
     if np.ptp(offsets_s) > STEADY_OFFSET_S or any(a.semitones for a in alignments):
         return None
     offset_s = float(np.median(offsets_s))
+    # A short sound is placed less exactly, and most copies start with their originals.
+    offset_s *= abs(offset_s) > 0.015 / math.sqrt(query.duration_s)
     start_s, end_s = max(0.0, offset_s), min(query.duration_s, reference.duration_s + offset_s)
     score = max(a.score for a in alignments)
     return Alignment(alignments[0].recording, score, start_s, end_s, start_s - offset_s, end_s - offset_s)
 
 
+def _swallows(one: Alignment, other: Alignment) -> bool:
+    """Say whether `one` has reached past `other`, on its way to the edge of the files."""
+    return (
+        one.query_end_s - one.query_start_s > other.query_end_s - other.query_start_s
+        and one.query_start_s <= other.query_start_s
+        and other.query_end_s <= one.query_end_s
+        and one.score >= min(other.score, 0.99)
+    )
+
+
+def _is_faint_end(profile: Profile, from_s: float, to_s: float) -> bool:
+    """Say whether this is a fade or a soft opening that reaches the edge of the file. Any noise would hide it."""
+    first, last = sorted((from_s, to_s))
+    power = profile.band_power[:, 2:].sum(axis=1)
+    return bool(
+        min(first, profile.duration_s - last) < WHOLE_FILE_MISSING_S
+        and last - first < FAINT_END_SHARE * profile.duration_s
+        and power[max(0, int(first / FRAME_S)) : int(last / FRAME_S) + 1].mean() < FAINT_POWER_SHARE * power.mean()
+    )
+
+
 def _reach_edges(alignment: Alignment, query: Profile, reference: Profile) -> Alignment:
-    """Move each end to the nearer edge of the two files, if it is past it or only silence lies between."""
+    """Move each end to the nearer edge of the two files, if it is past it or only silence or a fade lies between."""
     a, tempo = alignment, alignment.tempo
 
     def worth_moving(query_s: float, reference_s: float, by_s: float) -> bool:
         spans = (query, query_s, query_s + by_s), (reference, reference_s, reference_s + by_s * tempo)
         audible_frames = max(np.ptp(np.searchsorted(profile.audible_times_s, ends)) for profile, *ends in spans)
-        return bool(audible_frames * FRAME_S <= SMEAR_S)
+        return bool(audible_frames * FRAME_S <= SMEAR_S) or all(_is_faint_end(*span) for span in spans)
 
     back_s = min(a.query_start_s, a.reference_start_s / tempo)
     on_s = min(query.duration_s - a.query_end_s, (reference.duration_s - a.reference_end_s) / tempo)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import astuple, dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,6 +25,9 @@ _TRUSTED_BANDS = slice(1, 8)
 _TRUSTED_BINS = slice(15, 490)
 _ECHO_FRAMES = 9
 _VERY_STEADY_DB = 0.4
+# A sound this short has too few frames to show how unsteady a codec left each band, but its fine spectrum shows it.
+SHORT_S = 3.0
+_FINE_EDGE_BINS = (8, 40, 80, 140, 220, 320, 440, 600, 850, 1200)
 
 
 @dataclass(frozen=True)
@@ -40,22 +44,25 @@ class Marks:
     # The power of an echo too late to ripple the spectrum, as a share of the sound's.
     echo_share: float
     ripple_db: float
+    tilt_db: float
     width_db: float
 
 
 def limits(duration_s: float, level_db: float) -> Marks:
     """Return what codecs at 96 kbps stay within. The worst moment of a longer recording is worse."""
     length = min(max(math.log1p(duration_s) / math.log(60), 0), 1)
+    shortness = max(0, 1 - duration_s / SHORT_S) ** 2
     return Marks(
         low_band_db=0.5 - 0.2 * length,
         # A codec coarse enough to shift the treble also makes the level waver.
-        treble_band_db=min(max(12 * level_db, 0.3), 1.1),
-        top_band_db=min(max(35 * level_db, 1.0), 4.0),
+        treble_band_db=min(max(12 * level_db, 0.3), 1.1) + 1.4 * shortness,
+        top_band_db=min(max(35 * level_db, 1.0 + 2.5 * shortness), 4.0),
         level_db=0.5 + 0.7 * length,
         low_moment_db=1.0 + 2.8 * length,
         treble_moment_db=8.0,
         echo_share=0.007 + 0.5 / (duration_s + 1) ** 1.5,
         ripple_db=0.18,
+        tilt_db=0.8 + 0.7 * length,
         width_db=1.5,
     )
 
@@ -76,14 +83,15 @@ def sounds_the_same(query: Profile, reference: Profile, alignment: Alignment, *,
 def marks(query: Profile, reference: Profile, alignment: Alignment, *, whole_file: bool) -> Marks:
     limit_hz = PASSBAND * min(query.sample_rate_hz, reference.sample_rate_hz)
     n_bands = N_LOW_BANDS + sum(top_hz <= limit_hz for top_hz in KNOTS_HZ[2:])
-    ours, theirs = (power[:, :n_bands] for power in _aligned(query, reference, alignment))
+    short = whole_file and max(query.duration_s, reference.duration_s) < SHORT_S
+    ours, theirs = (power[:, :n_bands] for power in _aligned(query, reference, alignment, to_edges=short))
     ours, theirs = (
         power / (power[:, _TRUSTED_BANDS].sum(axis=1) + 1e-3 * power.sum(axis=1)).mean() for power in (ours, theirs)
     )
     merging_db = _merging_db(query, reference)[:n_bands] * whole_file
     bands_db, moments_db = _steady_db(ours, theirs, merging_db), _moments_db(ours, theirs)
     return Marks(
-        low_band_db=float(bands_db[:N_LOW_BANDS].max()),
+        low_band_db=0.0 if short else float(bands_db[:N_LOW_BANDS].max()),
         treble_band_db=float(bands_db[N_LOW_BANDS : N_BANDS - 1].max(initial=0)),
         top_band_db=float(bands_db[N_BANDS - 1 :].max(initial=0)),
         level_db=_level_db(ours, theirs),
@@ -94,6 +102,7 @@ def marks(query: Profile, reference: Profile, alignment: Alignment, *, whole_fil
         if abs(alignment.query_start_s - alignment.reference_start_s) < 0.003
         else 0.0,
         ripple_db=_ripple_db(query, reference) if whole_file else 0.0,
+        tilt_db=_tilt_db(query, reference) if whole_file else 0.0,
         width_db=_width_db(query, reference) if whole_file else 0.0,
     )
 
@@ -172,6 +181,16 @@ def _ripple_db(query: Profile, reference: Profile) -> float:
     return math.sqrt(np.average(change_db**2, weights=weights)) - chance_db
 
 
+def _tilt_db(query: Profile, reference: Profile) -> float:
+    """Return how far apart the bands of the fine spectrum have moved, less what their roughness accounts for."""
+    change_db = to_db(query.spectrum_power) - to_db(reference.spectrum_power)
+    heard = reference.spectrum_power > 1e-6 * reference.spectrum_power.max()
+    bands = [change_db[low:high][heard[low:high]] for low, high in pairwise(_FINE_EDGE_BINS)]
+    quartiles = np.array([np.quantile(band, [0.25, 0.5, 0.75]) for band in bands if len(band) > 15]).reshape(-1, 3)
+    middles, slacks = quartiles[:, 1], quartiles[:, 2] - quartiles[:, 0]
+    return float((middles - slacks).max(initial=-np.inf) - (middles + slacks).min(initial=np.inf))
+
+
 def _width_db(query: Profile, reference: Profile) -> float:
     """Return the change in stereo width. A downmix has none to compare."""
     if query.n_channels != reference.n_channels:
@@ -179,8 +198,11 @@ def _width_db(query: Profile, reference: Profile) -> float:
     return abs(10 * math.log10((query.side_shares[0] + 0.02) / (reference.side_shares[0] + 0.02)))
 
 
-def _aligned(query: Profile, reference: Profile, alignment: Alignment) -> tuple[Floats, Floats]:
+def _aligned(query: Profile, reference: Profile, alignment: Alignment, *, to_edges: bool) -> tuple[Floats, Floats]:
     """Return both envelopes at the same moments of the alignment, equally blurred by interpolation."""
+    if to_edges and alignment.query_start_s == alignment.reference_start_s:
+        n_frames = min(len(query.band_power), len(reference.band_power))
+        return query.band_power[:n_frames], reference.band_power[:n_frames]
     length_s = alignment.query_end_s - alignment.query_start_s
     # Frames that straddle an end hear what only one file holds: the audio beyond a cut, or a codec's padding.
     margin_s = min(1.25 * SMEAR_S, length_s / 3)

@@ -1,4 +1,4 @@
-"""Counts false matches: between sounds that are only alike, and in hours of unrelated audio against a padded library."""
+"""Counts false matches between sounds that are only alike, and of hours of other audio with a padded library."""
 
 import argparse
 import csv

@@ -1,4 +1,4 @@
-"""Cuts short samples from the yardstick's references, and looks for their exact and re-encoded copies among them all."""
+"""Cuts short samples from the yardstick's references, and looks for their re-encodes and subtle edits."""
 
 import argparse
 import subprocess
@@ -10,7 +10,7 @@ import soundfile
 
 import acd_core
 
-LENGTHS_S = (0.3, 0.5, 1.0, 2.0)
+LENGTHS_S = (0.3, 0.5, 1.0, 2.0, 4.0)
 COPIES = {
     "exact.flac": "",
     "mp3.mp3": "-b:a 128k",
@@ -18,6 +18,14 @@ COPIES = {
     "opus.opus": "-b:a 96k",
     "vorbis.ogg": "-c:a libvorbis -q:a 4",
     "quiet.wav": "-af volume=-9dB -ar 48000",
+}
+EDITS = {
+    "eq.flac": "-af equalizer=f=1000:t=o:w=1:g=3",
+    "bass.flac": "-af bass=g=4:f=200",
+    "treble.flac": "-af treble=g=-5",
+    "room.flac": "-af aecho=1:0.9:29|47|71:0.2|0.15|0.1",
+    "speed.flac": "-af aresample=44100,asetrate=44100*1.03",
+    "compressed.flac": "-af acompressor=threshold=0.03:ratio=4",
 }
 
 
@@ -31,41 +39,49 @@ def cut(source: Path, length_s: float, target: Path) -> None:
     soundfile.write(target, sample * 0.7 / np.abs(sample).max(), rate_hz)
 
 
+def build(yardstick: Path, originals: Path, copies: Path, count: int) -> None:
+    originals.mkdir(parents=True)
+    copies.mkdir()
+    for origin in ("*music--*", "fillets*", "sonic*", "fold3*"):
+        paths = np.random.default_rng(0).permutation(sorted(yardstick.glob(f"references/{origin}"))).tolist()
+        for length_s in sorted(LENGTHS_S * count, reverse=True):
+            if path := next((path for path in paths if soundfile.info(path).duration > length_s + 0.2), None):
+                paths.remove(path)
+                cut(path, length_s, original := originals / f"{length_s}_{path.stem}.wav")
+                outputs = [
+                    word
+                    for end, options in (COPIES | EDITS).items()
+                    for word in (*options.split(), copies / f"{original.stem}@{end}")
+                ]
+                subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-i", original, *outputs], check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("yardstick", type=Path, help="a folder made by the yardstick's build.py")
     parser.add_argument("work", type=Path, help="where the samples are made, or found from an earlier run")
-    parser.add_argument("--each", type=int, default=10, help="how many of each length and each of four origins")
+    parser.add_argument("--each", type=int, default=5, help="how many of each length, from each of four origins")
     arguments = parser.parse_args()
     originals, copies = arguments.work / "originals", arguments.work / "copies"
     if not copies.exists():
-        originals.mkdir(parents=True), copies.mkdir()
-        for origin in ("*music--*", "fillets*", "sonic*", "fold3*"):
-            paths = [
-                p for p in sorted(arguments.yardstick.glob(f"references/{origin}")) if soundfile.info(p).duration > 2.2
-            ]
-            for number, path in enumerate(np.random.default_rng(0).permutation(paths)[: 4 * arguments.each]):
-                name = f"{LENGTHS_S[number % 4]}_{path.stem}"
-                cut(path, LENGTHS_S[number % 4], originals / f"{name}.wav")
-                outputs = [
-                    word for end, options in COPIES.items() for word in (*options.split(), copies / f"{name}@{end}")
-                ]
-                subprocess.run(
-                    ["ffmpeg", "-nostdin", "-v", "error", "-i", originals / f"{name}.wav", *outputs], check=True
-                )
+        build(arguments.yardstick, originals, copies, arguments.each)
 
-    counts = Counter((path.name.split("_")[0], "copies") for path in copies.iterdir())
+    counts: Counter[tuple[str, str]] = Counter()
     with acd_core.Library.temporary() as library:
         library.add(originals)
-        for match in library.match(copies):
-            name, _, codec = Path(match.query).stem.rpartition("@")
-            length = name.split("_")[0]
-            if name != Path(match.reference).stem:
-                counts[length, "false"] += 1
-            else:
-                counts[length, "found"] += 1
-                counts[length, "kind right"] += match.kind == ("exact" if codec == "exact" else "near-exact")
-    columns = ("copies", "found", "kind right", "false")
+        matches = {(Path(match.query).name, Path(match.reference).stem): match for match in library.match(copies)}
+    for path in copies.iterdir():
+        name, _, version = path.name.rpartition("@")
+        length, match = name.split("_")[0], matches.pop((path.name, name), None)
+        kind = match.kind if match else None
+        if version in COPIES:
+            right = "exact" if version == "exact.flac" else "near-exact"
+            tags = {"copies": True, "found": match, "kind right": kind == right}
+        else:
+            tags = {"edits": True, "edits found": match, "as unedited": kind in ("exact", "near-exact")}
+        counts.update((length, tag) for tag, holds in tags.items() if holds)
+    counts.update((query.split("_")[0], "false") for query, _ in matches)
+    columns = ("copies", "found", "kind right", "edits", "edits found", "as unedited", "false")
     print("seconds", *(f"{column:>11}" for column in columns))
     for length_s in LENGTHS_S:
         print(f"{length_s:7}", *(f"{counts[str(length_s), column]:11}" for column in columns))

@@ -29,6 +29,10 @@ class Part:
     def swapped(self) -> "Part":
         return replace(self, query=self.reference, reference=self.query, semitones=-self.semitones)
 
+    def is_repeated_by(self, match: acd_core.Match) -> bool:
+        inside = self.reference[0] - 1 < match.reference_start and match.reference_end < self.reference[1] + 1
+        return inside and (match.query_end < self.query[0] + 1 or match.query_start > self.query[1] - 1)
+
     def is_told_by(self, match: acd_core.Match) -> bool:
         tempo = np.ptp(self.reference) / np.ptp(self.query)
         told = (match.query_start, match.query_end, match.reference_start, match.reference_end)
@@ -101,6 +105,8 @@ def versions(original: Path, following: Path, rng: np.random.Generator) -> dict[
 
 
 def is_right(matches: list[acd_core.Match], parts: list[Part], name: Path) -> bool:
+    """Require one record for each part, and no other but where the query's music plays a part's material again."""
+    matches = [match for match in matches if not any(part.is_repeated_by(match) for part in parts)]
     matches, parts = sorted(matches, key=lambda m: m.query_start), sorted(parts, key=lambda part: part.query)
     right = len(matches) == len(parts) and all(map(Part.is_told_by, parts, matches))
     if not right:

@@ -5,51 +5,53 @@ import time
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from acd_core.training.corpus import Corpus
-from acd_core.training.trainer import Trainer
+from acd_core.training.plan import Plan
 
 # Three levels make 1.5 dB, a finer step than any of the edits.
 STEP_LEVELS = 3
 # About 50 MB once compressed.
 PART_FRAMES = 780_000
+LEVELS = ("levels", "copy_levels")
 
 
 def pack(arguments: argparse.Namespace) -> None:
     """Write the recordings that are not held out, shuffled so that each part is a fair sample by itself."""
     corpus, _ = Corpus.load(arguments.corpus).split()
     order = np.random.default_rng(0).permutation(len(corpus))
-    parts = np.cumsum(np.diff(corpus.bounds)[order]) // PART_FRAMES
+    n_frames = np.diff(corpus.bounds) + np.bincount(corpus.copy_owners, np.diff(corpus.copy_bounds), len(corpus))
+    parts = np.cumsum(n_frames[order]).astype(int) // PART_FRAMES
     arguments.out.mkdir(parents=True, exist_ok=True)
     for number in np.unique(parts):
-        part = Corpus.join((str(n), corpus[n]) for n in order[parts == number])
+        arrays = vars(Corpus.join(corpus[n]._replace(name=str(n)) for n in order[parts == number]))
         # Neighbouring bins are alike, so their differences compress better.
-        steps = np.diff(part.levels // STEP_LEVELS, axis=1, prepend=np.uint8(0))
-        np.savez_compressed(arguments.out / f"part{number}.npz", steps=steps, bounds=part.bounds, names=part.names)
+        steps = {name: np.diff(arrays[name] // STEP_LEVELS, axis=1, prepend=np.uint8(0)) for name in LEVELS}
+        np.savez_compressed(arguments.out / f"part{number}.npz", **arrays | steps)
 
 
 def unpack(path: Path) -> Corpus:
     with np.load(path) as arrays:
-        levels = np.cumsum(arrays["steps"], axis=1, dtype=np.uint8) * np.uint8(STEP_LEVELS)
-        return Corpus(levels, arrays["bounds"], arrays["names"])
+        levels = {name: np.cumsum(arrays[name], axis=1, dtype=np.uint8) * np.uint8(STEP_LEVELS) for name in LEVELS}
+        return Corpus(**{**arrays, **levels})
 
 
 def train(arguments: argparse.Namespace) -> None:
     stop_at_s = time.monotonic() + 60 * arguments.minutes
-    corpus = Corpus.join((part.names[n], part[n]) for part in map(unpack, arguments.parts) for n in range(len(part)))
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    trainer = Trainer(corpus, n_steps=arguments.steps, batch=arguments.batch, seed=0, device=device)
-    if arguments.checkpoint.exists():
-        trainer.resume(arguments.checkpoint)
-    for loss in trainer.run():
-        if trainer.step % 500 == 0:
-            trainer.save(arguments.checkpoint)
-            print(f"step {trainer.step}: loss {loss:.3f}", flush=True)
-        if time.monotonic() > stop_at_s:
-            break
-    trainer.save(arguments.checkpoint)
-    print(f"saved step {trainer.step} of {arguments.steps}, on {device}")
+    corpus = Corpus.join(part[n] for part in map(unpack, arguments.parts) for n in range(len(part)))
+    plan = Plan(arguments.steps, arguments.batch, n_queries=0)
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    for name, trainer in plan.trainers(corpus)[2].items():
+        if (checkpoint := arguments.work / f"{name}.pt").exists():
+            trainer.resume(checkpoint)
+        for loss in trainer.run():
+            if trainer.step % 500 == 0:
+                trainer.save(checkpoint)
+                print(f"{name}, step {trainer.step}: loss {loss:.3f}", flush=True)
+            if time.monotonic() > stop_at_s:
+                break
+        trainer.save(checkpoint)
+        print(f"saved the {name} at step {trainer.step} of {trainer.n_steps}, on {plan.torch_device()}")
 
 
 def main() -> None:
@@ -61,7 +63,7 @@ def main() -> None:
     packing.set_defaults(run=pack)
     training = commands.add_parser("train")
     training.add_argument("parts", type=Path, nargs="+")
-    training.add_argument("--checkpoint", type=Path, required=True, help="resumed from if it exists")
+    training.add_argument("--work", type=Path, required=True, help="gets the checkpoints, and is resumed from")
     training.add_argument("--steps", type=int, required=True)
     training.add_argument("--batch", type=int, default=512)
     training.add_argument("--minutes", type=float, default=float("inf"), help="save and stop after this long")

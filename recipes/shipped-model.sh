@@ -6,4 +6,4 @@ set -euo pipefail
 here=$(dirname "$0")
 python "$here/corpus.py" "$1" "$2"
 acd train "$1/audio" --work "$1/run" --out "$here/../acd_core/models/descriptor.onnx" \
-  --steps 7000 --batch 64 --queries 4000 --seed 0 "${@:3}"
+  --steps 10400 --batch 64 --queries 12000 --seed 0 "${@:3}"

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from acd_core import Audio, Block, Clip, Kind, Library, compare, hookimpl
 from acd_core.demo import RATE_HZ, compose, sped_up
+from acd_core.neural.history import History
 from acd_core.neural.retrieve import Candidate
 from acd_core.neural.sketch import Sketch
-from acd_core.neural.track import History, Track
+from acd_core.neural.track import Track
 from acd_core.neural.verify import Seed
 
 quick = settings(max_examples=12, deadline=None, derandomize=True, database=None)
@@ -160,7 +161,7 @@ def test_a_stretch_that_is_replaced_or_muted_is_not_covered(library, tunes, gain
 
 def test_a_seed_that_falls_on_silence_grows_without_error():
     history, sketch = History(), Sketch(np.full((200, 16), 0x55, np.uint8))
-    history.write(0, np.zeros((400, 128), np.float32))
+    history.write(0, np.zeros((3, 400, 128), np.float32))
     seed = Seed(Candidate(1, 200, 200, 1, 0.5), 200, 200, 1, 0, 150, 250, 8, 1, 1, 1)
 
     track = Track(seed, history, sketch)

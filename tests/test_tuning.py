@@ -6,7 +6,7 @@ from conftest import seconds
 
 from acd_core import Clip, Kind, Library, Match, compare
 from acd_core.demo import RATE_HZ, sped_up
-from acd_core.neural.calibration import N_EVIDENCE
+from acd_core.neural.evidence import N_EVIDENCE
 from acd_core.neural.model import shipped_model
 from acd_core.pairs import is_held_back
 from acd_core.tuning import Tuning, refit

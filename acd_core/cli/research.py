@@ -124,7 +124,8 @@ def train(
         raise UsageError("--from needs --pairs to fine-tune on" if start else "name some audio, or pass --pairs")
     with needing("train", "training"):
         from acd_core.pairs import read_file_pairs
-        from acd_core.training.pipeline import Plan, Training
+        from acd_core.training.pipeline import Training
+        from acd_core.training.plan import Plan
     plan = Plan(steps or (200 if pairs else 6000), batch, queries, seed, device)
     work = work or out.with_name(f"{out.stem}-work")
     with console.counted() as tally:

@@ -10,6 +10,7 @@ from acd_core.dataset.journal import Journal
 from acd_core.errors import AcdError
 from acd_core.library import Library
 from acd_core.reader import Reader
+from acd_core.records import Effort
 from acd_core.tally import T, Tally
 
 # Leaving out a clip in vain costs little, and a leak spoils a test.
@@ -50,7 +51,7 @@ def find_links(families: Sequence[Sequence[str]], what: str, journal: Journal) -
         recordings = list(own)
         path_of.append(own)
         searches += [(len(path_of) - 1, recordings[start : start + _BATCH]) for start in range(0, len(own), _BATCH)]
-    searcher = _Searcher(Reader(library.directory, ()), list(map(frozenset, path_of)))
+    searcher = _Searcher(Reader(library.directory, (), Effort.NORMAL), list(map(frozenset, path_of)))
     for (number, _), found in zip(
         searches, journal.run(f"Searching {what}", _Searcher.search, searches, searcher), strict=True
     ):

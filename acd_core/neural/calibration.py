@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
+from acd_core.neural.comparison import Doubles
 from acd_core.neural.evidence import N_EVIDENCE
-from acd_core.neural.track import Doubles
 
 # A score is for a query of this length against this much audio; more of either is more chances to be wrong.
 BASE_QUERY_S = 4.0
@@ -19,6 +19,8 @@ BASE_LIBRARY_S = 3600.0
 # No fit can see odds far beyond its number of examples, yet a long query in a large library needs them. So a likely
 # run grows surer with its first measure, once that is more than like sounds reach.
 LIKELY_LOG_ODDS, ENOUGH_STANDING, SURER_RATE = 2.0, 2.7, 0.6
+# Only the same samples score 1.
+MAX_LOG_ODDS = 30.0
 
 Matrix = Sequence[Sequence[float]]
 
@@ -48,7 +50,7 @@ class Calibration:
         return perceived + surer + float(evidence @ self.weights) + self.bias - measures[-1]
 
     def probability(self, measures: Sequence[float]) -> float:
-        return 1 / (1 + math.exp(-max(self.log_odds(measures), -500)))
+        return 1 / (1 + math.exp(-min(max(self.log_odds(measures), -500), MAX_LOG_ODDS)))
 
     def _perceive(self, evidence: Doubles) -> float:
         if not self.layers:

@@ -7,17 +7,29 @@ import math
 import numpy as np
 
 from acd_core.audio import Floats
+from acd_core.neural.comparison import Doubles
 from acd_core.neural.frontend import BINS_PER_OCTAVE, N_BINS
+from acd_core.neural.history import TEMPLATE
 from acd_core.neural.sketch import ROW_FRAMES, ROW_S
-from acd_core.neural.track import Doubles, Run
+from acd_core.neural.track import Run
 
-N_EVIDENCE = 44
+N_EVIDENCE = 49
 _PATCH_ROWS, _PATCH_BINS = 6, 16
+_NEAR_ROWS = 2
 
 
 def evidence(run: Run, planes: Floats, signs: Floats, *, stored: bool) -> Doubles:
     """Return N_EVIDENCE measures. A model is fitted to this order, so a change needs a new METHOD."""
-    return np.array([*_of_run(run), *_of_search(run), stored, *_of_warp(run), *_of_cells(planes, signs)])
+    return np.array(
+        [
+            *_of_run(run),
+            *_of_search(run),
+            stored,
+            *_of_warp(run),
+            *_of_cells(planes, signs),
+            *_of_moments(planes[TEMPLATE], signs),
+        ]
+    )
 
 
 def _log(value: float, floor: float) -> float:
@@ -60,7 +72,7 @@ def _of_search(run: Run) -> list[float]:
 def _of_warp(run: Run) -> list[float]:
     """Real copies tend to keep their tempo or pitch, or to change both as one speed."""
     tempo_octaves = math.log2(ROW_FRAMES * max(len(run.frames) - 1, 1) / max(np.ptp(run.frames), 1))
-    pitch_octaves = run.pitch_bins / BINS_PER_OCTAVE
+    pitch_octaves = run.pitch_bins() / BINS_PER_OCTAVE
     return [
         min(abs(tempo_octaves), abs(pitch_octaves) * 3, abs(tempo_octaves - pitch_octaves), 0.1),
         min(abs(tempo_octaves), 0.05),
@@ -100,6 +112,29 @@ def _of_cells(planes: Floats, signs: Floats) -> list[float]:
         math.asinh(np.sort(shortfalls, axis=None)[-3:].mean()),
         math.asinh(np.sort(standings, axis=None)[standings.size // 4]),
         np.abs(signs).mean(),
+    ]
+
+
+def _of_moments(template: Floats, signs: Floats) -> list[float]:
+    """In a copy each moment fits its own best. Two things that merely tick alike fit as well a tick later."""
+    n_rows = len(signs)
+    fits, own_fits = template @ signs.T, signs @ signs.T
+    scale = math.sqrt((np.vdot(template, template) + 1e-3) * (np.trace(own_fits) + 1e-3)) / n_rows
+    lags = np.arange(n_rows)[:, None] - np.arange(n_rows)
+    far = np.abs(lags) > _NEAR_ROWS
+    # A line that covers under half of the rows is judged as if it covered half.
+    counts = np.maximum(n_rows - np.abs(np.arange(1 - n_rows, n_rows)), n_rows / 2)
+    rival, period = (
+        (np.bincount((lags + n_rows - 1).ravel(), (each * far).ravel()) / counts).max() for each in (fits, own_fits)
+    )
+    margins = fits.diagonal() - (fits * far).max(axis=1)
+    return [
+        rival / scale,
+        min(rival / max(fits.diagonal().mean(), 0.02 * scale), 1.5),
+        margins.mean() / scale,
+        period * n_rows / (np.trace(own_fits) + 1e-3),
+        # How many different moments the reference holds.
+        _log(np.trace(own_fits) ** 2 / (np.vdot(own_fits, own_fits) + 1e-3), 1),
     ]
 
 

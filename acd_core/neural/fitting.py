@@ -1,4 +1,4 @@
-"""Fits the calibration's logistic model: afresh for a new network, or near an old fit for a few labels."""
+"""Fits the calibration's linear term to a few labels."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from acd_core.neural.calibration import Calibration
-from acd_core.neural.track import Doubles
+from acd_core.neural.comparison import Doubles
 
 # The share of labels taken to be wrong: real collections hold duplicates that nobody has marked.
 LABEL_NOISE = 1e-3
@@ -35,4 +35,4 @@ def fit(
 
     bias, *standard = optimize.minimize(loss, np.zeros(x.shape[1]), jac=True, method="L-BFGS-B").x
     raw = np.array(standard) / spread
-    return Calibration(raw.tolist(), float(bias - raw @ mean))
+    return Calibration(weights=raw.tolist(), bias=float(bias - raw @ mean))

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from acd_core.engine import Alignment
+from acd_core.neural.comparison import Doubles
 from acd_core.neural.frontend import BINS_PER_SEMITONE, FRAME_S
 from acd_core.neural.sketch import ROW_FRAMES, ROW_S
-from acd_core.neural.track import Doubles, Run
+from acd_core.neural.track import Run
 
 Scored = tuple[Run, float]
 
@@ -21,7 +22,7 @@ SWITCH_ROWS = 10
 STEADY_DRIFT_S = 0.025
 STEADY_DRIFT_SHARE = 0.006
 STEADY_SEMITONES = 0.11
-LOOP_GAP_S = 1.0
+LOOP_GAP_S, REPEATED_SHARE, ECHO_FIDELITY_SHARE = 1.0, 0.8, 0.93
 # A doubtful run must not borrow the score of a sure one by joining it.
 JOINED_SCORE = 0.9
 # A stretch this long with under this share of the run's agreement is a gap in it.
@@ -31,7 +32,7 @@ MIN_GAP_S, GAP_SHARE = 1.2, 0.25
 def resolve(scored: Sequence[Scored]) -> list[Alignment]:
     """Return alignments that do not overlap in the query, from one reference's runs and their scores."""
     believed = [(run, score) for run, score in scored if score >= 0.5]
-    alignments = _join(_share_out(believed))
+    alignments = _join(_without_echoes(_share_out(believed)))
     for run, score in sorted(scored, key=lambda pair: -pair[1]):
         if score < 0.5:
             doubtful = _alignment(run, score, 0, len(run.frames))
@@ -93,7 +94,7 @@ def _alignment(run: Run, score: float, start: int, stop: int) -> Alignment:
     tempo = reference_s / (last_s - first_s) if last_s > first_s else 1.0
     if abs(reference_s - (last_s - first_s)) < min(STEADY_DRIFT_S, STEADY_DRIFT_SHARE * reference_s):
         tempo, first_s = 1.0, (first_s + last_s - reference_s) / 2
-    semitones = run.pitch_bins / BINS_PER_SEMITONE
+    semitones = run.pitch_bins(start, stop) / BINS_PER_SEMITONE
     # Each row stands for half a row's time to either side.
     reference_start_s, reference_s = (run.start_row + start - 0.5) * ROW_S, reference_s + ROW_S
     query_start_s = first_s - ROW_S / 2 / tempo
@@ -123,6 +124,28 @@ def _nearby(values: Doubles) -> Doubles:
     return np.convolve(values, np.ones(7))[3:-3]
 
 
+def _without_echoes(alignments: Sequence[Alignment]) -> list[Alignment]:
+    """Drop a looser match of a part of the passage beside it: there the music only says the same again."""
+
+    def echoes(one: Alignment, main: Alignment) -> bool:
+        length_s = one.reference_end_s - one.reference_start_s
+        return (
+            _shared_s(one, main) > REPEATED_SHARE * length_s
+            and length_s < REPEATED_SHARE * (main.reference_end_s - main.reference_start_s)
+            and one.fidelity < ECHO_FIDELITY_SHARE * main.fidelity
+        )
+
+    kept = list(alignments)
+    for main in sorted(alignments, key=lambda each: each.reference_start_s - each.reference_end_s):
+        for way in (-1, 1) if main in kept else ():
+            edge = main
+            while 0 <= (place := kept.index(main) + way) < len(kept):
+                if _overlap_s(kept[place], edge) < -LOOP_GAP_S or not echoes(kept[place], main):
+                    break
+                edge = kept.pop(place)
+    return kept
+
+
 def _join(alignments: Sequence[Alignment]) -> list[Alignment]:
     """Make one alignment of a passage that is played over and over, or that talk has hidden for a while."""
     joined: list[Alignment] = []
@@ -137,8 +160,12 @@ def _join(alignments: Sequence[Alignment]) -> list[Alignment]:
 def _continues(old: Alignment, new: Alignment) -> bool:
     if new.query_start_s - old.query_end_s >= LOOP_GAP_S:
         return new.resumes(old)
-    shared_s = min(old.reference_end_s, new.reference_end_s) - max(old.reference_start_s, new.reference_start_s)
-    return shared_s > 0.8 * min(each.reference_end_s - each.reference_start_s for each in (old, new))
+    shorter_s = min(each.reference_end_s - each.reference_start_s for each in (old, new))
+    return _shared_s(old, new) > REPEATED_SHARE * shorter_s
+
+
+def _shared_s(one: Alignment, other: Alignment) -> float:
+    return min(one.reference_end_s, other.reference_end_s) - max(one.reference_start_s, other.reference_start_s)
 
 
 def _overlap_s(one: Alignment, other: Alignment) -> float:

@@ -50,7 +50,7 @@ def draw_batch(sampler: Sampler, dice: Dice) -> Batch:
     key = torch.where(talker, draw_voice_key(dice), dice.uniform(-4.5, 4.5).round())
     reach = torch.where(dice.chance(UNPROBED_SHARE) > 0, MAX_PITCH_BINS, PROBED_PITCH_BINS)
     tempo, pitch_bins = edits.draw_warp(dice, reach)
-    warps = list(zip(tempo.split(sizes), (key + pitch_bins).split(sizes), strict=True))
+    warps = list(zip(torch.split(tempo, sizes), torch.split(key + pitch_bins, sizes), strict=True))
     edited = Edited.join(
         *(
             sampler.faked(CROP_FRAMES, dice.part(size), warp, favour)

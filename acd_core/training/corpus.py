@@ -103,7 +103,7 @@ class Corpus:
 
     def split(self) -> tuple[Corpus, Corpus]:
         """Return five sixths of the recordings to train on, and a sixth held out to calibrate."""
-        ranked = sorted(range(len(self)), key=lambda n: name_hash(self.names[n]))
+        ranked = sorted(range(len(self)), key=lambda n: name_hash(str(self.names[n])))
         n_held_out = max(2, len(self) // 6)
         trained, held_out = (
             Corpus.join(self[n] for n in sorted(part)) for part in (ranked[n_held_out:], ranked[:n_held_out])

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import signal
 
-from acd_core.neural.track import Doubles
+from acd_core.neural.comparison import Doubles
 from acd_core.training.corpus import Recording
 from acd_core.training.reading import RATE_HZ, recording_of
 
@@ -21,8 +21,8 @@ Rng = np.random.Generator
 def read_decoy(seed: int, number: int) -> Recording | None:
     """A family draws the same numbers from `shared`, and each member its own from `own`."""
     shared, own = np.random.default_rng([seed, number // FAMILY_SIZE]), np.random.default_rng([seed, number, 1])
-    makers: list[Callable[[Doubles, Rng, Rng], Doubles]] = [_struck, _struck, _held, _patter]
-    times_s = np.arange(round(np.exp(shared.uniform(0, 1.9)) * own.uniform(0.7, 1.3) * RATE_HZ)) / RATE_HZ
+    makers: list[Callable[[Doubles, Rng, Rng], Doubles]] = [_struck, _struck, _held, _patter, _pulsing, _tune]
+    times_s = np.arange(round(np.exp(shared.uniform(0, 2.3)) * own.uniform(0.7, 1.3) * RATE_HZ)) / RATE_HZ
     hiss = 10 ** (shared.uniform(-75, -35) / 20)
     samples = makers[shared.integers(len(makers))](times_s, shared, own)
     samples = samples / np.abs(samples).max() + hiss * own.standard_normal(len(times_s))
@@ -50,10 +50,11 @@ def _struck(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
 
 
 def _held(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
-    """A tone, a hum or a chord, perhaps with vibrato, perhaps beeping."""
+    """A tone, a hum or a chord, perhaps with vibrato, rising or beeping."""
     notes = shared.choice([1, 1.2, 1.25, 1.5, 2, 2.01], shared.choice([1, 1, 3]))
     ratios = np.outer(notes, np.arange(1, shared.choice([1, 4, 14]) + 1)).ravel()
     vibrato = shared.choice([0, 0, 0.01]) * np.sin(own.uniform(4, 7) * 2 * np.pi * times_s)
+    vibrato += np.expm1(shared.choice([0, 0, 0, 0.3]) * own.uniform(0.6, 1.4) * times_s)
     period_s = shared.choice([100, 100, 0.6]) * own.uniform(0.7, 1.4)
     held: Doubles = _partials(times_s, ratios, vibrato, shared, own).sum(axis=0) * (times_s % period_s < period_s / 2)
     return held
@@ -66,6 +67,26 @@ def _patter(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
     hits = np.histogram(np.cumsum(gaps_s) - gaps_s[0] * own.random(), len(times_s), (0, times_s[-1]))[0]
     keep = np.exp(-1 / (shared.uniform(0.001, 0.03) * RATE_HZ))
     return _coloured((signal.lfilter([1], [1, -keep], hits) + 1e-3) * own.standard_normal(len(times_s)), shared)
+
+
+def _pulsing(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
+    """Noise that swells at steady rates, as a machine's or a crowd's does."""
+    rates_hz = np.exp(shared.uniform(-1, 2)) * own.uniform(0.7, 1.4, (shared.integers(1, 4), 1))
+    swells = np.exp(-shared.uniform(1, 8) * ((rates_hz * times_s + own.random(rates_hz.shape)) % 1)).sum(axis=0)
+    steady = shared.uniform(0, 0.2) * _coloured(own.standard_normal(len(times_s)), shared)
+    pulsing: Doubles = steady + swells * _coloured(own.standard_normal(len(times_s)), shared)
+    return pulsing
+
+
+def _tune(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
+    """Other notes on the same instrument, in the same key and at the same tempo."""
+    beat_samples, tune = round(shared.uniform(0.12, 0.5) * RATE_HZ), np.zeros(len(times_s))
+    note = _struck(np.arange(RATE_HZ * 2) / RATE_HZ, shared, own)
+    for start in range(0, len(tune), beat_samples):
+        for semitones in own.choice([0, 2, 4, 7, 9, 12], own.integers(1, 3)):
+            played = np.interp(np.arange(0, len(note), 2 ** (semitones / 12)), np.arange(len(note)), note)
+            tune[start:][: len(played)] += own.uniform(0.4, 1) * played[: len(tune) - start]
+    return tune
 
 
 def _coloured(noise: Doubles, shared: Rng) -> Doubles:

@@ -34,8 +34,8 @@ from acd_core.training.decoys import read_decoy
 from acd_core.training.finetune import micro_ap, network_of
 from acd_core.training.network import Network
 from acd_core.training.pairs import PairSampler, labelled_example
+from acd_core.training.plan import Plan
 from acd_core.training.reading import read_recording
-from acd_core.training.restorer import Restorer, Restoring
 from acd_core.training.sampler import Sampler
 from acd_core.training.trainer import Trainer
 from acd_core.training.trials import QUERIES_PER_TASK, Trials, without_duplicates
@@ -44,42 +44,9 @@ from acd_core.tuning import Tuning
 MIN_RECORDINGS = 12
 MIN_COPIES = 2
 CHECKPOINT_EVERY_S = 30
-# The restorer is taught in every cell, so it needs far fewer steps than the descriptor.
-RESTORER_STEPS_SHARE = 0.2
-DECOY_SHARE = 0.25
+DECOY_SHARE = 0.33
 # Editing a file's copies costs about this many times as much as reading it.
 _EDITING_COST = 3
-
-
-@dataclass(frozen=True)
-class Plan:
-    n_steps: int
-    batch: int
-    n_queries: int
-    seed: int = 0
-    device: str | None = None
-
-    def trainers(self, corpus: Corpus) -> tuple[Network, Restorer, dict[str, Trainer]]:
-        """Return two new networks, and their trainers by the name of their checkpoint."""
-        torch.manual_seed(self.seed)
-        device = self.torch_device()
-        network, restorer, sampler = Network(), Restorer(), Sampler(corpus, device)
-        lessons = {
-            "restorer": (Restoring(restorer, sampler, corpus, device), RESTORER_STEPS_SHARE, 0.5),
-            "descriptor": (Contrastive(network, sampler), 1, 1),
-        }
-        trainers = {
-            name: Trainer(lesson, round(steps * self.n_steps), round(size * self.batch), self.seed, device)
-            for name, (lesson, steps, size) in lessons.items()
-        }
-        return network, restorer, trainers
-
-    def torch_device(self) -> torch.device:
-        if self.device not in (None, "cpu", "cuda"):
-            raise UsageError(f"the device is cpu or cuda, not {self.device!r}")
-        if self.device == "cuda" and not torch.cuda.is_available():
-            raise UsageError("torch finds no CUDA device")
-        return torch.device(self.device or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 @dataclass(frozen=True)

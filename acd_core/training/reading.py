@@ -1,4 +1,4 @@
-"""Reads training audio, and makes really edited copies: stretchers, rooms and codecs cannot be faked on a spectrogram."""
+"""Reads training audio and makes really edited copies, since a spectrogram cannot truly be stretched or encoded."""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ class Restorer(nn.Module):
         self.coarse = convolution(48, 64, (3, 3), (2, 2))
         self.survey = nn.Sequential(convolution(64, 64, (1, 7)), convolution(64, 64, (5, 1)))
         self.to_middle, self.to_fine = convolution(64, 48, (1, 1)), convolution(48, 32, (3, 3))
-        # For each plane and each of four cells, a gain on the contrast and something to add. At first it passes through.
+        # For each plane and each of four cells, a gain on the contrast and something to add. Both start near 0.
         self.out = nn.Conv2d(32, 16, 3, padding=1)
         self.out.weight.data *= 0.1
         nn.init.zeros_(self.out.get_parameter("bias"))

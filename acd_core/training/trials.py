@@ -35,7 +35,7 @@ DUPLICATE_COSINE, SHORT_DUPLICATE_COSINE, SHORT_WINDOWS = 0.86, 0.96, 8
 # A stored recording is searched without its audio, and `compare` searches one reference alone.
 STORED_SHARE, ALONE_SHARE = 0.08, 0.08
 # Lengths in seconds, and their shares.
-_LENGTHS = {(4, 4): 0.7, (1.5, 4): 0.14, (0.3, 1.5): 0.08, (8, 20): 0.08}
+_LENGTHS = {(4, 4): 0.68, (1.5, 4): 0.13, (0.3, 1.5): 0.07, (6, 18): 0.12}
 
 
 def without_duplicates(corpus: Corpus, model: bytes) -> list[Recording]:
@@ -44,7 +44,7 @@ def without_duplicates(corpus: Corpus, model: bytes) -> list[Recording]:
     assert descriptor
     stored = [describe(descriptor, power_table()[corpus[n].levels])[0, ::STORED_HOPS] for n in range(len(corpus))]
     vectors, firsts = np.concatenate(stored), np.cumsum([0, *map(len, stored)])
-    kept = []
+    kept: list[Recording] = []
     for number, own in enumerate(stored):
         cosines = (own[:: -(-len(own) // 8)] @ vectors[: firsts[number]].T).max(axis=1, initial=0)
         limit = SHORT_DUPLICATE_COSINE if len(own) < SHORT_WINDOWS else DUPLICATE_COSINE
@@ -119,7 +119,7 @@ class Trials:
         over = strangers.overlays(len(frames), dice, SPEECH if rng.random() < 0.6 else EVEN)
         if rng.random() < 0.85:
             power = edits.cover(power, over, gain, dice)
-        if n_frames > 2 / FRAME_S and rng.random() < 0.25:
+        if n_frames > 2 / FRAME_S and rng.random() < (0.25 if n_frames < 5 / FRAME_S else 0.6):
             # Only a part of the query is a copy.
             n_kept = min(len(frames), round(n_frames * rng.uniform(0.4, 0.8)))
             first, lead = rng.integers(len(frames) - n_kept + 1), int(rng.integers(n_frames - n_kept + 1))

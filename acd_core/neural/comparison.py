@@ -1,0 +1,121 @@
+"""Lays some of a reference's rows over the query along a line, and finds the line and pitch that fit best."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acd_core.audio import Floats
+from acd_core.neural.frontend import N_BINS
+from acd_core.neural.history import TEMPLATE, History
+from acd_core.neural.sketch import ROW_FRAMES, Sketch
+from acd_core.neural.verify import TEMPO_STEP_OCTAVES
+
+Doubles = NDArray[np.float64]
+
+MARGIN_FRAMES = 8
+# Most copies keep their tempo, so it is taken as unchanged unless another does better by this share, or by more
+# over fewer than this many rows.
+UNCHANGED_MARGIN, SHORT_ROWS = 0.005, 32
+
+
+@dataclass(frozen=True)
+class Line:
+    """Reference row `row` is heard at query frame `frame`, and each row takes `slope` frames."""
+
+    row: float
+    frame: float
+    slope: float
+
+    @property
+    def tempo(self) -> float:
+        return ROW_FRAMES / self.slope
+
+    def frames(self, rows: NDArray[np.number] | float) -> Doubles:
+        return self.frame + (np.asarray(rows, np.float64) - self.row) * self.slope
+
+    def row_at(self, frame: float) -> float:
+        return self.row + (frame - self.frame) / self.slope
+
+
+def transposed(rows: Floats, pitch_bins: float) -> Floats:
+    whole = math.floor(pitch_bins)
+    shifted = np.zeros_like(rows)
+    for bins, weight in ((whole, 1 + whole - pitch_bins), (whole + 1, pitch_bins - whole)):
+        if weight:
+            width = N_BINS - abs(bins)
+            shifted[:, max(bins, 0) :][:, :width] += np.float32(weight) * rows[:, max(-bins, 0) :][:, :width]
+    return shifted
+
+
+class Comparison:
+    """The products of some reference rows with the query frames near a line, ready to sum along any nearby line."""
+
+    def __init__(self, history: History, sketch: Sketch, line: Line, start_row: int, stop_row: int) -> None:
+        self.rows = np.arange(start_row, stop_row)
+        self._reference = sketch.rows(start_row, stop_row)
+        self._start = math.floor(line.frames(start_row)) - MARGIN_FRAMES
+        self._query = history.read(np.arange(self._start, math.ceil(line.frames(stop_row)) + MARGIN_FRAMES))
+        self._masses = np.abs(self._query) @ np.ones(N_BINS, np.float32)
+        self._products, self.pitch_bins = np.empty((0, 0, 0), np.float32), 0.0
+
+    def pitch_near(self, pitch_bins: float, frames: Doubles) -> float:
+        """Return the pitch that fits best at `frames`, within a bin of `pitch_bins`."""
+        template = self._query[TEMPLATE].take(np.rint(frames - self._start).astype(int), axis=0, mode="clip")
+        tried = round(pitch_bins) + np.arange(-1.0, 2)
+        return peak_of(tried, np.array([np.vdot(template, transposed(self._reference, bins)) for bins in tried]))
+
+    def transpose(self, pitch_bins: float) -> None:
+        """Take the query to be `pitch_bins` above the reference. Call this before `along`."""
+        self.pitch_bins = pitch_bins
+        self._products = transposed(self._reference, pitch_bins) @ self._query.swapaxes(1, 2)
+
+    def along(self, frames: Doubles, plane: int = TEMPLATE) -> Doubles:
+        """Return each row's product with the query at `frames`, which is shaped (..., n_rows)."""
+        n_frames = self._query.shape[1]
+        places = np.minimum(np.maximum(frames - self._start, 1), n_frames - 2)
+        nearest = np.rint(places)
+        flat, cells = self._products[plane].ravel(), nearest.astype(int) + np.arange(len(self.rows)) * n_frames
+        # On a parabola: between straight lines, the best place would always be a whole frame.
+        left, middle, right, past = flat[cells - 1], flat[cells], flat[cells + 1], places - nearest
+        products: Doubles = middle + past * ((right - left) / 2 + past * ((right + left) / 2 - middle))
+        return products
+
+    def masses(self, frames: Doubles, plane: int = TEMPLATE) -> Doubles:
+        """Return the largest product that each row could have: 0 where the query is silent."""
+        return np.asarray(np.interp(frames - self._start, np.arange(self._query.shape[1]), self._masses[plane]))
+
+    @property
+    def audible(self) -> NDArray[np.bool_]:
+        return self._reference[:, 0].astype(bool)
+
+
+def peak_of(places: Doubles, values: Doubles) -> float:
+    """Return the place where a parabola puts the top of `values`. The places are about evenly spaced."""
+    best = int(values.argmax())
+    if not 0 < best < len(values) - 1:
+        return float(places[best])
+    left, top, right = values[best - 1 : best + 2]
+    return float(
+        places[best] + (places[best + 1] - places[best]) * (left - right) / (2 * (left - 2 * top + right) - 1e-9)
+    )
+
+
+def sharpen(comparison: Comparison, line: Line, pitch_bins: int) -> tuple[Line, float]:
+    middle = float(comparison.rows.mean())
+    leads = comparison.rows - middle
+    # Over a short stretch many tempos round to the same rows, so the seed's may be well off.
+    reach_octaves = min(max(1.5 * TEMPO_STEP_OCTAVES, 3 / len(leads)), 0.25)
+    slopes = line.slope * np.exp2(np.linspace(-reach_octaves, reach_octaves, 9))
+    offsets = line.frames(middle) + np.linspace(-3, 3, 13)
+    pitch = comparison.pitch_near(pitch_bins, line.frames(comparison.rows))
+    comparison.transpose(pitch)
+    grid = comparison.along(offsets[:, None, None] + np.outer(slopes, leads)).sum(axis=2)
+    offset, slope = np.unravel_index(grid.argmax(), grid.shape)
+    unchanged = comparison.along(offsets[:, None] + ROW_FRAMES * leads).sum(axis=1)
+    if unchanged.max() >= (1 - UNCHANGED_MARGIN * max(1, SHORT_ROWS / len(leads)) ** 1.5) * grid.max():
+        return Line(middle, peak_of(offsets, unchanged), ROW_FRAMES), pitch
+    return Line(middle, peak_of(offsets, grid[:, slope]), peak_of(slopes, grid[offset])), pitch
