@@ -169,10 +169,11 @@ def _is_faint_end(profile: Profile, from_s: float, to_s: float) -> bool:
     """Say whether this is a fade or a soft opening that reaches the edge of the file. Any noise would hide it."""
     first, last = sorted((from_s, to_s))
     power = profile.band_power[:, 2:].sum(axis=1)
+    inside = power[max(0, int(first / FRAME_S)) : int(last / FRAME_S) + 1]
     return bool(
         min(first, profile.duration_s - last) < WHOLE_FILE_MISSING_S
         and last - first < FAINT_END_SHARE * profile.duration_s
-        and power[max(0, int(first / FRAME_S)) : int(last / FRAME_S) + 1].mean() < FAINT_POWER_SHARE * power.mean()
+        and inside.sum() < FAINT_POWER_SHARE * power.mean() * len(inside)
     )
 
 

@@ -23,19 +23,21 @@ class Breadth:
     n_finalists: int = 0
     # How many seeds are followed although they are weak.
     n_hopefuls: int = 1
+    # The seed of this rank shows what chance reaches. It is not the first, since a few may be real copies.
+    crowd_rank: int = 3
+    # The stretches of the chunk that are screened, as shares of it. A brief copy stands out in a short one.
+    parts: tuple[tuple[float, float], ...] = ((0, 1),)
 
 
-def _probes(*pitches_bins: int, tempos: tuple[float, ...] = ()) -> tuple[Probe, ...]:
-    """A shift comes with the same change of tempo or with none, so each probe goes half way."""
-    shifts = [Probe(2 ** (bins / BINS_PER_OCTAVE / 2), bins) for each in pitches_bins for bins in (each, -each)]
-    return (Probe(), *shifts, *(Probe(tempo) for each in tempos for tempo in (each, 1 / each)))
-
+_NEAR = (Probe(),)
+# A shift in pitch comes with the same change of tempo or with none, so these go half way.
+_FAR = (*_NEAR, *(Probe(2 ** (bins / BINS_PER_OCTAVE / 2), bins) for bins in (7, -7)))
 
 # Between chunks, to be early in a stream.
-GLANCE = Breadth(_probes(), 16, 24, 2)
+GLANCE = Breadth(_NEAR, 16, 24, 2)
 # For a chunk that a close copy already explains, and for a stored recording.
-QUICK = Breadth(_probes(), 24, 48, 3)
+QUICK = Breadth(_NEAR, 24, 48, 3)
 THOROUGH = {
-    Effort.NORMAL: Breadth(_probes(7), 32, 288, 2, 224, 3, 2),
-    Effort.HIGH: Breadth(_probes(4, 8, tempos=(1.3,)), 160, 3000, 6, 3000, 16, 8),
+    Effort.NORMAL: Breadth(_FAR, 32, 288, 2, 224, 3, 2),
+    Effort.HIGH: Breadth(_FAR, 96, 1000, 4, 1000, 6, 8, 22, ((0, 1), (0, 0.55), (0.22, 0.78), (0.45, 1))),
 }

@@ -47,14 +47,16 @@ def find_seeds(
             break
         verify(candidate)
     if screened := bool(breadth.n_screened and candidates):
-        ranked = screen(template, start, candidates[: breadth.n_screened], references.features)
-        for candidate in islice(_fresh(ranked, seeds), breadth.n_finalists):
-            verify(candidate)
+        for part in breadth.parts:
+            first, last = (round(share * len(template)) for share in part)
+            ranked = screen(template[first:last], start + first, candidates[: breadth.n_screened], references.features)
+            for candidate in islice(_fresh(ranked, seeds), breadth.n_finalists):
+                verify(candidate)
 
     seeds = [replace(seed, similarity=_similarity(seed, asked, references), screened=screened) for seed in seeds]
     seeds.sort(key=lambda seed: -_promise(seed))
     return [
-        replace(seed, crowd=_crowd(seed, seeds))
+        replace(seed, crowd=_crowd(seed, seeds, breadth.crowd_rank))
         for rank, seed in enumerate(seeds)
         if (rank < breadth.n_hopefuls or seed.strength > PLAIN_STRENGTH) and seed.strength > MIN_STANDING * seed.spread
     ]
@@ -64,11 +66,10 @@ def _promise(seed: Seed) -> float:
     return float(seed.strength * 2 ** (seed.similarity / DOUBLING_SIMILARITY))
 
 
-def _crowd(seed: Seed, seeds: Sequence[Seed]) -> float:
-    """Return the third best strength in other recordings, so that a few real copies do not count against each other."""
+def _crowd(seed: Seed, seeds: Sequence[Seed], rank: int) -> float:
     others = {each.candidate.recording: each.strength for each in reversed(seeds)}
     del others[seed.candidate.recording]
-    return sorted(others.values())[-3:][0] if len(others) > 1 else seed.other_pitch
+    return sorted(others.values())[-rank:][0] if len(others) > 1 else seed.other_pitch
 
 
 def _fresh(candidates: Iterable[Candidate], seeds: Sequence[Seed]) -> Iterator[Candidate]:

@@ -1,0 +1,69 @@
+"""Says at which stage the yardstick's hard copies are lost, with each part of the search left out in turn."""
+
+import argparse
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import acd_core
+from acd_core.audio import listen
+from acd_core.decode import decode
+from acd_core.neural import sketch
+from acd_core.neural.breadth import THOROUGH
+from acd_core.neural.chunks import Chunk
+from acd_core.neural.frontend import spectrogram
+from acd_core.neural.retrieve import Questions, ask, retrieve
+from acd_core.neural.seeds import find_seeds
+
+NORMAL = THOROUGH[acd_core.Effort.NORMAL]
+# The breadth, whether the view under talk is used, and whether the restorer is.
+VARIANTS = {
+    "as shipped": (NORMAL, True, True),
+    "no screen: verify the best 20": (replace(NORMAL, n_long_shots=20, n_screened=0), True, True),
+    "no restorer: plain contrast": (NORMAL, True, False),
+    "no view under talk": (NORMAL, False, True),
+    "no far probes": (replace(NORMAL, probes=NORMAL.probes[:1]), True, True),
+}
+
+
+class FirstView:
+    def __init__(self, descriptor) -> None:
+        self._descriptor, self.hop_frames = descriptor, descriptor.hop_frames
+
+    def describe(self, power: np.ndarray) -> np.ndarray:
+        return self._descriptor.describe(power)[:1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("set", type=Path, help="a folder made by the yardstick's build.py")
+    yardstick = parser.parse_args().set
+    with (yardstick / "hard.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["is_copy"] == "1"]
+    paths = [yardstick / "queries" / "hard" / f"{row['query']}.wav" for row in rows]
+    powers = [np.concatenate(list(spectrogram(listen(decode(path).blocks)))) for path in paths]
+    talked = np.array(["voiceover" in row["edits"] for row in rows])
+    with acd_core.Library.temporary() as library:
+        library.add(yardstick / "references")
+        numbers = {Path(entry.path).stem: entry.recording for entry in library.entries()}
+        engine = library._reader.engine
+        references = engine.references(None)
+        print(f"{'share of copies (talked over)':32}{'retrieved':>16}{'followed':>16}{'ranked first':>16}")
+        for name, (breadth, under, restored) in VARIANTS.items():
+            descriptor, reached = engine.descriptor if under else FirstView(engine.descriptor), []
+            for row, power in zip(rows, powers, strict=True):
+                chunk, true = Chunk(power, 0, len(power), 0), numbers[row["reference"]]
+                asked: list[Questions] = [each for probe in breadth.probes for each in ask(descriptor, chunk, probe)]
+                candidates = retrieve(references, asked, breadth.n_neighbours, breadth.n_places)
+                template = engine.descriptor.restore(power)[0] if restored else sketch.contrast(power)
+                seeds = find_seeds(references, asked, template * sketch.audible(power)[:, None], 0, breadth, ())
+                tried = [each.recording for each in candidates[: breadth.n_screened or breadth.n_long_shots]]
+                followed = [seed.candidate.recording for seed in seeds]
+                reached.append((true in tried, true in followed, true in followed[:1]))
+            print(f"{name:32}", *(f"{each.mean():8.3f} ({each[talked].mean():.2f})" for each in np.transpose(reached)))
+
+
+if __name__ == "__main__":
+    main()
