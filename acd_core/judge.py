@@ -21,7 +21,7 @@ WHOLE_FILE_MISSING_S = 1.0
 WHOLE_FILE_MISSING_SHARE = 0.02
 # A copy with less than this share missing is either whole after all, or an edit.
 NEARLY_WHOLE_MISSING_SHARE = 0.1
-FAINT_END_SHARE, FAINT_POWER_SHARE = 0.08, 0.1
+MAX_DROWNED_S, DROWNED_POWER_SHARE = 10.0, 0.1
 # Alignments whose offsets stay within this are on one line.
 STEADY_OFFSET_S = 0.045
 # Part of a file has no fine spectrum of its own to check, so the engine must vouch for its detail.
@@ -165,26 +165,31 @@ def _swallows(one: Alignment, other: Alignment) -> bool:
     )
 
 
-def _is_faint_end(profile: Profile, from_s: float, to_s: float) -> bool:
-    """Say whether this is a fade or a soft opening that reaches the edge of the file. Any noise would hide it."""
-    first, last = sorted((from_s, to_s))
-    power = profile.band_power[:, 2:].sum(axis=1)
-    inside = power[max(0, int(first / FRAME_S)) : int(last / FRAME_S) + 1]
-    return bool(
-        min(first, profile.duration_s - last) < WHOLE_FILE_MISSING_S
-        and last - first < FAINT_END_SHARE * profile.duration_s
-        and inside.sum() < FAINT_POWER_SHARE * power.mean() * len(inside)
-    )
+def _is_drowned_end(*spans: tuple[Profile, float, float]) -> bool:
+    """Say whether both files end here, softly, and one holds only a steady noise that the other would be lost in."""
+    shares = []
+    for profile, *ends in spans:
+        first, last = sorted(ends)
+        power = profile.band_power.sum(axis=1)
+        inside = power[max(0, int(first / FRAME_S)) : int(last / FRAME_S) + 1] / power.mean()
+        if (
+            not 0 < len(inside) * FRAME_S < MAX_DROWNED_S
+            or min(first, profile.duration_s - last) > WHOLE_FILE_MISSING_S
+        ):
+            return False
+        shares.append(np.quantile(inside, [0.15, 0.85]))
+    (_, hidden), (quiet, loud) = sorted(shares, key=lambda pair: pair[0])
+    return bool(hidden < 2 * quiet and loud < 3 * quiet < 3 * DROWNED_POWER_SHARE)
 
 
 def _reach_edges(alignment: Alignment, query: Profile, reference: Profile) -> Alignment:
-    """Move each end to the nearer edge of the two files, if it is past it or only silence or a fade lies between."""
+    """Move each end to the nearer edge of the two files, if it is past it or only silence or noise lies between."""
     a, tempo = alignment, alignment.tempo
 
     def worth_moving(query_s: float, reference_s: float, by_s: float) -> bool:
         spans = (query, query_s, query_s + by_s), (reference, reference_s, reference_s + by_s * tempo)
         audible_frames = max(np.ptp(np.searchsorted(profile.audible_times_s, ends)) for profile, *ends in spans)
-        return bool(audible_frames * FRAME_S <= SMEAR_S) or all(_is_faint_end(*span) for span in spans)
+        return bool(audible_frames * FRAME_S <= SMEAR_S) or _is_drowned_end(*spans)
 
     back_s = min(a.query_start_s, a.reference_start_s / tempo)
     on_s = min(query.duration_s - a.query_end_s, (reference.duration_s - a.reference_end_s) / tempo)

@@ -26,8 +26,10 @@ _TRUSTED_BINS = slice(15, 490)
 _ECHO_FRAMES = 9
 _VERY_STEADY_DB = 0.4
 # A sound this short has too few frames to show how unsteady a codec left each band, but its fine spectrum shows it.
-SHORT_S = 3.0
-_FINE_EDGE_BINS = (8, 40, 80, 140, 220, 320, 440, 600, 850, 1200)
+BRIEF_S = 3.0
+# In a longer one a codec's noise averages out, and would pass for EQ of the faint bands.
+_FINE_BANDS_S = 10.0
+_FINE_EDGE_BINS = (0, 16, 40, 70, 110, 160, 220, 300, 400, 520, 660, 820, 1000, 1120, 1240)
 
 
 @dataclass(frozen=True)
@@ -51,18 +53,18 @@ class Marks:
 def limits(duration_s: float, level_db: float) -> Marks:
     """Return what codecs at 96 kbps stay within. The worst moment of a longer recording is worse."""
     length = min(max(math.log1p(duration_s) / math.log(60), 0), 1)
-    shortness = max(0, 1 - duration_s / SHORT_S) ** 2
+    shortness = max(0, 1 - duration_s / BRIEF_S) ** 2
     return Marks(
         low_band_db=0.5 - 0.2 * length,
         # A codec coarse enough to shift the treble also makes the level waver.
-        treble_band_db=min(max(12 * level_db, 0.3), 1.1) + 1.4 * shortness,
-        top_band_db=min(max(35 * level_db, 1.0 + 2.5 * shortness), 4.0),
+        treble_band_db=min(max(12 * level_db, 0.3), 1.1) + 0.6 * shortness,
+        top_band_db=min(max(35 * level_db, 1.0 + shortness), 4.0),
         level_db=0.5 + 0.7 * length,
         low_moment_db=1.0 + 2.8 * length,
         treble_moment_db=8.0,
         echo_share=0.007 + 0.5 / (duration_s + 1) ** 1.5,
         ripple_db=0.18,
-        tilt_db=0.8 + 0.7 * length,
+        tilt_db=1.0 + 0.8 * length,
         width_db=1.5,
     )
 
@@ -83,15 +85,20 @@ def sounds_the_same(query: Profile, reference: Profile, alignment: Alignment, *,
 def marks(query: Profile, reference: Profile, alignment: Alignment, *, whole_file: bool) -> Marks:
     limit_hz = PASSBAND * min(query.sample_rate_hz, reference.sample_rate_hz)
     n_bands = N_LOW_BANDS + sum(top_hz <= limit_hz for top_hz in KNOTS_HZ[2:])
-    short = whole_file and max(query.duration_s, reference.duration_s) < SHORT_S
+    short = whole_file and max(query.duration_s, reference.duration_s) < BRIEF_S
     ours, theirs = (power[:, :n_bands] for power in _aligned(query, reference, alignment, to_edges=short))
     ours, theirs = (
         power / (power[:, _TRUSTED_BANDS].sum(axis=1) + 1e-3 * power.sum(axis=1)).mean() for power in (ours, theirs)
     )
     merging_db = _merging_db(query, reference)[:n_bands] * whole_file
     bands_db, moments_db = _steady_db(ours, theirs, merging_db), _moments_db(ours, theirs)
+    fine = _fine_bands(query, reference) if whole_file and query.duration_s < _FINE_BANDS_S else []
+    if short and fine:
+        # The fine spectrum judges the low bands, and its top shows how roughly the treble was coded.
+        bands_db[:N_LOW_BANDS] = 0
+        bands_db[N_LOW_BANDS:] -= min(2 * max(rough_db for _, rough_db in fine[-3:]), 2.0)
     return Marks(
-        low_band_db=0.0 if short else float(bands_db[:N_LOW_BANDS].max()),
+        low_band_db=float(bands_db[:N_LOW_BANDS].max()),
         treble_band_db=float(bands_db[N_LOW_BANDS : N_BANDS - 1].max(initial=0)),
         top_band_db=float(bands_db[N_BANDS - 1 :].max(initial=0)),
         level_db=_level_db(ours, theirs),
@@ -102,7 +109,7 @@ def marks(query: Profile, reference: Profile, alignment: Alignment, *, whole_fil
         if abs(alignment.query_start_s - alignment.reference_start_s) < 0.003
         else 0.0,
         ripple_db=_ripple_db(query, reference) if whole_file else 0.0,
-        tilt_db=_tilt_db(query, reference) if whole_file else 0.0,
+        tilt_db=_tilt_db(fine),
         width_db=_width_db(query, reference) if whole_file else 0.0,
     )
 
@@ -181,14 +188,19 @@ def _ripple_db(query: Profile, reference: Profile) -> float:
     return math.sqrt(np.average(change_db**2, weights=weights)) - chance_db
 
 
-def _tilt_db(query: Profile, reference: Profile) -> float:
-    """Return how far apart the bands of the fine spectrum have moved, less what their roughness accounts for."""
+def _fine_bands(query: Profile, reference: Profile) -> list[tuple[float, float]]:
+    """Return the change in each band of the fine spectrum, and its roughness: EQ is smooth, and a codec is not."""
     change_db = to_db(query.spectrum_power) - to_db(reference.spectrum_power)
     heard = reference.spectrum_power > 1e-6 * reference.spectrum_power.max()
-    bands = [change_db[low:high][heard[low:high]] for low, high in pairwise(_FINE_EDGE_BINS)]
-    quartiles = np.array([np.quantile(band, [0.25, 0.5, 0.75]) for band in bands if len(band) > 15]).reshape(-1, 3)
-    middles, slacks = quartiles[:, 1], quartiles[:, 2] - quartiles[:, 0]
-    return float((middles - slacks).max(initial=-np.inf) - (middles + slacks).min(initial=np.inf))
+    bands = (change_db[low:high][heard[low:high]] for low, high in pairwise(_FINE_EDGE_BINS))
+    bends = ((band, band[4:-4] - (band[:-8] + band[8:]) / 2) for band in bands if len(band) > 12)
+    return [(float(np.median(band)), float(np.quantile(np.abs(bend), 0.75))) for band, bend in bends]
+
+
+def _tilt_db(bands: list[tuple[float, float]]) -> float:
+    """Return how far apart the bands have moved, less what their roughness accounts for."""
+    rises, falls = ([way * change_db - 1.5 * rough_db for change_db, rough_db in bands] for way in (1, -1))
+    return max(rises, default=0.0) + max(falls, default=0.0)
 
 
 def _width_db(query: Profile, reference: Profile) -> float:

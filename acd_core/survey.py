@@ -105,7 +105,8 @@ class Survey:
     def _run(self, tasks: Sequence[Task], places: Mapping[int, int], stage: str) -> Iterator[tuple[int, Relations]]:
         if not tasks:
             return
-        cost_s = sum(0.03 + self._entries[recording].duration_s / 2000 for recording, _ in tasks)
+        speed = 2000 if self._reader.effort == Effort.NORMAL else 20
+        cost_s = sum(0.03 + self._entries[recording].duration_s / speed for recording, _ in tasks)
         searcher = _Searcher(self._reader, self._entries, places, self._threshold)
         results = spread(_Searcher.relate, tasks, searcher, jobs=self._jobs, cost_s=cost_s)
         for (query, _), relations in self._tally.track(zip(tasks, results, strict=True), stage, len(tasks)):

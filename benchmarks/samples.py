@@ -21,8 +21,9 @@ COPIES = {
 }
 EDITS = {
     "eq.flac": "-af equalizer=f=1000:t=o:w=1:g=3",
+    "notch.flac": "-af equalizer=f=3000:t=q:w=4:g=-4",
     "bass.flac": "-af bass=g=4:f=200",
-    "treble.flac": "-af treble=g=-5",
+    "treble.flac": "-af treble=g=-3",
     "room.flac": "-af aecho=1:0.9:29|47|71:0.2|0.15|0.1",
     "speed.flac": "-af aresample=44100,asetrate=44100*1.03",
     "compressed.flac": "-af acompressor=threshold=0.03:ratio=4",

@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -21,6 +24,7 @@ from acd_core.training.edits import Dice
 from acd_core.training.finetune import network_of
 from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, Network
 from acd_core.training.pairs import Example, PairSampler
+from acd_core.training.plan import Plan
 from acd_core.training.reading import power_of, recording_of
 from acd_core.training.trials import Outcome, without_duplicates
 
@@ -53,7 +57,7 @@ def test_too_little_audio_is_refused(tmp_path, music):
 def test_resuming_gives_the_same_losses_as_running_on(tmp_path, name):
     rng = np.random.default_rng(0)
     corpus = Corpus.join(Recording(str(n), rng.integers(150, 230, (400, 128), np.uint8)) for n in range(4))
-    steady, resumed = (pipeline.Plan(30, 4, 50, device="cpu").trainers(corpus)[2][name] for _ in range(2))
+    steady, resumed = (Plan(30, 4, 50, device="cpu").trainers(corpus)[2][name] for _ in range(2))
     list(islice(steady.run(), 3))
     steady.save(tmp_path / "checkpoint.pt")
 
@@ -85,9 +89,9 @@ def test_a_descriptor_sees_no_further_than_its_context():
 
 def test_the_perceptron_learns_odds_that_no_line_could_give():
     rng = np.random.default_rng(0)
-    evidence, chances = rng.uniform(-1, 1, (6000, N_EVIDENCE)), rng.uniform(0, 2, 6000)
+    evidence, chances = rng.uniform(-1, 1, (20_000, N_EVIDENCE)), rng.uniform(0, 2, 20_000)
     log_odds = 8 * np.abs(evidence[:, 1]) - 4 - chances
-    true = rng.random(6000) < 1 / (1 + np.exp(-log_odds))
+    true = rng.random(20_000) < 1 / (1 + np.exp(-log_odds))
     measures = np.column_stack([evidence, chances]).tolist()
 
     calibration = calibrate([Outcome(False, *each) for each in zip(true, measures, strict=True)], 0)
@@ -174,8 +178,23 @@ def test_fine_tuning_on_pairs_gives_a_working_model(labels, tmp_path, music):
 def test_a_fine_tuned_model_that_is_worse_is_not_written(labels, tmp_path, monkeypatch):
     figures = iter([0.9, 0.8])
     monkeypatch.setattr(pipeline, "micro_ap", lambda *_: next(figures))
-    training = pipeline.Training(pipeline.Plan(1, 4, 50), tmp_path / "m.onnx", tmp_path, 1, Tally(), print)
+    training = pipeline.Training(Plan(1, 4, 50), tmp_path / "m.onnx", tmp_path, 1, Tally(), print)
 
     adopted = training.fine_tune(read_file_pairs(labels), [], None)
 
     assert (adopted, (tmp_path / "m.onnx").exists()) == (False, False)
+
+
+def test_steps_taken_elsewhere_on_packed_parts_are_resumed_here(tmp_path, tunes):
+    rng, remote = np.random.default_rng(0), [sys.executable, Path(__file__).parents[1] / "recipes" / "remote.py"]
+    corpus = Corpus.join(recording_of(str(n), seconds(tunes[n % 4], n, n + 9), rng) for n in range(6))
+    corpus.save(tmp_path / "corpus.npz")
+    subprocess.run([*remote, "pack", tmp_path / "corpus.npz", tmp_path], check=True)
+    options = ["--work", tmp_path, "--steps", "5", "--batch", "4"]
+    subprocess.run([*remote, "train", tmp_path / "part0.npz", *options], check=True)
+
+    trainers = Plan(5, 4, 0, device="cpu").trainers(corpus)[2]
+    for name, trainer in trainers.items():
+        trainer.resume(tmp_path / f"{name}.pt")
+
+    assert {name: trainer.step for name, trainer in trainers.items()} == {"descriptor": 5, "restorer": 1}

@@ -18,12 +18,12 @@ class Breadth:
     n_places: int
     # The descriptors' best places are verified until this many have failed.
     n_long_shots: int
-    # Then their best are screened, and the screen's best verified.
+    # Then their best are screened, and the screen's best are verified in the same way.
     n_screened: int = 0
     n_finalists: int = 0
     # How many seeds are followed although they are weak.
     n_hopefuls: int = 1
-    # The seed of this rank shows what chance reaches. It is not the first, since a few may be real copies.
+    # The seed of this rank shows what chance reaches. The more places are tried, the further down it lies.
     crowd_rank: int = 3
     # The stretches of the chunk that are screened, as shares of it. A brief copy stands out in a short one.
     parts: tuple[tuple[float, float], ...] = ((0, 1),)

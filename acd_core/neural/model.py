@@ -56,7 +56,7 @@ class OnnxDescriptor:
         except (onnx_errors.InvalidProtobuf, onnx_errors.InvalidArgument, onnx_errors.Fail, KeyError):
             return None
         if settings.pop("method") != METHOD:
-            raise UsageError("the model was made by another release of acd")
+            raise UsageError("the model was made by another release of acd: `acd upgrade` gives a library this one's")
         return cls(session, **settings)
 
     def describe(self, power: Floats) -> Floats:

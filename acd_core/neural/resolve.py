@@ -22,7 +22,9 @@ SWITCH_ROWS = 10
 STEADY_DRIFT_S = 0.025
 STEADY_DRIFT_SHARE = 0.006
 STEADY_SEMITONES = 0.11
-LOOP_GAP_S, REPEATED_SHARE, ECHO_FIDELITY_SHARE = 1.0, 0.8, 0.93
+LOOP_GAP_S, REPEATED_SHARE = 1.0, 0.8
+# A partial repeat under the first share of its neighbour's fidelity is told apart, and under the second not at all.
+EQUAL_FIDELITY_SHARE, POOR_FIDELITY_SHARE = 0.93, 0.55
 # A doubtful run must not borrow the score of a sure one by joining it.
 JOINED_SCORE = 0.9
 # A stretch this long with under this share of the run's agreement is a gap in it.
@@ -124,23 +126,24 @@ def _nearby(values: Doubles) -> Doubles:
     return np.convolve(values, np.ones(7))[3:-3]
 
 
+def _echoes(one: Alignment, main: Alignment, fidelity_share: float) -> bool:
+    """Say whether `one` is a looser match of a part of `main`'s passage, as where the music says the same again."""
+    length_s = one.reference_end_s - one.reference_start_s
+    return (
+        _shared_s(one, main) > REPEATED_SHARE * length_s
+        and length_s < REPEATED_SHARE * (main.reference_end_s - main.reference_start_s)
+        and one.fidelity < fidelity_share * main.fidelity
+    )
+
+
 def _without_echoes(alignments: Sequence[Alignment]) -> list[Alignment]:
-    """Drop a looser match of a part of the passage beside it: there the music only says the same again."""
-
-    def echoes(one: Alignment, main: Alignment) -> bool:
-        length_s = one.reference_end_s - one.reference_start_s
-        return (
-            _shared_s(one, main) > REPEATED_SHARE * length_s
-            and length_s < REPEATED_SHARE * (main.reference_end_s - main.reference_start_s)
-            and one.fidelity < ECHO_FIDELITY_SHARE * main.fidelity
-        )
-
+    """Drop the poor echoes on either side of each alignment."""
     kept = list(alignments)
     for main in sorted(alignments, key=lambda each: each.reference_start_s - each.reference_end_s):
         for way in (-1, 1) if main in kept else ():
             edge = main
             while 0 <= (place := kept.index(main) + way) < len(kept):
-                if _overlap_s(kept[place], edge) < -LOOP_GAP_S or not echoes(kept[place], main):
+                if _overlap_s(kept[place], edge) < -LOOP_GAP_S or not _echoes(kept[place], main, POOR_FIDELITY_SHARE):
                     break
                 edge = kept.pop(place)
     return kept
@@ -160,6 +163,8 @@ def _join(alignments: Sequence[Alignment]) -> list[Alignment]:
 def _continues(old: Alignment, new: Alignment) -> bool:
     if new.query_start_s - old.query_end_s >= LOOP_GAP_S:
         return new.resumes(old)
+    if _echoes(old, new, EQUAL_FIDELITY_SHARE) or _echoes(new, old, EQUAL_FIDELITY_SHARE):
+        return False
     shorter_s = min(each.reference_end_s - each.reference_start_s for each in (old, new))
     return _shared_s(old, new) > REPEATED_SHARE * shorter_s
 

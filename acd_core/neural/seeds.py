@@ -20,7 +20,7 @@ MAX_VERIFIED, MAX_VERIFIED_PER_RECORDING = 20, 4
 LIKELY_SIMILARITY = 0.68
 # A seed that is not this many times the spread of the lines around it is never followed.
 MIN_STANDING = 3.5
-PLAIN_STRENGTH, SURE_STRENGTH = 14.0, 26.0
+FAIR_STRENGTH, PLAIN_STRENGTH, SURE_STRENGTH = 8.0, 14.0, 26.0
 
 
 def find_seeds(
@@ -36,30 +36,48 @@ def find_seeds(
     candidates = [each for each in candidates if each.recording not in explained]
     verifier, seeds = Verifier(template, start), list[Seed]()
 
-    def verify(candidate: Candidate) -> None:
-        seeds.append(verifier.verify(candidate, references.features(candidate.recording).sketch))
+    def verify(ranked: Iterable[Candidate], n_tries: int) -> None:
+        """Go down the list until `n_tries` have come to nothing. Many references may hold the same passage."""
+        n_before = len(seeds)
+        for candidate in islice(_fresh(ranked, seeds), MAX_VERIFIED):
+            seeds.append(verifier.verify(candidate, references.features(candidate.recording).sketch))
+            if sum(not _is_likely(seed, seeds) for seed in seeds[n_before:]) >= n_tries:
+                return
 
-    for candidate in islice(_fresh(candidates, seeds), MAX_VERIFIED):
-        n_failed = sum(seed.strength < PLAIN_STRENGTH for seed in seeds)
-        if n_failed >= breadth.n_long_shots or (
-            len(seeds) > breadth.n_long_shots and candidate.similarity < LIKELY_SIMILARITY
-        ):
-            break
-        verify(candidate)
+    likely = (
+        each for n, each in enumerate(candidates) if n <= breadth.n_long_shots or each.similarity > LIKELY_SIMILARITY
+    )
+    verify(likely, breadth.n_long_shots)
     if screened := bool(breadth.n_screened and candidates):
         for part in breadth.parts:
             first, last = (round(share * len(template)) for share in part)
             ranked = screen(template[first:last], start + first, candidates[: breadth.n_screened], references.features)
-            for candidate in islice(_fresh(ranked, seeds), breadth.n_finalists):
-                verify(candidate)
+            verify(ranked, breadth.n_finalists)
 
     seeds = [replace(seed, similarity=_similarity(seed, asked, references), screened=screened) for seed in seeds]
     seeds.sort(key=lambda seed: -_promise(seed))
     return [
         replace(seed, crowd=_crowd(seed, seeds, breadth.crowd_rank))
         for rank, seed in enumerate(seeds)
-        if (rank < breadth.n_hopefuls or seed.strength > PLAIN_STRENGTH) and seed.strength > MIN_STANDING * seed.spread
+        if (rank < breadth.n_hopefuls or _is_likely(seed, seeds)) and seed.strength > MIN_STANDING * seed.spread
     ]
+
+
+def _is_likely(seed: Seed, seeds: Sequence[Seed]) -> bool:
+    """Say whether it is strong, or else is fair and has a twin, as the holders of one passage do."""
+    return seed.strength > PLAIN_STRENGTH or (
+        seed.strength > FAIR_STRENGTH
+        and any(other.strength > FAIR_STRENGTH and _are_twins(seed, other) for other in seeds)
+    )
+
+
+def _are_twins(one: Seed, other: Seed) -> bool:
+    """Chance gives each recording another tempo and pitch."""
+    return (
+        one.candidate.recording != other.candidate.recording
+        and abs(one.pitch_bins - other.pitch_bins) <= 1
+        and abs(one.tempo / other.tempo - 1) < 0.03
+    )
 
 
 def _promise(seed: Seed) -> float:
@@ -67,7 +85,7 @@ def _promise(seed: Seed) -> float:
 
 
 def _crowd(seed: Seed, seeds: Sequence[Seed], rank: int) -> float:
-    others = {each.candidate.recording: each.strength for each in reversed(seeds)}
+    others = {each.candidate.recording: each.strength for each in reversed(seeds) if not _are_twins(seed, each)}
     del others[seed.candidate.recording]
     return sorted(others.values())[-rank:][0] if len(others) > 1 else seed.other_pitch
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from acd_core.audio import Floats
 from acd_core.neural.comparison import MARGIN_FRAMES, Comparison, Doubles, Line, peak_of, sharpen, transposed
-from acd_core.neural.history import CONTRAST, History
+from acd_core.neural.history import CONTRAST, HISTORY_FRAMES, History
 from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch
 from acd_core.neural.verify import Seed
 
@@ -138,7 +138,8 @@ class Track:
             step, anchor = self._step(self.line, self.pitch_bins, self._stop_row, stop_row)
             self._stop_row, self._deficit = stop_row, self._deepen(self._deficit, step[GAIN])
             self._steps.append(step)
-            self.ended = self._deficit >= PATIENCE_ROWS
+            # Silence in both costs nothing, but the last sound must still be in the history when the run is scored.
+            self.ended = self._deficit >= PATIENCE_ROWS or step[FRAME, 0] - self._anchors[-1][1] > HISTORY_FRAMES / 2
             if anchor:
                 self._anchors.append(anchor)
                 self.line, self.pitch_bins = self._ahead(self._anchors[: -RECENT_STEPS - 1 : -1]), step[PITCH, 0]

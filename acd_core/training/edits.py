@@ -135,8 +135,12 @@ def _gain(gain_db: Tensor) -> Tensor:
 
 
 def cover(power: Tensor, other: Tensor, gain: Tensor, dice: Dice) -> Tensor:
-    """Mix in noise, and `other` at `gain` times the level; filter before or after; and roughen as a codec does."""
+    """Mix in noise, and `other` at `gain` times the level, filter before or after, and roughen."""
     gains, first = _filter(dice), dice.chance(0.6) > 0
     mixed = _overlay(power * torch.where(first, gains, 1), other, gain, dice) * torch.where(first, 1, gains)
-    rough_db = dice.smooth((power.shape[1] * 2 // 3, 80), _cells(power)) * dice.uniform(0, 7) * dice.chance(0.3)
-    return mixed * _gain(rough_db)
+    return roughen(mixed, dice.uniform(0, 7) * dice.chance(0.3), dice)
+
+
+def roughen(power: Tensor, depth_db: Tensor, dice: Dice) -> Tensor:
+    """Move the level of small patches up and down, as a codec does."""
+    return power * _gain(dice.smooth((power.shape[1] * 2 // 3, 80), _cells(power)) * depth_db)

@@ -44,7 +44,7 @@ from acd_core.tuning import Tuning
 MIN_RECORDINGS = 12
 MIN_COPIES = 2
 CHECKPOINT_EVERY_S = 30
-DECOY_SHARE = 0.33
+DECOY_SHARE, MIN_DECOYS = 0.33, 12
 # Editing a file's copies costs about this many times as much as reading it.
 _EDITING_COST = 3
 
@@ -165,7 +165,7 @@ class Training:
         return model
 
     def _calibrate(self, model: bytes, held_out: Corpus) -> Calibration:
-        seed, numbers = self.plan.seed, range(int(DECOY_SHARE * len(held_out)))
+        seed, numbers = self.plan.seed, range(max(MIN_DECOYS, int(DECOY_SHARE * len(held_out))))
         decoys = filter(None, spread(read_decoy, numbers, seed, jobs=self.jobs, cost_s=len(numbers) / 40))
         trials = Trials(model, Corpus.join([*without_duplicates(held_out, model), *decoys]), seed, self.work)
         tasks = range(self.plan.n_queries // QUERIES_PER_TASK)

@@ -17,7 +17,7 @@ from acd_core.training.sampler import SPEECH, Edited, Sampler
 
 CROP_FRAMES = 96
 # The template learns most from copies that stand about this many standard deviations above chance, or fewer.
-ENOUGH_STANDING = 9.0
+WANTED_STANDING = 9.0
 
 
 class Restorer(nn.Module):
@@ -72,7 +72,7 @@ class Restoring(nn.Module):
         power = edits.cover(edited.power, self._sampler.overlays(CROP_FRAMES, dice, SPEECH), gain, dice) * edited.heard
         signs = self._sketches(edited)
         template, expected = self.network(power).unbind(1)
-        shortfall = functional.softplus((ENOUGH_STANDING - standing(template, signs)) / 3).mean()
+        shortfall = functional.softplus((WANTED_STANDING - standing(template, signs)) / 3).mean()
         # The last term only gives the template a scale.
         loss: Tensor = 2 * shortfall + 3 * (expected - signs).square().mean() + 0.2 * (template - signs).square().mean()
         return loss

@@ -85,6 +85,12 @@ class Sampler:
         frames = frames[:, LEAD_FRAMES:]
         return Edited(power[:, LEAD_FRAMES:], recordings, frames, torch.ones_like(frames, dtype=torch.bool), pitch_bins)
 
+    def plain(self, n_frames: int, dice: Dice) -> Edited:
+        """Crop recordings as they are. Most are short, and the crop then holds the whole."""
+        recordings, centres = self._places(dice, SPEECH)
+        frames, unshifted = centres.round() + dice.steps(n_frames)[:, None] - n_frames // 2, dice.uniform(0, 0)
+        return Edited(self.read(frames, unshifted), recordings, frames, torch.ones_like(frames).bool(), unshifted)
+
     def _places(self, dice: Dice, favour: float) -> tuple[Tensor, Tensor]:
         """Choose recordings, and a frame in each."""
         lengths = self._bounds.diff()

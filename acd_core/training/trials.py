@@ -34,6 +34,9 @@ QUERIES_PER_TASK = 50
 DUPLICATE_COSINE, SHORT_DUPLICATE_COSINE, SHORT_WINDOWS = 0.86, 0.96, 8
 # A stored recording is searched without its audio, and `compare` searches one reference alone.
 STORED_SHARE, ALONE_SHARE = 0.08, 0.08
+# Some recordings are in the library many times over, as a jingle is. Only the first of them is learnt from.
+JINGLE_EVERY, N_HOLDERS = 20, 16
+PLAIN_SHARE = 0.12
 # Lengths in seconds, and their shares.
 _LENGTHS = {(4, 4): 0.68, (1.5, 4): 0.13, (0.3, 1.5): 0.07, (6, 18): 0.12}
 
@@ -49,7 +52,7 @@ def without_duplicates(corpus: Corpus, model: bytes) -> list[Recording]:
         cosines = (own[:: -(-len(own) // 8)] @ vectors[: firsts[number]].T).max(axis=1, initial=0)
         limit = SHORT_DUPLICATE_COSINE if len(own) < SHORT_WINDOWS else DUPLICATE_COSINE
         # A model that has hardly been trained finds everything alike.
-        if np.median(cosines) < limit or len(kept) <= number // 2:
+        if np.median(cosines) < limit or len(kept) <= max(1, number // 2):
             kept.append(corpus[number])
     return kept
 
@@ -95,7 +98,7 @@ class Trials:
             for run in self._runs(query, rng):
                 is_copy = run.seed.candidate.recording == query.recording
                 # Another place in the right recording may be a repeat or a fluke, so it teaches nothing.
-                if not is_copy or query.is_found_by(run):
+                if run.seed.candidate.recording < len(self.corpus) and (not is_copy or query.is_found_by(run)):
                     outcomes.append(Outcome(number % 2 == 1, is_copy, run.measures))
         return outcomes
 
@@ -113,11 +116,14 @@ class Trials:
     def _query(self, rng: np.random.Generator, dice: Dice, *, inside: bool) -> Query:
         shortest_s, longest_s = list(_LENGTHS)[rng.choice(len(_LENGTHS), p=list(_LENGTHS.values()))]
         n_frames = round(rng.uniform(shortest_s, longest_s) / FRAME_S)
-        power, recording, frames = next(self._copies(n_frames, rng, dice, inside=inside))
+        plain = rng.random() < PLAIN_SHARE
+        power, recording, frames = next(self._copies(n_frames, rng, dice, inside=inside, plain=plain))
         strangers = self._samplers[False][0]
         gain = dice.gain(-18, 8) * dice.chance(0.4 if len(frames) > 1 / FRAME_S else 0.1)
         over = strangers.overlays(len(frames), dice, SPEECH if rng.random() < 0.6 else EVEN)
-        if rng.random() < 0.85:
+        if plain:
+            power = edits.roughen(power, dice.uniform(0, 4), dice)
+        elif rng.random() < 0.9:
             power = edits.cover(power, over, gain, dice)
         if n_frames > 2 / FRAME_S and rng.random() < (0.25 if n_frames < 5 / FRAME_S else 0.6):
             # Only a part of the query is a copy.
@@ -130,12 +136,14 @@ class Trials:
         return Query((power / (power.sum(dim=2).max() + 1e-12) * 0.03)[0].numpy(), recording, frames)
 
     def _copies(
-        self, n_frames: int, rng: np.random.Generator, dice: Dice, *, inside: bool
+        self, n_frames: int, rng: np.random.Generator, dice: Dice, *, inside: bool, plain: bool
     ) -> Iterator[tuple[torch.Tensor, int, Floats]]:
         """Yield audible copies up to `n_frames` long, each with its recording and the frames that it plays."""
         sampler, numbers, bounds = self._samplers[inside]
         while True:
-            if n_frames <= 4 / FRAME_S + 1 and rng.random() < 0.8:
+            if plain:
+                edited = sampler.plain(n_frames, dice)
+            elif n_frames <= 4 / FRAME_S + 1 and rng.random() < 0.8:
                 edited = sampler.real(n_frames, dice)
             else:
                 tempo, pitch_bins = edits.draw_warp(dice, MAX_PITCH_BINS)
@@ -169,5 +177,8 @@ class Trials:
         engine = NeuralEngine(Storage(sqlite3.connect(":memory:"), self.folder), installed_plugins())
         engine.create(self.model)
         for number in self._indexed:
-            engine.store(number, extract(engine.descriptor, [power_table()[self.corpus[number].levels]]))
+            levels = self.corpus[number].levels
+            analysis = extract(engine.descriptor, [power_table()[levels]])
+            for holder in range(N_HOLDERS if number % JINGLE_EVERY == 0 and len(levels) < 20 / FRAME_S else 1):
+                engine.store(number + holder * len(self.corpus), analysis)
         return engine
