@@ -38,6 +38,6 @@ GLANCE = Breadth(_NEAR, 16, 24, 2)
 # For a chunk that a close copy already explains, and for a stored recording.
 QUICK = Breadth(_NEAR, 24, 48, 3)
 THOROUGH = {
-    Effort.NORMAL: Breadth(_FAR, 32, 288, 2, 224, 3, 2),
+    Effort.NORMAL: Breadth(_FAR, 32, 256, 2, 192, 3, 2),
     Effort.HIGH: Breadth(_FAR, 96, 1000, 4, 1000, 6, 8, 22, ((0, 1), (0, 0.55), (0.22, 0.78), (0.45, 1))),
 }

@@ -21,6 +21,7 @@ LIKELY_SIMILARITY = 0.68
 # A seed that is not this many times the spread of the lines around it is never followed.
 MIN_STANDING = 3.5
 FAIR_STRENGTH, PLAIN_STRENGTH, SURE_STRENGTH = 8.0, 14.0, 26.0
+_TWIN_SLIP_FRAMES = 4
 
 
 def find_seeds(
@@ -76,7 +77,7 @@ def _are_twins(one: Seed, other: Seed) -> bool:
     return (
         one.candidate.recording != other.candidate.recording
         and abs(one.pitch_bins - other.pitch_bins) <= 1
-        and abs(one.tempo / other.tempo - 1) < 0.03
+        and abs(one.tempo / other.tempo - 1) * (one.stop_frame - one.start_frame) < _TWIN_SLIP_FRAMES
     )
 
 
@@ -85,9 +86,11 @@ def _promise(seed: Seed) -> float:
 
 
 def _crowd(seed: Seed, seeds: Sequence[Seed], rank: int) -> float:
-    others = {each.candidate.recording: each.strength for each in reversed(seeds) if not _are_twins(seed, each)}
-    del others[seed.candidate.recording]
-    return sorted(others.values())[-rank:][0] if len(others) > 1 else seed.other_pitch
+    """Return the strength at `rank` among the recordings that do not hold the same passage."""
+    holders = {each.candidate.recording for each in seeds if each is seed or _are_twins(seed, each)}
+    strengths = {each.candidate.recording: each.strength for each in reversed(seeds)}
+    others = sorted(strength for recording, strength in strengths.items() if recording not in holders)
+    return others[-rank:][0] if len(others) > 1 else seed.other_pitch
 
 
 def _fresh(candidates: Iterable[Candidate], seeds: Sequence[Seed]) -> Iterator[Candidate]:

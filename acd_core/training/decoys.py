@@ -21,9 +21,9 @@ Rng = np.random.Generator
 def read_decoy(seed: int, number: int) -> Recording | None:
     """A family draws the same numbers from `shared`, and each member its own from `own`."""
     shared, own = np.random.default_rng([seed, number // FAMILY_SIZE]), np.random.default_rng([seed, number, 1])
-    makers: list[Callable[[Doubles, Rng, Rng], Doubles]] = [_struck, _struck, _held, _patter, _pulsing, _tune]
+    makers: list[Callable[[Doubles, Rng, Rng], Doubles]] = [_struck, _struck, _held, _patter, _pulsing, _tune, _sweep]
     times_s = np.arange(round(np.exp(shared.uniform(0, 2.3)) * own.uniform(0.7, 1.3) * RATE_HZ)) / RATE_HZ
-    hiss = 10 ** (shared.uniform(-75, -35) / 20)
+    hiss = 10 ** (shared.uniform(-95, -35) / 20)
     samples = makers[shared.integers(len(makers))](times_s, shared, own)
     samples = samples / np.abs(samples).max() + hiss * own.standard_normal(len(times_s))
     return recording_of(f"decoy {number}", samples.astype(np.float32) / 2, own)
@@ -50,14 +50,21 @@ def _struck(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
 
 
 def _held(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
-    """A tone, a hum or a chord, perhaps with vibrato, rising or beeping."""
+    """A tone, a hum or a chord, perhaps with vibrato, perhaps beeping."""
     notes = shared.choice([1, 1.2, 1.25, 1.5, 2, 2.01], shared.choice([1, 1, 3]))
     ratios = np.outer(notes, np.arange(1, shared.choice([1, 4, 14]) + 1)).ravel()
     vibrato = shared.choice([0, 0, 0.01]) * np.sin(own.uniform(4, 7) * 2 * np.pi * times_s)
-    vibrato += np.expm1(shared.choice([0, 0, 0, 0.3]) * own.uniform(0.6, 1.4) * times_s)
     period_s = shared.choice([100, 100, 0.6]) * own.uniform(0.7, 1.4)
     held: Doubles = _partials(times_s, ratios, vibrato, shared, own).sum(axis=0) * (times_s % period_s < period_s / 2)
     return held
+
+
+def _sweep(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
+    """A tone that glides across the band, evenly in hertz or in pitch, up or down."""
+    ends_hz = shared.uniform([40, 800], [300, 5000]) * own.uniform(0.7, 1.4, 2)
+    hz = (np.linspace, np.geomspace)[shared.integers(2)](*shared.permutation(ends_hz), len(times_s))
+    sweep: Doubles = np.sin(2 * np.pi * np.cumsum(hz) / RATE_HZ)
+    return sweep
 
 
 def _patter(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:

@@ -44,7 +44,7 @@ from acd_core.tuning import Tuning
 MIN_RECORDINGS = 12
 MIN_COPIES = 2
 CHECKPOINT_EVERY_S = 30
-DECOY_SHARE, MIN_DECOYS = 0.33, 12
+DECOY_SHARE, MIN_DECOYS = 0.4, 12
 # Editing a file's copies costs about this many times as much as reading it.
 _EDITING_COST = 3
 
