@@ -11,6 +11,7 @@ import numpy as np
 import soundfile
 
 import acd_core
+from acd_core.excerpts import excerpts
 
 RATE_HZ = 44_100
 CROSSFADE_S = 2.0
@@ -124,10 +125,10 @@ def main() -> None:
     originals = [arguments.work.absolute() / track.stem / "original.flac" for track in arguments.tracks]
     for track, original in zip(arguments.tracks, originals, strict=True):
         original.parent.mkdir(parents=True, exist_ok=True)
+        audio = 0.7 * excerpts(track, [(0, arguments.longest)], RATE_HZ)[0]
         # Without silence at the ends, where no true span can be given.
-        trim = "silenceremove=1:start_threshold=-45dB,areverse," * 2
-        options = f"-v error -y -vn -af atrim=0:{arguments.longest},{trim}volume=0.7 -ac 1 -ar {RATE_HZ}".split()
-        subprocess.run(["ffmpeg", "-nostdin", "-i", track, *options, original], check=True)
+        loud = np.flatnonzero(np.abs(audio) > 0.01 * np.abs(audio).max())
+        soundfile.write(original, audio[loud[0] : loud[-1]], RATE_HZ)
 
     right, rng = Counter(), np.random.default_rng(0)
     for original, following in zip(originals, [*originals[1:], originals[0]], strict=True):

@@ -23,6 +23,8 @@ BAR_SHARE = 0.45
 MAX_BAR = 0.22
 # A copy is followed through this much that does not match: a bleep, or a few words over it.
 PATIENCE_ROWS = 5 / ROW_S
+# Most copies run to the edge of a file, so stopping short of it must gain this much.
+EDGE_ROWS = 1.5
 # The line ahead is fitted to this many recent steps, or to the fewer if the latest is this far off it.
 RECENT_STEPS, BENDING_STEPS, BEND_FRAMES = 12, 3, 0.5
 PITCH_PULL = 0.6
@@ -148,6 +150,7 @@ class Track:
         """Return the stretch with the greatest total gain."""
         table = np.hstack(self._steps)
         totals = np.concatenate([[0], np.cumsum(table[GAIN])])
+        totals[[0, -1]] += -EDGE_ROWS, EDGE_ROWS
         stop = max(1, int((totals - np.minimum.accumulate(totals)).argmax()))
         start = int(stop - 1 - totals[:stop][::-1].argmin())
         if stop < table.shape[1]:
