@@ -139,6 +139,13 @@ def _passages(survey: Survey, groups: Mapping[int, Sequence[int]], entries: Mapp
         if holder != query:
             holders[query].add(holder)
     survey.compare((query, holder) for query in holders for holder in holders[query])
+    # A copy of a member may be too far from the group's best copy to match it, and must not go untold.
+    astray = {}
+    for pair in survey.where(lambda match: match.whole_file):
+        holder, query = sorted((keeper_of[side] for side in pair), key=places.__getitem__)
+        if holder != query and not survey.matches(query, holder):
+            astray[query, holder] = pair
+    yield from (pair for sides, pair in astray.items() if not survey.are_distinct(*(entries[each] for each in sides)))
     for query, candidates in holders.items():
         told: list[Match] = []
         widest_first = sorted(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, TypeVar
 
 from acd_core.catalogue import Entry
@@ -19,6 +20,7 @@ BANDWIDTH_TOLERANCE_HZ = 2_000
 DURATION_TOLERANCE_S = 0.3
 # Music this near concert pitch was tuned to it, and a version this far off was sped up or slowed down.
 IN_TUNE_CENTS, OUT_OF_TUNE_CENTS = 5, 11
+MAX_TEMPO = 1.45
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Taste:
         if len(versions) == 1:
             return versions[0]
         versions = _best(versions, lambda version: (not all(entry.damaged for entry in version), len(version)))
+        lengths_s = [version[0].sounding_s for version in versions]
+        # Between a slowed and a sped-up copy lies their original, the only one that both can be matched with.
+        between = [max(lengths_s) / MAX_TEMPO <= each <= min(lengths_s) * MAX_TEMPO for each in lengths_s]
+        versions = list(compress(versions, between)) or versions
         cents = [detuning_cents(version[0]) for version in versions]
         if any(each < IN_TUNE_CENTS for each in cents):
             versions = [version for version, each in zip(versions, cents, strict=True) if not each > OUT_OF_TUNE_CENTS]

@@ -133,3 +133,15 @@ def test_exact_search_finds_the_nearest(seed, n_vectors, count):
     rows, _ = Exact(vectors).search(queries, count)
 
     assert (np.sort(rows) == np.sort(np.argsort(queries @ vectors.T)[:, -count:])).all()
+
+
+@pytest.mark.parametrize("n_slowed", [1, 2])
+def test_a_slowed_and_a_sped_up_copy_are_both_told(empty, n_slowed):
+    original = sped_up(compose(3, 20), 1.017)
+    clips = [Clip(sped_up(original, 0.75) / (1 + n), RATE_HZ, f"slowed{n}") for n in range(n_slowed)]
+    clips += [Clip(original, RATE_HZ, "original"), Clip(sped_up(original, 1.33), RATE_HZ, "fast")]
+
+    told = {record.query: (record.reference, record.group) for record in empty.duplicates(clips)}
+
+    # With a duplicate of its own, the slowed version is taken for the original.
+    assert told["fast"] == ("original", 1 if n_slowed == 1 else None)
