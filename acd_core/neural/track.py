@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats
 from acd_core.neural.comparison import MARGIN_FRAMES, Comparison, Doubles, Line, peak_of, sharpen, transposed
 from acd_core.neural.history import CONTRAST, HISTORY_FRAMES, History
+from acd_core.neural.seeds import PLAIN_STRENGTH
 from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch
 from acd_core.neural.verify import Seed
 
@@ -23,7 +24,7 @@ BAR_SHARE = 0.45
 MAX_BAR = 0.22
 # A copy is followed through this much that does not match: a bleep, or a few words over it.
 PATIENCE_ROWS = 5 / ROW_S
-# Most copies run to the edge of a file, so stopping short of it must gain this much.
+# Most copies run to the edge of a file, so a plain one stops short of it only if that gains this much.
 EDGE_ROWS = 1.5
 # The line ahead is fitted to this many recent steps, or to the fewer if the latest is this far off it.
 RECENT_STEPS, BENDING_STEPS, BEND_FRAMES = 12, 3, 0.5
@@ -150,7 +151,8 @@ class Track:
         """Return the stretch with the greatest total gain."""
         table = np.hstack(self._steps)
         totals = np.concatenate([[0], np.cumsum(table[GAIN])])
-        totals[[0, -1]] += -EDGE_ROWS, EDGE_ROWS
+        if self.seed.strength > PLAIN_STRENGTH:
+            totals[[0, -1]] += -EDGE_ROWS, EDGE_ROWS
         stop = max(1, int((totals - np.minimum.accumulate(totals)).argmax()))
         start = int(stop - 1 - totals[:stop][::-1].argmin())
         if stop < table.shape[1]:
