@@ -62,7 +62,9 @@ def _held(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
 def _sweep(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
     """A tone that glides across the band, evenly in hertz or in pitch, up or down."""
     ends_hz = shared.uniform([40, 800], [300, 5000]) * own.uniform(0.7, 1.4, 2)
-    hz = (np.linspace, np.geomspace)[shared.integers(2)](*shared.permutation(ends_hz), len(times_s))
+    in_pitch = shared.integers(2)
+    first_hz, last_hz = shared.permutation(ends_hz)
+    hz = np.geomspace(first_hz, last_hz, len(times_s)) if in_pitch else np.linspace(first_hz, last_hz, len(times_s))
     sweep: Doubles = np.sin(2 * np.pi * np.cumsum(hz) / RATE_HZ)
     return sweep
 
