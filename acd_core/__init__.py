@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from acd_core.audio import Audio, Block, Raw, Sound
     from acd_core.catalogue import Entry
-    from acd_core.engine import Alignment, Engine, Storage
+    from acd_core.engine import Alignment, Engine, Index, Storage
     from acd_core.errors import AcdError, DecodeError, InputError, LibraryError, UsageError
     from acd_core.hookspecs import hookimpl
     from acd_core.library import Library, compare
+    from acd_core.parallel import Cluster
     from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Effort, Event, Kind, Match, clock
     from acd_core.sources import Clip
     from acd_core.tally import Tally
@@ -21,12 +22,14 @@ __all__ = [
     "Audio",
     "Block",
     "Clip",
+    "Cluster",
     "DecodeError",
     "Duplicate",
     "Effort",
     "Engine",
     "Entry",
     "Event",
+    "Index",
     "InputError",
     "Kind",
     "Library",
@@ -42,7 +45,7 @@ __all__ = [
     "hookimpl",
 ]
 # Cheapest first.
-_MODULES = ("errors", "records", "tally", "hookspecs", "audio", "engine", "sources", "catalogue", "library")
+_MODULES = ("errors", "records", "tally", "hookspecs", "audio", "engine", "sources", "parallel", "catalogue", "library")
 
 
 def __getattr__(name: str) -> Any:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from acd_core.errors import DecodeError, UsageError
 
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 
 BLOCK_SAMPLES = 1 << 18
 NARROWBAND_HZ = 8000
@@ -119,6 +120,14 @@ def split(samples: Floats, sample_rate_hz: int) -> Iterator[Block]:
     """Cut (n_channels, n_samples) into blocks, so that long arrays are worked on in small parts."""
     for start in range(0, samples.shape[1], BLOCK_SAMPLES):
         yield Block(samples[:, start : start + BLOCK_SAMPLES], sample_rate_hz)
+
+
+def join(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Make one block of each run that has the same rate and channels. Empty ones are dropped."""
+    filled = (block for block in blocks if block.duration_s)
+    for _, run in groupby(filled, key=lambda block: (block.sample_rate_hz, len(block.samples))):
+        first, *rest = run
+        yield Block(np.hstack([each.samples for each in (first, *rest)]), first.sample_rate_hz) if rest else first
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import astuple, dataclass, fields
+from contextlib import closing, contextmanager
+from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from acd_core import findings
 from acd_core.errors import LibraryError
-from acd_core.profile import Profile
+from acd_core.profile import N_BANDS, Profile
 from acd_core.sources import Stamp
 
 FILE_NAME = "library.sqlite"
@@ -96,10 +99,14 @@ class Recording:
 
 
 class Catalogue:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, *, frozen: bool = False) -> None:
+        """With `frozen`, the caller sees to it that the file holds every change and stays as it is."""
         self.directory = directory
+        if frozen and not (directory / FILE_NAME).exists():
+            raise LibraryError(f"a worker cannot see {directory}: the library must be on a disk that all of them share")
         # On a read-only disk SQLite cannot make its shared-memory file, and must be told that nothing will change.
-        uri = (directory / FILE_NAME).as_uri() + ("" if os.access(directory, os.W_OK) else "?immutable=1")
+        self.is_fixed = frozen or not os.access(directory, os.W_OK)
+        uri = (directory / FILE_NAME).as_uri() + "?immutable=1" * self.is_fixed
         with self._explained():
             self.database = sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
             try:
@@ -172,11 +179,11 @@ class Catalogue:
 
     def profile(self, recording: int) -> Profile | None:
         row = self.database.execute(f"SELECT {_PROFILE_COLUMNS} FROM recordings WHERE id = ?", (recording,)).fetchone()
-        return Profile(*row) if row else None
+        return replace(stored := Profile(*row), envelope=_unpacked(stored.envelope)) if row else None
 
     def insert(self, recording: Recording) -> int:
-        hashes, *head, profile = astuple(recording)
-        values = (*hashes, *head, recording.profile.sounding_s, *profile)
+        hashes, *head, profile = vars(recording).values()
+        values = (*hashes, *head, profile.sounding_s, *astuple(replace(profile, envelope=_packed(profile.envelope))))
         columns = "content_hash, header_hash, coded_hash, codec, lossless, damaged, bitrate_kbps, sounding_s, "
         columns += _PROFILE_COLUMNS
         query = f"INSERT INTO recordings ({columns}) VALUES ({', '.join('?' * len(values))}) RETURNING id"
@@ -228,3 +235,30 @@ class Catalogue:
             yield
         except sqlite3.Error as error:
             raise LibraryError(f"cannot use the library in {self.directory}: {error}") from error
+
+
+@contextmanager
+def freezing(directory: Path) -> Iterator[None]:
+    """Move every change into the main file. An open snapshot then keeps later ones in the log."""
+    catalogue, log = Catalogue(directory), directory / f"{FILE_NAME}-wal"
+    with closing(catalogue.database) as database:
+        while True:
+            if not catalogue.is_fixed and database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise LibraryError(f"another process is busy with the library in {directory}: try again later")
+            with catalogue.transaction():
+                catalogue.settings()
+                # Unless a writer has slipped in.
+                if catalogue.is_fixed or not log.stat().st_size:
+                    yield
+                    return
+
+
+def _packed(envelope: bytes) -> bytes:
+    """Levels change little from frame to frame, and their steps compress by a third."""
+    levels = np.frombuffer(envelope, np.uint8).reshape(-1, N_BANDS)
+    return zlib.compress(np.diff(levels, axis=0, prepend=np.uint8(0)).tobytes(), level=1)
+
+
+def _unpacked(blob: bytes) -> bytes:
+    steps = np.frombuffer(zlib.decompress(blob), np.uint8).reshape(-1, N_BANDS)
+    return steps.cumsum(axis=0, dtype=np.uint8).tobytes()

@@ -15,6 +15,7 @@ from acd_core.engine import Boundary
 from acd_core.findings import Pair
 from acd_core.judge import judge, whole
 from acd_core.keeper import Taste
+from acd_core.parallel import Jobs
 from acd_core.reader import Reader
 from acd_core.records import Duplicate, Match
 from acd_core.survey import Survey, longest_first
@@ -22,7 +23,7 @@ from acd_core.tally import Tally
 
 
 def find_duplicates(
-    reader: Reader, entries: Sequence[Entry], taste: Taste, *, threshold: float, jobs: int | None, tally: Tally
+    reader: Reader, entries: Sequence[Entry], taste: Taste, *, threshold: float, jobs: Jobs, tally: Tally
 ) -> list[Duplicate]:
     """Return each group's members against its best copy, group by group, and then the shared passages."""
     # Files with the same samples are searched as one, through the best of them.
@@ -65,7 +66,7 @@ def find_duplicates(
 
 
 def compare_pairs(
-    reader: Reader, pairs: Sequence[tuple[Entry, Entry]], *, threshold: float, jobs: int | None, tally: Tally
+    reader: Reader, pairs: Sequence[tuple[Entry, Entry]], *, threshold: float, jobs: Jobs, tally: Tally
 ) -> list[Match]:
     entries = {entry.recording: entry for pair in pairs for entry in pair}
     survey = Survey(reader, entries, threshold=threshold, jobs=jobs, tally=tally)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats, Sound
+from acd_core.errors import UsageError
 from acd_core.records import Effort, Kind
 
 MAX_PAUSE_S, MAX_SLIP_S = 10.0, 0.15
@@ -138,6 +139,14 @@ class Engine(ABC):
     def settle(self) -> None:  # noqa: B027
         """Do the work that pays only after a batch of changes, such as building an index."""
 
+    def index(self) -> str | None:
+        """Name the nearest-neighbour index in use, if there is a choice."""
+        return None
+
+    def use_index(self, name: str) -> None:
+        """Change to another index, which `settle` then builds from what is stored."""
+        raise UsageError("this library's engine has no choice of index")
+
     def match_stored(self, recording: int, among: Collection[int]) -> list[Alignment] | None:
         """Match a stored recording without its audio. With None, `duplicates` decodes the file again."""
         return None
@@ -172,14 +181,15 @@ class Descriptor(Protocol):
     def n_dimensions(self) -> int: ...
 
     @property
+    def n_views(self) -> int:
+        """A library stores view 0. Any others are further guesses at the original of a query."""
+
+    @property
     def calibration(self) -> Mapping[str, Any]:
         """The fields of `acd_core.neural.calibration.Calibration`."""
 
-    def describe(self, power: Floats) -> Floats:
-        """Map (n_frames, 128) to (n_views, ceil(n_frames / hop_frames), n_dimensions), row i centred on frame i * hop.
-
-        A library stores the first view. Any others are further guesses at the original of a query.
-        """
+    def describe(self, power: Floats, views: Sequence[int]) -> Floats:
+        """Map (n_frames, 128) to (len(views), ceil(n_frames / hop), n_dimensions), row i centred on frame i * hop."""
 
     def restore(self, power: Floats) -> Floats:
         """Map (n_frames, 128) to (2, n_frames, 128): weights to search sketches with, and the signs to expect."""
@@ -189,12 +199,13 @@ class Neighbours(Protocol):
     """A fixed set of unit vectors that can be searched."""
 
     def search(self, queries: Floats, count: int) -> tuple[NDArray[np.int64], Floats]:
-        """Return row numbers and cosines, each (n_queries, count), best first; cosine -1 pads a short row."""
+        """Return row numbers and cosines, each (n_queries, count), in any order; cosine -1 pads a short row."""
 
 
 class Index(Protocol):
     """A kind of nearest-neighbour index, kept in one file that the engine names and checksums."""
 
-    def build(self, vectors: Floats, path: Path) -> None: ...
+    def build(self, vectors: Floats, path: Path) -> None:
+        """The vectors are mapped from a file, and may be more than memory would hold."""
 
     def open(self, path: Path, n_dimensions: int) -> Neighbours: ...

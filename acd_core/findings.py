@@ -13,12 +13,12 @@ from acd_core.records import Effort, Match
 Pair = tuple[int, int]
 
 # Raise this when a release would find or judge a pair differently, so that older findings are set aside.
-RULES = 2
+RULES = 3
 
 SCHEMA = (
-    "CREATE TABLE searched (recording INTEGER PRIMARY KEY, circle BLOB NOT NULL, rules INTEGER NOT NULL)",
+    "CREATE TABLE searched (recording INTEGER PRIMARY KEY, circle BLOB NOT NULL, rules TEXT NOT NULL)",
     """CREATE TABLE compared (
-        query INTEGER NOT NULL, reference INTEGER NOT NULL, rules INTEGER NOT NULL, threshold REAL NOT NULL,
+        query INTEGER NOT NULL, reference INTEGER NOT NULL, rules TEXT NOT NULL, threshold REAL NOT NULL,
         records TEXT NOT NULL, PRIMARY KEY (query, reference)
     )""",
     """CREATE TRIGGER forget_findings AFTER DELETE ON recordings BEGIN
@@ -31,8 +31,8 @@ SCHEMA = (
 class Findings:
     def __init__(self, database: sqlite3.Connection, effort: Effort) -> None:
         self._database = database
-        # What one effort found is set aside by a search at the other.
-        self._rules = RULES if effort == Effort.NORMAL else -RULES
+        # What one effort found is set aside by a search at another.
+        self._rules = f"{RULES} {effort}"
 
     def circles(self) -> dict[int, bytes]:
         """Label recordings. All that share a label have been searched against each other."""

@@ -48,8 +48,8 @@ def acd_descriptor(model: bytes) -> Descriptor | None:
 
 
 @hookspec(firstresult=True)
-def acd_index() -> Index | None:
-    """Return the nearest-neighbour index that the built-in engine should use."""
+def acd_index(name: str) -> Index | None:
+    """Return the nearest-neighbour index called `name`, for the built-in engine, or None if it is not yours."""
 
 
 @hookspec

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import os
-import shutil
 import tempfile
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Self
 
-import filelock
 import platformdirs
 
 from acd_core import catalogue
@@ -21,13 +18,15 @@ from acd_core.catalogue import Entry
 from acd_core.duplicates import compare_pairs, find_duplicates
 from acd_core.errors import DecodeError, LibraryError, UsageError
 from acd_core.keeper import Key, Taste
-from acd_core.parallel import spread
+from acd_core.parallel import Jobs, spread
 from acd_core.plugins import DEFAULT_ENGINE
-from acd_core.reader import Analysed, Reader
+from acd_core.reader import Reader
 from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Effort, Match
-from acd_core.sources import AudioLike, Clip, File, PathLike, Source, absolute, gather, reading_cost_s
+from acd_core.sources import AudioLike, Clip, File, PathLike, absolute, gather, reading_cost_s
 from acd_core.tally import Tally
+from acd_core.upgrade import upgrade
 from acd_core.watch import Watch
+from acd_core.writer import Writer, is_gone
 
 Inputs = AudioLike | Iterable[AudioLike]
 
@@ -39,8 +38,8 @@ class Library:
     """Recordings to search among, kept in `directory` (by default, the user's data folder).
 
     A new library is filled by `engine` with the `model` file, and keeps both until `upgrade`. `effort` applies
-    to every search, `jobs` limits the number of processes, and `plugins` are used beside the installed ones. Use a
-    Library from one thread at a time.
+    to every search, `jobs` limits the number of processes or names a Cluster, and `plugins` are used beside the
+    installed ones. Use a Library from one thread at a time.
     """
 
     def __init__(
@@ -51,26 +50,26 @@ class Library:
         engine: str | None = None,
         model: PathLike | None = None,
         effort: Effort | str = Effort.NORMAL,
-        jobs: int | None = None,
+        jobs: Jobs = None,
         plugins: Sequence[object] = (),
     ) -> None:
         self.directory = (platformdirs.user_data_path("acd") if directory is None else Path(directory)).absolute()
         self.jobs = jobs
         model_bytes = _read_model(model)
         if effort not in set(Effort):
-            raise UsageError(f"the effort is {' or '.join(Effort)}, not {effort!r}")
+            raise UsageError(f"the effort is one of {', '.join(Effort)}; not {effort!r}")
         absent = LibraryError(f"there is no library in {self.directory}: `acd index` makes one")
         if create:
             self.directory.mkdir(parents=True, exist_ok=True)
         elif not (self.directory / catalogue.FILE_NAME).exists():
             raise absent
         self._reader = Reader(self.directory, plugins, Effort(effort))
-        self._catalogue = self._reader.catalogue
+        self._catalogue, self._writer = self._reader.catalogue, Writer(self._reader)
         try:
             if self._catalogue.is_blank:
                 if not create:
                     raise absent
-                self._create(engine or DEFAULT_ENGINE, model_bytes)
+                self._writer.create(engine or DEFAULT_ENGINE, model_bytes)
             self._check_choices(engine, model_bytes)
         except Exception:
             self.close()
@@ -84,7 +83,7 @@ class Library:
         engine: str | None = None,
         model: PathLike | None = None,
         effort: Effort | str = Effort.NORMAL,
-        jobs: int | None = None,
+        jobs: Jobs = None,
     ) -> Iterator[Self]:
         """Open a library that is deleted at the end of the `with` block."""
         with (
@@ -100,7 +99,7 @@ class Library:
         self.close()
 
     def close(self) -> None:
-        self._catalogue.database.close()
+        self._reader.close()
 
     def add(self, audio: Inputs, *, sample_rate_hz: int | None = None, tally: Tally | None = None) -> Tally:
         """Add files, folders or clips. Unchanged files are skipped, and moved ones are not analysed again.
@@ -108,8 +107,12 @@ class Library:
         What cannot be read is logged and listed in the returned tally, and the rest carries on.
         """
         tally = tally or Tally()
-        self._add(gather(audio, self._reader.plugins, tally, sample_rate_hz), tally)
+        self._writer.add(gather(audio, self._reader.plugins, tally, sample_rate_hz), self.jobs, tally)
         return tally
+
+    def use_index(self, name: str) -> None:
+        """Search with another nearest-neighbour index from now on. Building it needs no decoding."""
+        self._writer.use_index(name)
 
     def match(
         self, query: Inputs, *, sample_rate_hz: int | None = None, threshold: float = DEFAULT_THRESHOLD
@@ -130,13 +133,14 @@ class Library:
         tally = tally or Tally()
         sources = gather(queries, self._reader.plugins, tally, sample_rate_hz)
         work, cost_s = partial(Reader.match, threshold=threshold), _MATCH_COST * reading_cost_s(sources)
-        results = zip(sources, spread(work, sources, self._reader, jobs=self.jobs, cost_s=cost_s), strict=True)
-        for source, result in tally.track(results, "Matching", len(sources)):
-            if isinstance(result, Exception):
-                tally.fail(source.name, result)
-            else:
-                tally.read(source.name)
-                yield from result
+        with self._reader.shared(self.jobs) as reader:
+            results = zip(sources, spread(work, sources, reader, jobs=self.jobs, cost_s=cost_s), strict=True)
+            for source, result in tally.track(results, "Matching", len(sources)):
+                if isinstance(result, Exception):
+                    tally.fail(source.name, result)
+                else:
+                    tally.read(source.name)
+                    yield from result
 
     def watch(
         self, stream: Readable | PathLike | Clip, *, raw: Raw | None = None, threshold: float = DEFAULT_THRESHOLD
@@ -178,7 +182,7 @@ class Library:
             names = {entry.path for entry in held if entry.modified_ns is None}
             audio = [entry.path for entry in held if entry.path not in names]
         sources = gather(audio, self._reader.plugins, tally, sample_rate_hz)
-        self._add(sources, tally)
+        self._writer.add(sources, self.jobs, tally)
         names |= {source.name for source in sources} - tally.failures.keys()
         entries = [entry for entry in self.entries() if entry.path in names]
         taste = Taste(prefer, seniority)
@@ -204,19 +208,17 @@ class Library:
 
     def missing(self, under: Iterable[PathLike] | None = None) -> list[Entry]:
         """List the files that are no longer where they were."""
-        return [entry for entry in self.entries(under) if _is_gone(entry.path, entry.modified_ns)]
+        return [entry for entry in self.entries(under) if is_gone(entry.path, entry.modified_ns)]
 
     def remove(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
         """Forget files, folders or named clips, whether or not they still exist, and return their names."""
-        with self._writing():
-            names = [entry.path for entry in self.entries(_listed(paths))]
-            with self._catalogue.transaction(write=True):
-                self._catalogue.unlink(names)
+        names = [entry.path for entry in self.entries(_listed(paths))]
+        self._writer.remove(names)
         return names
 
     def mark_distinct(self, one: PathLike, other: PathLike, *, distinct: bool = True) -> None:
         """Remember that two files are not duplicates, or take that back. It holds through moves and tag edits."""
-        with self._lock(), self._catalogue.transaction(write=True):
+        with self._writer.lock(), self._catalogue.transaction(write=True):
             hashes = [
                 self._catalogue.samples_hash(os.fspath(path)) or self._catalogue.samples_hash(str(absolute(path)))
                 for path in (one, other)
@@ -255,53 +257,7 @@ class Library:
 
         The library answers as before until the very end, and an interrupted upgrade resumes.
         """
-        tally = tally or Tally()
-        with self._lock(tally):
-            with self._catalogue.transaction():
-                if self._reader.engine.is_current(_read_model(model)):
-                    return False
-                engine, old_folder = self._catalogue.settings()
-                verdicts = self._catalogue.distinct_pairs()
-            entries = self.entries()
-            _refuse_without(
-                entry.path for entry in entries if entry.modified_ns is None or not os.path.isfile(entry.path)
-            )
-            # Named after the engine's random folder, so that it cannot be one of the user's.
-            with self._staged(engine, model, self.directory / f"{old_folder}-upgrade") as staged:
-                sources = [File.at(Path(entry.path)) for entry in entries]
-                staged._add(sources, tally)
-                _refuse_without(tally.failures)
-                staged.remove({entry.path for entry in staged.entries()} - {entry.path for entry in entries})
-                with staged._catalogue.transaction(write=True):
-                    for pair in verdicts:
-                        staged._catalogue.mark_distinct(pair)
-                    _, folder = staged._catalogue.settings()
-                shutil.copytree(staged.directory / folder, self.directory / folder, dirs_exist_ok=True)
-                staged._catalogue.overwrite(self._catalogue)
-            shutil.rmtree(staged.directory)
-            shutil.rmtree(self.directory / old_folder, ignore_errors=True)
-        return True
-
-    def _staged(self, engine: str, model: PathLike | None, directory: Path) -> Library:
-        """Open the half-built library of an earlier upgrade to the same model, or else a new one."""
-        opened = partial(Library, directory, jobs=self.jobs, plugins=self._reader.extra_plugins)
-        if (directory / catalogue.FILE_NAME).exists():
-            staged = opened(engine=engine)
-            with staged._catalogue.transaction():
-                if staged._reader.engine.is_current(_read_model(model)):
-                    return staged
-            staged.close()
-            shutil.rmtree(directory)
-        return opened(engine=engine, model=model)
-
-    def _create(self, engine: str, model: bytes | None) -> None:
-        with self._catalogue.transaction(write=True):
-            # Another process may have got there first.
-            if self._catalogue.is_blank:
-                folder = f"engine-{uuid.uuid4().hex[:8]}"
-                self._catalogue.create(engine, folder)
-                self._reader.engine.create(model)
-                (self.directory / folder).mkdir(exist_ok=True)
+        return upgrade(self._writer, _read_model(model), self.jobs, tally or Tally())
 
     def _check_choices(self, engine: str | None, model: bytes | None) -> None:
         with self._catalogue.transaction():
@@ -311,65 +267,6 @@ class Library:
                 raise UsageError(
                     f"the library in {self.directory} uses another model: `acd upgrade --model` changes it"
                 )
-
-    def _add(self, sources: Sequence[Source], tally: Tally) -> None:
-        with self._writing(tally):
-            changed = []
-            with self._catalogue.transaction():
-                for source in sources:
-                    if isinstance(source, File) and self._catalogue.stamp(source.name) == source.stamp:
-                        tally.skip(source.name)
-                    else:
-                        changed.append(source)
-            results = spread(Reader.analyse, changed, self._reader, jobs=self.jobs, cost_s=reading_cost_s(changed))
-            for source, result in tally.track(zip(changed, results, strict=True), "Indexing", len(changed)):
-                with self._catalogue.transaction(write=True):
-                    if isinstance(result, DecodeError):
-                        # What was stored under this name describes bytes that have been replaced.
-                        self._catalogue.unlink([source.name])
-                    elif not isinstance(result, Exception):
-                        self._store(source, result)
-                if isinstance(result, Exception):
-                    tally.fail(source.name, result)
-                else:
-                    tally.read(source.name)
-
-    def _store(self, source: Source, result: Analysed | int) -> None:
-        if isinstance(result, int):
-            recording = result
-        elif (known := self._catalogue.find(result.recording.hashes)) is not None:
-            recording = known
-        else:
-            recording = self._catalogue.insert(result.recording)
-            self._reader.engine.store(recording, result.analysis)
-        if isinstance(source, File):
-            # The same bytes under a name that has gone: the file was moved.
-            stamps = {name: self._catalogue.stamp(name) for name in self._catalogue.names(recording)}
-            self._catalogue.unlink(
-                name for name, stamp in stamps.items() if stamp and _is_gone(name, stamp.modified_ns)
-            )
-        self._catalogue.link(source.name, recording, source.stamp)
-
-    @contextmanager
-    def _lock(self, tally: Tally | None = None) -> Iterator[None]:
-        """Writers take turns. Readers never wait."""
-        lock = filelock.FileLock(self.directory / "writer.lock")
-        try:
-            held = lock.acquire(timeout=1)
-        except filelock.Timeout:
-            (tally or Tally()).warn(f"waiting for another process to finish writing to {self.directory}")
-            held = lock.acquire()
-        with held:
-            yield
-
-    @contextmanager
-    def _writing(self, tally: Tally | None = None) -> Iterator[None]:
-        with self._lock(tally):
-            yield
-            with self._catalogue.transaction(write=True):
-                for recording in self._catalogue.delete_orphans():
-                    self._reader.engine.forget(recording)
-                self._reader.engine.settle()
 
 
 def compare(
@@ -402,10 +299,6 @@ def _listed(paths: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
-def _is_gone(name: str, modified_ns: int | None) -> bool:
-    return modified_ns is not None and not os.path.exists(name)
-
-
 def _read_model(path: PathLike | None) -> bytes | None:
     return None if path is None else Path(path).read_bytes()
 
@@ -413,10 +306,3 @@ def _read_model(path: PathLike | None) -> bytes | None:
 def _check_threshold(threshold: float) -> None:
     if not 0 <= threshold <= 1:
         raise UsageError(f"the threshold is a probability, from 0 to 1, not {threshold}")
-
-
-def _refuse_without(names: Iterable[str]) -> None:
-    if listed := "".join(f"\n  {name}" for name in names):
-        raise LibraryError(
-            f"nothing was changed, because an upgrade reads every file. Restore or `acd remove`:{listed}"
-        )

@@ -1,4 +1,4 @@
-"""Shares work among processes. Threads would not do: matching holds the GIL most of the time."""
+"""Shares work among processes, here or on a cluster. Threads would not do: matching holds the GIL most of the time."""
 
 from __future__ import annotations
 
@@ -8,16 +8,18 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import closing, contextmanager
-from itertools import chain
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from acd_core.errors import AcdError
+from acd_core.errors import AcdError, UsageError
 
 Context = TypeVar("Context")
 Item = TypeVar("Item")
@@ -32,22 +34,42 @@ QUEUED_PER_WORKER = 64
 _worker_context: Any = None
 
 
+@dataclass(frozen=True)
+class Cluster:
+    """A Dask scheduler, whose workers see the audio and the library at the same paths as this machine does."""
+
+    address: str
+
+    def __post_init__(self) -> None:
+        if not self.address.strip():
+            raise UsageError("the cluster's address is empty")
+        if not find_spec("distributed"):
+            raise UsageError("a cluster needs distributed: run `pip install '.[cluster]'` in acd's folder")
+
+
+# Where work runs: in at most so many processes, on a cluster, or by default on every core.
+Jobs = int | Cluster | None
+
+
 def spread(
-    work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context, *, jobs: int | None, cost_s: float
+    work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context, *, jobs: Jobs, cost_s: float
 ) -> Iterator[Result]:
     """Yield `work(context, item)` for each item, in order. `context` is pickled once for each worker.
 
-    `cost_s` is a rough guess at the time for all the items; `jobs` defaults to every core.
+    `cost_s` is a rough guess at the time for all the items.
     """
+    if isinstance(jobs, Cluster):
+        if items:
+            from acd_core.cluster import connected
+
+            with connected(jobs.address, partial(_on_cluster, work, context)) as (submit, n_workers):
+                yield from _in_order(submit, items, n_workers, cost_s)
+        return
     if jobs != 1 and len(items) > 1 and cost_s > WORTH_WORKERS_S:
         import loky
 
         if (n_workers := min(jobs or loky.cpu_count(), len(items))) > 1:
-            # Sending a task costs about a millisecond, so small items go together, while all workers still get some.
-            size = max(1, min(int(BATCH_S * len(items) / cost_s), len(items) // (8 * n_workers)))
-            batches = [items[start : start + size] for start in range(0, len(items), size)]
-            with closing(_in_workers(work, batches, context, n_workers)) as results:
-                yield from chain.from_iterable(results)
+            yield from _in_processes(work, items, context, n_workers, cost_s)
             return
     _keep_memory()
     # The matrices are small, and BLAS threads would only spin.
@@ -55,27 +77,44 @@ def spread(
         yield from (work(context, item) for item in items)
 
 
-def _in_workers(
-    work: Callable[[Context, Item], Result], batches: Sequence[Sequence[Item]], context: Context, n_workers: int
-) -> Generator[list[Result], None, None]:
+def _in_order(
+    submit: Callable[[Sequence[Item]], Future[list[Result]]], items: Sequence[Item], n_workers: int, cost_s: float
+) -> Iterator[Result]:
+    # Sending a task costs about a millisecond, so small items go together, while all workers still get some.
+    size = max(1, min(int(BATCH_S * len(items) / cost_s), len(items) // (8 * n_workers)))
+    queued: deque[Future[list[Result]]] = deque()
+    for start in range(0, len(items), size):
+        queued.append(submit(items[start : start + size]))
+        if len(queued) > QUEUED_PER_WORKER * n_workers:
+            yield from queued.popleft().result()
+    while queued:
+        yield from queued.popleft().result()
+
+
+def _in_processes(
+    work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context, n_workers: int, cost_s: float
+) -> Iterator[Result]:
     import loky
 
     one_thread = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
     pool = loky.ProcessPoolExecutor(n_workers, initializer=_start_worker, initargs=(context,), env=one_thread)
-    queued: deque[Future[list[Result]]] = deque()
+    finished = False
     try:
+        # The first task starts the processes.
         with _deaf_to_ctrl_c():
-            queued.append(pool.submit(_work, work, batches[0]))
-        for batch in batches[1:]:
-            queued.append(pool.submit(_work, work, batch))
-            if len(queued) > QUEUED_PER_WORKER * n_workers:
-                yield queued.popleft().result()
-        while queued:
-            yield queued.popleft().result()
+            pool.submit(_work, work, [])
+        yield from _in_order(partial(pool.submit, _work, work), items, n_workers, cost_s)
+        finished = True
     except BrokenExecutor as error:
         raise AcdError("a worker process died; what was finished is kept") from error
     finally:
-        pool.shutdown(kill_workers=bool(queued))
+        pool.shutdown(kill_workers=not finished)
+
+
+def _on_cluster(work: Callable[[Context, Item], Result], context: Context, batch: Sequence[Item]) -> list[Result]:
+    _keep_memory()
+    with threadpool_limits(1, "blas"):
+        return [work(context, item) for item in batch]
 
 
 def _keep_memory() -> None:

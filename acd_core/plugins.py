@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from acd_core.edits import Transform
     from acd_core.engine import Descriptor, Engine, Index, Storage
 
-DEFAULT_ENGINE = "neural"
+DEFAULT_ENGINE, DEFAULT_INDEX = "neural", "annoy"
 _SUFFIXES = """3gp aac ac3 aif aifc aiff alac amr ape au avi caf dsf flac flv g722 m4a m4b m4v mka mkv mov mp2 mp3 mp4
     mpc mpeg mpg nut oga ogg ogv opus spx tta w64 wav webm wma wmv wv"""
 
@@ -74,7 +74,9 @@ def acd_descriptor(model: bytes) -> Descriptor | None:
 
 
 @hookimpl
-def acd_index() -> Index:
+def acd_index(name: str) -> Index | None:
+    if name != DEFAULT_INDEX:
+        return None
     from acd_core.neural.annoy_index import Annoy
 
     return Annoy()

@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from acd_core.audio import NARROWBAND_HZ, Block, Floats, Sound
+from acd_core.audio import NARROWBAND_HZ, Block, Floats, Sound, join
 from acd_core.quality import QualityMeter
 from acd_core.spectra import Spectra
 from acd_core.stereo import StereoMeter
@@ -26,6 +26,8 @@ N_LOW_BANDS = len(_LOW_EDGES_HZ) - 1
 N_BANDS = N_LOW_BANDS + len(KNOTS_HZ) - 2
 _LOW_EDGE_BINS = np.rint(np.array(_LOW_EDGES_HZ) * _WINDOW_SAMPLES / NARROWBAND_HZ).astype(int)
 
+# Sounds wait until there is this much: a stream's are small, and most clips match nothing and need no profile.
+_BATCH_S = 4.5
 _STEP_DB, _FLOOR_DB = 0.5, -120.0
 SILENCE_DB = -75.0
 # Sound this far under a recording's loudest moment counts as silence too.
@@ -103,7 +105,8 @@ class Profiler:
     """Builds a Profile from sounds as they pass on to an engine."""
 
     def __init__(self) -> None:
-        self.duration_s = 0.0
+        self.duration_s = self._measured_s = 0.0
+        self._waiting: list[Sound] = []
         self._sample_rate_hz = self._n_channels = 0
         self._hashes: list[xxhash.xxh3_128] = []
         self._quality = QualityMeter()
@@ -117,13 +120,20 @@ class Profiler:
 
     def tap(self, sounds: Iterable[Sound]) -> Iterator[Sound]:
         for sound in sounds:
-            self._add_low(self._low.feed(sound.narrowband))
+            self._waiting.append(sound)
             if sound.block.duration_s:
-                self._add_block(sound.block)
+                self._note(sound.block)
+            if self.duration_s - self._measured_s > _BATCH_S:
+                self._measure()
             yield sound
+
+    @property
+    def samples_hash(self) -> bytes:
+        return xxhash.xxh3_128_digest(b"".join(channel.digest() for channel in self._hashes), seed=self._sample_rate_hz)
 
     def profile(self) -> Profile:
         """Call this once, at the end."""
+        self._measure()
         self._add_low(self._low.flush())
         return self.since(0)[1]
 
@@ -134,16 +144,16 @@ class Profiler:
 
     def since(self, start_s: float) -> tuple[float, Profile]:
         """Return a time near `start_s`, and a profile whose envelope and duration count from there."""
+        self._measure()
         first = max(int(start_s / FRAME_S), self._first)
         levels = (to_db(self._rows(first, self._stop - first)) - _FLOOR_DB) / _STEP_DB
-        digests = b"".join(channel.digest() for channel in self._hashes)
         return first * FRAME_S, Profile(
             duration_s=self.duration_s - first * FRAME_S,
             sample_rate_hz=self._sample_rate_hz,
             n_channels=self._n_channels,
             bit_depth=self._quality.bit_depth,
             bandwidth_hz=self._quality.bandwidth_hz,
-            samples_hash=xxhash.xxh3_128_digest(digests, seed=self._sample_rate_hz),
+            samples_hash=self.samples_hash,
             stereo=self._stereo.side_shares.astype("<f2").tobytes(),
             envelope=np.rint(levels).clip(0, 255).astype(np.uint8).tobytes(),
             spectrum=to_db(self._spectrum[_LOW_EDGE_BINS[0] : _LOW_EDGE_BINS[-1]]).astype("<f2").tobytes(),
@@ -159,7 +169,7 @@ class Profiler:
         self._rows(self._stop, len(power))[:, :N_LOW_BANDS] = np.add.reduceat(power, _LOW_EDGE_BINS, axis=1)[:, :-1]
         self._stop += len(power)
 
-    def _add_block(self, block: Block) -> None:
+    def _note(self, block: Block) -> None:
         n_channels = len(block.samples)
         self._sample_rate_hz = min(block.sample_rate_hz, self._sample_rate_hz or block.sample_rate_hz)
         self._n_channels = max(n_channels, self._n_channels)
@@ -167,10 +177,20 @@ class Profiler:
         self._hashes += [xxhash.xxh3_128() for _ in range(n_channels - len(self._hashes))]
         for hash_, channel in zip(self._hashes, block.samples, strict=False):
             hash_.update(np.ascontiguousarray(channel).data)
+        self.duration_s += block.duration_s
+
+    def _measure(self) -> None:
+        sounds, self._waiting = self._waiting, []
+        if sounds:
+            self._add_low(self._low.feed(np.concatenate([sound.narrowband for sound in sounds])))
+        for block in join(sound.block for sound in sounds):
+            self._add_block(block)
+
+    def _add_block(self, block: Block) -> None:
         if self._treble is None or self._treble.sample_rate_hz != block.sample_rate_hz:
             self._treble = TrebleMeter(block.sample_rate_hz, FRAME_S)
-        first, power = self._treble.feed(block.mono, self.duration_s)
+        first, power = self._treble.feed(block.mono, self._measured_s)
         self._rows(first, len(power))[:, N_LOW_BANDS:] += power
         self._quality.feed(block)
         self._stereo.feed(block)
-        self.duration_s += block.duration_s
+        self._measured_s += block.duration_s

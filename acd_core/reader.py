@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from acd_core.audio import listen
-from acd_core.catalogue import Catalogue, Hashes, Recording
+from acd_core.catalogue import Catalogue, Hashes, Recording, freezing
 from acd_core.engine import Alignment, Engine, Storage
 from acd_core.errors import DecodeError, UsageError
 from acd_core.judge import judge, whole
+from acd_core.parallel import Cluster, Jobs
 from acd_core.plugins import load_plugins
 from acd_core.profile import Profile, Profiler
 from acd_core.records import Effort, Match
@@ -32,17 +34,29 @@ class Analysed:
 class Reader:
     """A library's catalogue and engine. It pickles as its place on disk, and opens again on first use."""
 
-    def __init__(self, directory: Path, extra_plugins: Sequence[object], effort: Effort) -> None:
-        self.directory, self.extra_plugins, self.effort = directory, extra_plugins, effort
+    def __init__(self, directory: Path, extra_plugins: Sequence[object], effort: Effort, frozen: bool = False) -> None:
+        self.directory, self.extra_plugins, self.effort, self._frozen = directory, extra_plugins, effort, frozen
         self.plugins = load_plugins(extra_plugins)
         self._engines: dict[tuple[str, str], Engine] = {}
 
-    def __reduce__(self) -> tuple[type[Reader], tuple[Path, Sequence[object], Effort]]:
-        return Reader, (self.directory, self.extra_plugins, self.effort)
+    def __reduce__(self) -> tuple[type[Reader], tuple[Path, Sequence[object], Effort, bool]]:
+        return Reader, (self.directory, self.extra_plugins, self.effort, self._frozen)
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue(self.directory)
+        return Catalogue(self.directory, frozen=self._frozen)
+
+    def close(self) -> None:
+        self.catalogue.database.close()
+
+    @contextmanager
+    def shared(self, jobs: Jobs) -> Iterator[Reader]:
+        """Give a reader for workers. SQLite's locks do not reach other machines, so a cluster gets a frozen view."""
+        if isinstance(jobs, Cluster):
+            with freezing(self.directory):
+                yield Reader(self.directory, self.extra_plugins, self.effort, frozen=True)
+        else:
+            yield self
 
     @property
     def engine(self) -> Engine:
@@ -83,9 +97,10 @@ class Reader:
         """Return the records for every file that holds some of `source`, best pair first."""
         with self.catalogue.transaction():
             try:
-                relations = self.judge(*self.align(source, None), threshold)
+                aligned = self.align(source, None, threshold)
             except (DecodeError, OSError) as error:
                 return error
+            relations = self.judge(*aligned, threshold) if aligned else {}
             ranked = sorted(relations.items(), key=lambda pair: _rank(pair[1]), reverse=True)
             return [
                 replace(match, query=source.name, reference=name)
@@ -94,15 +109,19 @@ class Reader:
                 for match in matches
             ]
 
-    def align(self, source: Source, among: Collection[int] | None) -> tuple[Profile, list[Alignment]]:
+    def align(
+        self, source: Source, among: Collection[int] | None, threshold: float
+    ) -> tuple[Profile, list[Alignment]] | None:
+        """Return the query's profile and alignments, or None if nothing reaches `threshold`."""
         profiler, matcher = Profiler(), self.engine.matcher(among, self.effort)
         sounds = profiler.tap(listen(source.audio(self.plugins).blocks))
         alignments = [found for sound in sounds for found in matcher.feed(sound)] + matcher.flush()
-        profile = profiler.profile()
         # The same samples are a copy even where an engine has nothing to go by, as in a click or a hum.
-        twins = self.catalogue.with_samples(profile.samples_hash)
-        alignments += [whole(profile, twin) for twin in twins if among is None or twin in among]
-        return profile, alignments
+        twins = [each for each in self.catalogue.with_samples(profiler.samples_hash) if among is None or each in among]
+        if not twins and all(each.score < threshold for each in alignments):
+            return None
+        profile = profiler.profile()
+        return profile, alignments + [whole(profile, twin) for twin in twins]
 
     def judge(self, query: Profile, alignments: Iterable[Alignment], threshold: float) -> Relations:
         by_recording = defaultdict(list)

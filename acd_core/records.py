@@ -24,6 +24,7 @@ class Kind(StrEnum):
 class Effort(StrEnum):
     """How hard to look for copies that are hard to recognise."""
 
+    LOW = "low"
     NORMAL = "normal"
     HIGH = "high"
 

@@ -12,7 +12,7 @@ from acd_core.catalogue import Entry
 from acd_core.engine import Alignment
 from acd_core.errors import DecodeError
 from acd_core.findings import Findings, Pair
-from acd_core.parallel import spread
+from acd_core.parallel import Jobs, spread
 from acd_core.profile import Profile
 from acd_core.reader import Reader, Relations
 from acd_core.records import Effort, Match
@@ -36,7 +36,7 @@ class Survey:
     """The records of each (query, reference) pair that has been compared, among `entries` by their recording."""
 
     def __init__(
-        self, reader: Reader, entries: Mapping[int, Entry], *, threshold: float, jobs: int | None, tally: Tally
+        self, reader: Reader, entries: Mapping[int, Entry], *, threshold: float, jobs: Jobs, tally: Tally
     ) -> None:
         self._reader, self._entries, self._threshold, self._jobs, self._tally = reader, entries, threshold, jobs, tally
         self._findings = Findings(reader.catalogue.database, reader.effort)
@@ -105,15 +105,16 @@ class Survey:
     def _run(self, tasks: Sequence[Task], places: Mapping[int, int], stage: str) -> Iterator[tuple[int, Relations]]:
         if not tasks:
             return
-        speed = 2000 if self._reader.effort == Effort.NORMAL else 20
+        speed = 20 if self._reader.effort == Effort.HIGH else 2000
         cost_s = sum(0.03 + self._entries[recording].duration_s / speed for recording, _ in tasks)
-        searcher = _Searcher(self._reader, self._entries, places, self._threshold)
-        results = spread(_Searcher.relate, tasks, searcher, jobs=self._jobs, cost_s=cost_s)
-        for (query, _), relations in self._tally.track(zip(tasks, results, strict=True), stage, len(tasks)):
-            if isinstance(relations, Exception):
-                self._tally.fail(self._entries[query].path, relations)
-            else:
-                yield query, relations
+        with self._reader.shared(self._jobs) as reader:
+            searcher = _Searcher(reader, self._entries, places, self._threshold)
+            results = spread(_Searcher.relate, tasks, searcher, jobs=self._jobs, cost_s=cost_s)
+            for (query, _), relations in self._tally.track(zip(tasks, results, strict=True), stage, len(tasks)):
+                if isinstance(relations, Exception):
+                    self._tally.fail(self._entries[query].path, relations)
+                else:
+                    yield query, relations
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ class _Searcher:
             return {}
         with reader.catalogue.transaction():
             profile = reader.catalogue.profile(recording)
-            quick = in_memory or (entry.duration_s >= SHORT_S and reader.effort == Effort.NORMAL)
+            quick = in_memory or (entry.duration_s >= SHORT_S and reader.effort != Effort.HIGH)
             found = reader.engine.match_stored(recording, among) if quick else None
             if found is not None and profile:
                 # What is stored is enough to rule files out and to see a plain copy. The audio settles the rest.
@@ -144,9 +145,10 @@ class _Searcher:
                 if in_memory or all(map(_is_plain, relations.values())):
                     return relations
             try:
-                return self._judge(*reader.align(File.at(Path(entry.path)), among))
+                aligned = reader.align(File.at(Path(entry.path)), among, min(SUSPECT_SCORE, self.threshold))
             except (DecodeError, OSError) as error:
                 return error
+            return self._judge(*aligned) if aligned else {}
 
     def _judge(self, profile: Profile, found: Sequence[Alignment]) -> Relations:
         suspects: Relations = {each.recording: [] for each in found if each.score >= min(SUSPECT_SCORE, self.threshold)}

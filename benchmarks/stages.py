@@ -29,11 +29,10 @@ VARIANTS = {
 
 
 class FirstView:
-    def __init__(self, descriptor) -> None:
-        self._descriptor, self.hop_frames = descriptor, descriptor.hop_frames
+    n_views = 1
 
-    def describe(self, power: np.ndarray) -> np.ndarray:
-        return self._descriptor.describe(power)[:1]
+    def __init__(self, descriptor) -> None:
+        self.describe, self.hop_frames = descriptor.describe, descriptor.hop_frames
 
 
 def main() -> None:
@@ -56,10 +55,10 @@ def main() -> None:
             for row, power in zip(rows, powers, strict=True):
                 chunk, true = Chunk(power, 0, len(power), 0), numbers[row["reference"]]
                 asked: list[Questions] = [each for probe in breadth.probes for each in ask(descriptor, chunk, probe)]
-                candidates = retrieve(references, asked, breadth.n_neighbours, breadth.n_places)
+                places = retrieve(references, asked, breadth.n_neighbours, breadth.n_places)
                 template = engine.descriptor.restore(power)[0] if restored else sketch.contrast(power)
-                seeds = find_seeds(references, asked, template * sketch.audible(power)[:, None], 0, breadth, ())
-                tried = [each.recording for each in candidates[: breadth.n_screened or breadth.n_long_shots]]
+                seeds = find_seeds(references, places, asked, template * sketch.audible(power)[:, None], 0, breadth)
+                tried = places.recordings[: breadth.n_screened or breadth.n_long_shots]
                 followed = [seed.candidate.recording for seed in seeds]
                 reached.append((true in tried, true in followed, true in followed[:1]))
             print(f"{name:32}", *(f"{each.mean():8.3f} ({each[talked].mean():.2f})" for each in np.transpose(reached)))

@@ -2,12 +2,13 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import onnx
 import pytest
 import soundfile
 
-from acd_core import Library
+from acd_core import Library, hookimpl
 from acd_core.demo import RATE_HZ, compose
 from acd_core.neural.model import shipped_model
 
@@ -43,6 +44,23 @@ def write(path, audio):
 
 def seconds(audio, start_s, end_s):
     return audio[round(start_s * RATE_HZ) : round(end_s * RATE_HZ)]
+
+
+class Spy:
+    """Notes which files are decoded, and leaves the decoding to the built-in."""
+
+    def __init__(self, stop_at=None):
+        self.names, self.stop_at = [], stop_at
+
+    @hookimpl
+    def acd_decode(self, path):
+        if path.name == self.stop_at:
+            raise KeyboardInterrupt
+        self.names.append(path.name)
+
+
+def holders(library, tune):
+    return [Path(found.reference).name for found in library.match(seconds(tune, 5, 10), sample_rate_hz=RATE_HZ)]
 
 
 @pytest.fixture(scope="session")

@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 
 from acd_core import Clip, Kind, Library, UsageError, compare
 from acd_core.demo import RATE_HZ, compose, sped_up
-from acd_core.neural.features import Features
-from acd_core.neural.retrieve import Candidate
+from acd_core.neural.neighbours import Exact
+from acd_core.neural.retrieve import Places
 from acd_core.neural.screen import screen
-from acd_core.neural.segments import Exact
 from acd_core.neural.sketch import Sketch
 from acd_core.reader import Reader
 
@@ -32,7 +31,7 @@ def test_a_changed_copy_is_found_under_a_louder_sound(library, tunes, tmp_path, 
 
 
 def test_an_unknown_effort_is_refused_before_a_library_is_made(tmp_path):
-    with pytest.raises(UsageError, match="normal or high"):
+    with pytest.raises(UsageError, match="low, normal, high"):
         Library(tmp_path / "db", effort="most")
 
     assert not (tmp_path / "db").exists()
@@ -116,12 +115,13 @@ def test_the_screen_picks_a_faint_line_out_of_many_places(seed, steps, changes):
     sketches = [Sketch(rng.integers(1, 256, (70, 16), np.uint8).repeat(3, axis=0)) for _ in range(40)]
     rows = np.rint(100 + (np.arange(125) - 62) * tempo / 2).astype(int)
     template = np.roll(sketches[33].rows(0, 210)[rows], pitch_bins, axis=1) + rng.normal(0, 5, (125, 128))
-    candidates = [Candidate(number, 1062, 200 + rng.uniform(-8, 8), 1, 0.5) for number in range(40)]
+    lines = np.full(40, 1062.0), 200 + rng.uniform(-8, 8, 40), np.ones(40)
+    nearby = np.stack([sketch.packed for sketch in sketches]), np.zeros(40, int)
 
-    best = next(screen(template.astype(np.float32), 1000, candidates, lambda n: Features(None, sketches[n])))
+    best = next(screen(template.astype(np.float32), 1000, Places(np.arange(40), *lines, *np.zeros((2, 40)), *nearby)))
 
     assert (best.recording, best.tempo) == (33, pytest.approx(tempo, rel=0.05))
-    assert best.reference_frame_at(1062) == pytest.approx(200, abs=1.5)
+    assert best.reference_frame + (1062 - best.query_frame) * best.tempo == pytest.approx(200, abs=1.5)
 
 
 @quick

@@ -4,35 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ffmpeg, seconds, write
+from conftest import Spy, ffmpeg, holders, seconds, write
 from mediafile import MediaFile
 from pydub import AudioSegment
 
-from acd_core import Clip, DecodeError, Kind, Library, LibraryError, Tally, UsageError, hookimpl
-from acd_core.demo import RATE_HZ, compose
-from acd_core.neural import segments
-
-
-class Spy:
-    """Notes which files are decoded, and leaves the decoding to the built-in."""
-
-    def __init__(self, stop_at=None):
-        self.names, self.stop_at = [], stop_at
-
-    @hookimpl
-    def acd_decode(self, path):
-        if path.name == self.stop_at:
-            raise KeyboardInterrupt
-        self.names.append(path.name)
+from acd_core import Clip, DecodeError, Kind, Library, LibraryError, Tally, UsageError
+from acd_core.demo import RATE_HZ
 
 
 @pytest.fixture
 def folder(tmp_path, music):
     return Path(shutil.copytree(music, tmp_path / "music"))
-
-
-def holders(library, tune):
-    return [Path(found.reference).name for found in library.match(seconds(tune, 5, 10), sample_rate_hz=RATE_HZ)]
 
 
 def test_only_new_and_changed_files_are_decoded(tmp_path, folder, tunes):
@@ -96,33 +78,6 @@ def test_an_open_library_sees_what_another_adds(empty, folder, tunes):
         other.add(folder)
 
     assert holders(empty, tunes[0]) == ["tune0.flac"]
-
-
-def test_index_segments_are_built_merged_and_rebuilt(empty, monkeypatch):
-    monkeypatch.setattr(segments, "MIN_SEGMENT_VECTORS", 50)
-    clips = [Clip(compose(number, 15), RATE_HZ, str(number)) for number in range(13)]
-    counts = []
-    for clip in clips:
-        empty.add(clip)
-        counts.append(empty.info()["index_segments"])
-    assert (counts[0], counts[1], max(counts)) == (0, 1, 2)
-    empty.remove([clip.name for clip in clips[:6]])
-
-    assert [holders(empty, clip.samples) for clip in clips] == [[]] * 6 + [[clip.name] for clip in clips[6:]]
-    assert len(list(empty.directory.glob("*/segment-*"))) == empty.info()["index_segments"]
-
-
-def test_a_damaged_index_file_is_never_opened(tmp_path, folder, tunes, monkeypatch):
-    monkeypatch.setattr(segments, "MIN_SEGMENT_VECTORS", 50)
-    with Library(tmp_path / "db") as library:
-        library.add(folder)
-    (segment,) = (tmp_path / "db").glob("*/segment-*")
-    segment.write_bytes(segment.read_bytes()[: 268 * 20])
-
-    with Library(tmp_path / "db") as library:
-        assert holders(library, tunes[2]) == ["tune2.flac"]
-        library.add(folder)
-        assert (segment.exists(), library.info()["index_segments"]) == (False, 1)
 
 
 def test_a_library_carries_its_own_model(tmp_path, folder, tunes, other_model):

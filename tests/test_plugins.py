@@ -14,6 +14,7 @@ from acd_core import Audio, Block, Library, hookimpl
 from acd_core.demo import RATE_HZ
 from acd_core.neural import segments
 from acd_core.neural.model import OnnxDescriptor, shipped_model
+from acd_core.neural.neighbours import Exact
 
 
 @pytest.fixture(scope="module")
@@ -65,14 +66,14 @@ class NpyDecoder:
 
 class BruteForce:
     @hookimpl
-    def acd_index(self):
-        return self
+    def acd_index(self, name):
+        return self if name == "brute" else None
 
     def build(self, vectors, path):
         vectors.tofile(path)
 
     def open(self, path, n_dimensions):
-        return segments.Exact(np.fromfile(path, np.float32).reshape(-1, n_dimensions))
+        return Exact(np.fromfile(path, np.float32).reshape(-1, n_dimensions))
 
 
 class WrappedModel:
@@ -89,6 +90,7 @@ def test_the_decoder_descriptor_and_index_can_each_be_replaced(tmp_path, tunes, 
     with Library(
         tmp_path / "db", model=tmp_path / "model", plugins=[NpyDecoder(), BruteForce(), WrappedModel()]
     ) as library:
+        library.use_index("brute")
         library.add(tmp_path)
         (found,) = library.match(seconds(tunes[0], 5, 10), sample_rate_hz=RATE_HZ)
         n_descriptors = library.info()["descriptors"]

@@ -12,6 +12,7 @@ from typer import Argument, Exit, Option
 import acd_core
 from acd_core.cli.options import (
     AnyFormat,
+    ClusterAddress,
     Db,
     Efforts,
     EngineName,
@@ -22,6 +23,7 @@ from acd_core.cli.options import (
     Paths,
     Threshold,
     resolve_format,
+    workers,
 )
 from acd_core.errors import DecodeError, UsageError
 from acd_core.records import DEFAULT_THRESHOLD, Effort
@@ -41,24 +43,45 @@ def dupes(
     engine: EngineName = None,
     model: Model = None,
     jobs: Jobs = None,
+    cluster: ClusterAddress = None,
 ) -> None:
     """Group the copies within a collection, and list the passages that files share."""
     from acd_core.cli import console, output
 
     if db is None:
-        opened = acd_core.Library.temporary(engine=engine, model=model, effort=effort, jobs=jobs)
+        opened = acd_core.Library.temporary(engine=engine, model=model, effort=effort, jobs=workers(jobs, cluster))
     else:
-        opened = acd_core.Library(db, engine=engine, model=model, effort=effort, jobs=jobs)  # type: ignore[assignment]
+        opened = acd_core.Library(db, engine=engine, model=model, effort=effort, jobs=workers(jobs, cluster))  # type: ignore[assignment]
     with opened as library, console.counted() as tally:
         output.show_duplicates(library.duplicates(paths, threshold=threshold, tally=tally), library.entries(), format_)
 
 
-def index(paths: Paths, db: Db = None, engine: EngineName = None, model: Model = None, jobs: Jobs = None) -> None:
+def index(
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="PATH...", help="Audio files, and folders to search.", readable=False)
+    ] = None,
+    db: Db = None,
+    engine: EngineName = None,
+    model: Model = None,
+    index_name: Annotated[
+        str | None,
+        Option("--index", metavar="NAME", help="Change the library's index to annoy or faiss. This needs no PATH."),
+    ] = None,
+    jobs: Jobs = None,
+    cluster: ClusterAddress = None,
+) -> None:
     """Add files and folders to a library. Unchanged files are skipped."""
     from acd_core.cli import console
 
-    with acd_core.Library(db, engine=engine, model=model, jobs=jobs) as library, console.counted() as tally:
-        library.add(paths, tally=tally)
+    if not paths and index_name is None:
+        raise UsageError("name the files or folders to add")
+    with acd_core.Library(db, create=bool(paths), engine=engine, model=model, jobs=workers(jobs, cluster)) as library:
+        if index_name is not None:
+            library.use_index(index_name)
+            console.say(f"The library uses the {index_name} index")
+        if paths:
+            with console.counted() as tally:
+                library.add(paths, tally=tally)
 
 
 def match(
@@ -72,6 +95,7 @@ def match(
         Option(metavar="FILE", help="Stop unless the library was filled with this model.", exists=True, dir_okay=False),
     ] = None,
     jobs: Jobs = None,
+    cluster: ClusterAddress = None,
 ) -> None:
     """Find a library's audio inside files and folders."""
     from acd_core.cli import console, output
@@ -80,7 +104,7 @@ def match(
     if not isinstance(format_, Format) and (len(paths) > 1 or paths[0].is_dir()):
         raise UsageError(f"--format {format_name} describes one file, so name only one")
     with (
-        acd_core.Library(db, create=False, model=model, effort=effort, jobs=jobs) as library,
+        acd_core.Library(db, create=False, model=model, effort=effort, jobs=workers(jobs, cluster)) as library,
         console.counted() as tally,
     ):
         if isinstance(format_, Format):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+import acd_core
 from acd_core.errors import UsageError
 from acd_core.plugins import installed_plugins
 from acd_core.records import Effort
@@ -31,6 +32,14 @@ def needing(extra: str, job: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise UsageError(f"{job} needs {error.name}: run `pip install '.[{extra}]'` in acd's folder") from error
+
+
+def workers(jobs: int | None, cluster: str | None) -> "int | acd_core.Cluster | None":
+    if cluster is None:
+        return jobs
+    if jobs:
+        raise UsageError("--jobs is for this machine, and a cluster has its own workers: give only one")
+    return acd_core.Cluster(cluster)
 
 
 def resolve_format(name: str) -> Format | Document:
@@ -62,9 +71,13 @@ AnyFormat = Annotated[
 ]
 Threshold = Annotated[float, Option(min=0, max=1, help="Report matches at least this likely to be copies.")]
 Efforts = Annotated[
-    Effort, Option("--effort", help="high finds more of the hardest copies, and is several times slower.")
+    Effort, Option("--effort", help="low is twice as fast and misses more edits; high finds more, slowly.")
 ]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="How many processes to use.", show_default="all cores")]
+ClusterAddress = Annotated[
+    str | None,
+    Option("--cluster", metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."),
+]
 Model = Annotated[
     Path | None,
     Option(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from acd_core.cli.options import Jobs, needing
+from acd_core.cli.options import ClusterAddress, Jobs, needing, workers
 from acd_core.errors import UsageError
 from acd_core.records import DEFAULT_THRESHOLD
 
@@ -52,6 +52,7 @@ def build(
     ] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     jobs: Jobs = None,
+    cluster: ClusterAddress = None,
 ) -> None:
     """Make references, training clips and edited queries, with their truth. Run it again to resume."""
     from acd_core.cli import console
@@ -62,7 +63,15 @@ def build(
     names = [name for listed in transform or () for name in listed.split(",")]
     recipe = Recipe(float(length), rate, float(silence), clips, queries, preset, names, seed)
     with console.counted() as tally:
-        made = build(paths or (), out, recipe, pair_lists=pairs or (), speech=speech or (), jobs=jobs, tally=tally)
+        made = build(
+            paths or (),
+            out,
+            recipe,
+            pair_lists=pairs or (),
+            speech=speech or (),
+            jobs=workers(jobs, cluster),
+            tally=tally,
+        )
         sets = ", ".join(f"{size:,} {name}" for name, size in made["sets"].items())
         console.say(
             f"{out} holds {made['references']:,} reference and {made['training']:,} training clips; queries: {sets}"

@@ -24,6 +24,7 @@ from acd_core.edits import installed_transforms
 from acd_core.errors import AcdError, DecodeError, InputError, UsageError
 from acd_core.excerpts import read_mono
 from acd_core.pairs import Pair, read_file_pairs
+from acd_core.parallel import Jobs
 from acd_core.plugins import installed_plugins
 from acd_core.sources import File, PathLike, gather
 from acd_core.tables import write_table
@@ -58,7 +59,7 @@ def build(
     *,
     pair_lists: Iterable[Path] = (),
     speech: Iterable[PathLike] = (),
-    jobs: int | None = None,
+    jobs: Jobs = None,
     tally: Tally | None = None,
 ) -> dict[str, Any]:
     """Make the dataset in `out`, or finish it, and return its manifest."""

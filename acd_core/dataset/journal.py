@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from acd_core.parallel import Context, Item, spread
+from acd_core.parallel import Context, Item, Jobs, spread
 from acd_core.tally import Tally
 
 
 @dataclass(frozen=True)
 class Journal:
     folder: Path
-    jobs: int | None
+    jobs: Jobs
     tally: Tally
 
     def run(

@@ -51,7 +51,7 @@ def find_links(families: Sequence[Sequence[str]], what: str, journal: Journal) -
         recordings = list(own)
         path_of.append(own)
         searches += [(len(path_of) - 1, recordings[start : start + _BATCH]) for start in range(0, len(own), _BATCH)]
-    searcher = _Searcher(Reader(library.directory, (), Effort.NORMAL), list(map(frozenset, path_of)))
+    searcher = _Searcher(Reader(library.directory, (), Effort.NORMAL, frozen=True), list(map(frozenset, path_of)))
     for (number, _), found in zip(
         searches, journal.run(f"Searching {what}", _Searcher.search, searches, searcher), strict=True
     ):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,18 +13,22 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats
 
 N_TREES = 10
-SEARCHED_NODES = 1500
+# Asking for more neighbours than this is to get past a crowd of copies, not to search more carefully.
+_CAREFUL_COUNT = 96
 
 
 class Annoy:
     def build(self, vectors: Floats, path: Path) -> None:
         index = AnnoyIndex(vectors.shape[1], "angular")
         index.set_seed(0)
-        for number, vector in enumerate(vectors):
+        # Made here, because Annoy would let no other user read it.
+        path.touch()
+        index.on_disk_build(str(path))
+        for number, vector in enumerate(np.asarray(vectors)):
             index.add_item(number, vector.tolist())
         # More threads would give another file each time.
         index.build(N_TREES, n_jobs=1)
-        index.save(str(path))
+        index.unload()
 
     def open(self, path: Path, n_dimensions: int) -> AnnoyNeighbours:
         index = AnnoyIndex(n_dimensions, "angular")
@@ -38,7 +43,9 @@ class AnnoyNeighbours:
     def search(self, queries: Floats, count: int) -> tuple[NDArray[np.int64], Floats]:
         rows = np.zeros((len(queries), count), np.int64)
         distances = np.full((len(queries), count), 2, np.float32)
-        searched_nodes = max(SEARCHED_NODES, count * N_TREES)
+        # From 32 for each neighbour among five hours, to 70 among a thousand.
+        per_neighbour = 16 * (math.log10(self.index.get_n_items()) - 2.5)
+        searched_nodes = round(max(min(count, _CAREFUL_COUNT) * per_neighbour, count * N_TREES))
         for number, query in enumerate(queries.tolist()):
             found, apart = self.index.get_nns_by_vector(query, count, searched_nodes, include_distances=True)
             rows[number, : len(found)], distances[number, : len(found)] = found, apart

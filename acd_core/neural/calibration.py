@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from acd_core.neural.comparison import Doubles
+from acd_core.audio import Doubles
 from acd_core.neural.evidence import N_EVIDENCE
 
 # A score is for a query of this length against this much audio; more of either is more chances to be wrong.

@@ -8,13 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Floats
+from acd_core.audio import Doubles, Floats
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.history import TEMPLATE, History
 from acd_core.neural.sketch import ROW_FRAMES, Sketch
 from acd_core.neural.verify import TEMPO_STEP_OCTAVES
-
-Doubles = NDArray[np.float64]
 
 MARGIN_FRAMES = 8
 # Most copies keep their tempo, so it is taken as unchanged unless another does better by this share, or by more

@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from acd_core.audio import Floats
-from acd_core.neural.comparison import Doubles
+from acd_core.audio import Doubles, Floats
 from acd_core.neural.frontend import BINS_PER_OCTAVE, N_BINS
 from acd_core.neural.history import TEMPLATE
 from acd_core.neural.sketch import ROW_FRAMES, ROW_S

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,11 +36,11 @@ def to_vectors(descriptors: NDArray[np.generic]) -> Floats:
     return descriptors.astype(np.float32) * np.float32(1 / _INT8_SCALE)
 
 
-def describe(descriptor: Descriptor, power: Floats) -> Floats:
+def describe(descriptor: Descriptor, power: Floats, views: Sequence[int] = (0,)) -> Floats:
     """Return each view's vector for each hop of `power`, or zeros where there is only silence within two hops."""
     hop = descriptor.hop_frames
     heard = np.convolve(sketch.audible(power), np.ones(4 * hop + 1))[2 * hop :: hop] > 0
-    vectors = descriptor.describe(power)
+    vectors = descriptor.describe(power, views)
     silenced: Floats = vectors * heard[: vectors.shape[1], None]
     return silenced
 
@@ -58,5 +58,5 @@ def extract(descriptor: Descriptor, spectrogram: Iterable[Floats]) -> tuple[byte
     for chunk in chunks():
         vectors = chunk.own(describe(descriptor, chunk.frames)[0], descriptor.hop_frames)[::STORED_HOPS]
         descriptors.append(np.rint(vectors * _INT8_SCALE).clip(-127, 127).astype(np.int8).tobytes())
-        rows.append(sketch.pack(chunk.own(sketch.contrast(chunk.frames))[:: sketch.ROW_FRAMES]))
+        rows.append(sketch.pack(chunk.own(sketch.contrast(chunk.frames, sketch.ROW_FRAMES), sketch.ROW_FRAMES)))
     return b"".join(descriptors), b"".join(rows)

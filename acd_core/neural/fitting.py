@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy import optimize, special
 
+from acd_core.audio import Doubles
 from acd_core.neural.calibration import Calibration
-from acd_core.neural.comparison import Doubles
 
 # The share of labels taken to be wrong: real collections hold duplicates that nobody has marked.
 LABEL_NOISE = 1e-3

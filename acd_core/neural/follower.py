@@ -17,7 +17,7 @@ from acd_core.neural.evidence import evidence
 from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.history import TEMPLATE, History
 from acd_core.neural.resolve import Scored, resolve
-from acd_core.neural.retrieve import Questions, References
+from acd_core.neural.retrieve import Places, Questions, References, retrieve
 from acd_core.neural.seeds import SURE_STRENGTH, find_seeds
 from acd_core.neural.sketch import ROW_FRAMES
 from acd_core.neural.track import Track
@@ -37,6 +37,8 @@ HOLD_FRAMES = 3 * CHUNK_FRAMES
 # Under this score a run is not reported at any threshold.
 MIN_SCORE = 1e-4
 SURE_SCORE = 0.99
+# A track that has scored this is not examined again until it ends.
+CERTAIN_SCORE = 0.9999
 # Only this much of the past counts against a score, or an endless stream would slowly go deaf.
 MAX_QUERY_S = 3600.0
 
@@ -51,6 +53,7 @@ class Follower:
         self._finished: defaultdict[int, list[Scored]] = defaultdict(list)
         self._told_until_frame: dict[int, float] = {}
         self._copy_ends_s: deque[float] = deque()
+        self._certain: dict[Track, tuple[float, ...]] = {}
         self._ongoing: list[Alignment] | None = None
 
     def hear(self, start: int, planes: Floats, *, last: bool) -> bool:
@@ -62,12 +65,20 @@ class Follower:
             track.grow(last=last)
         return any(map(_is_close, live))
 
-    def search(self, asked: Sequence[Questions], start: int, stop: int, breadth: Breadth, *, last: bool) -> None:
+    def propose(self, asked: Sequence[Questions], breadth: Breadth) -> Places | None:
+        """Return places that no close copy explains, if the best of them is promising enough."""
+        places = retrieve(self.references, asked, breadth.n_neighbours, breadth.n_places, breadth.min_votes)
+        if places and (explained := [each for each, tracks in self._tracks.items() if any(map(_is_close, tracks))]):
+            places = places.only(~np.isin(places.recordings, explained))
+        return places if places and places.similarities[0] + places.surpluses[0] >= breadth.min_promise else None
+
+    def search(
+        self, places: Places, asked: Sequence[Questions], start: int, stop: int, breadth: Breadth, *, last: bool
+    ) -> None:
         """Start tracks from the query frames `start` to `stop`."""
         start, stop = max(0, start - OVERLAP_FRAMES), min(self._history.stop, stop + OVERLAP_FRAMES)
         template = self._history.read(np.arange(start, stop), TEMPLATE)
-        explained = {recording for recording, tracks in self._tracks.items() if any(map(_is_close, tracks))}
-        for seed in find_seeds(self.references, asked, template, start, breadth, explained):
+        for seed in find_seeds(self.references, places, asked, template, start, breadth):
             self._start(seed, last=last)
 
     def collect(self, *, last: bool) -> list[list[Scored]]:
@@ -94,7 +105,9 @@ class Follower:
     def ongoing(self) -> list[Alignment]:
         """Return what each run that is not yet final would be if the query ended here."""
         if self._ongoing is None:
-            scored = [*chain(*self._finished.values()), *self._scored(chain(*self._tracks.values()))]
+            live = list(chain(*self._tracks.values()))
+            self._certain = {track: self._certain[track] for track in live if track in self._certain}
+            scored = [*chain(*self._finished.values()), *self._scored(live)]
             self._ongoing = [alignment for each in scored for alignment in resolve([each])]
         return self._ongoing
 
@@ -117,9 +130,12 @@ class Follower:
         scored = []
         for track in tracks:
             run = track.run()
-            measures = (*evidence(run, *track.cells(run), stored=self._stored).tolist(), chances)
+            if track.ended or not (measures := self._certain.get(track)):
+                measures = (*evidence(run, *track.cells(run), stored=self._stored).tolist(), chances)
             if (score := self._calibration.probability(measures)) > MIN_SCORE:
                 scored.append((replace(run, measures=measures), score))
+            if score > CERTAIN_SCORE and not track.ended:
+                self._certain[track] = measures
         return scored
 
     def _start(self, seed: Seed, *, last: bool) -> None:
@@ -131,7 +147,7 @@ class Follower:
         if same and same.seed.stop_frame < seed.start_frame - CHUNK_FRAMES:
             same.seed = seed
             return
-        reference = self.references.features(recording).sketch
+        reference = self.references.store.features(recording).sketch
         tracks = [Track(seed, self._history, reference)]
         if same:
             # It began from a glimpse at the edge of the last chunk, and its line is only as good as that.

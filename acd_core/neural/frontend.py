@@ -20,13 +20,18 @@ LOWEST_HZ = 95.0
 
 
 @cache
-def _filter_bank() -> Floats:
-    """Return triangles, shaped (n_fft_bins, N_BINS), none narrower than one FFT bin."""
+def _filter_bank() -> list[tuple[slice, Floats]]:
+    """Return triangles, none narrower than one FFT bin, in four parts, each with the FFT bins that it covers."""
     fft_hz = np.fft.rfftfreq(WINDOW_SAMPLES, 1 / NARROWBAND_HZ)[:, None]
     centres_hz = LOWEST_HZ * 2 ** (np.arange(N_BINS) / BINS_PER_OCTAVE)
     widths_hz = np.maximum(centres_hz * (2 ** (1 / BINS_PER_OCTAVE) - 1), fft_hz[1])
-    bank: Floats = np.maximum(0, 1 - np.abs(fft_hz - centres_hz) / widths_hz).astype(np.float32)
-    return bank
+    parts = np.hsplit(np.maximum(0, 1 - np.abs(fft_hz - centres_hz) / widths_hz).astype(np.float32), 4)
+    covered = [np.flatnonzero(part.any(axis=1)) for part in parts]
+    return [(slice(bins[0], bins[-1] + 1), part[bins]) for bins, part in zip(covered, parts, strict=True)]
+
+
+def _filtered(power: Floats) -> Floats:
+    return np.hstack([power[:, bins] @ triangles for bins, triangles in _filter_bank()])
 
 
 class FrontEnd:
@@ -36,10 +41,10 @@ class FrontEnd:
         self._spectra = Spectra(WINDOW_SAMPLES, HOP_SAMPLES)
 
     def feed(self, samples: Floats) -> Floats:
-        return self._spectra.feed(samples) @ _filter_bank()
+        return _filtered(self._spectra.feed(samples))
 
     def flush(self) -> Floats:
-        return self._spectra.flush() @ _filter_bank()
+        return _filtered(self._spectra.flush())
 
 
 def spectrogram(sounds: Iterable[Sound]) -> Iterator[Floats]:

@@ -10,7 +10,7 @@ import numpy as np
 from acd_core.audio import Floats, Sound
 from acd_core.engine import Alignment, Descriptor
 from acd_core.neural import sketch
-from acd_core.neural.breadth import GLANCE, QUICK, THOROUGH
+from acd_core.neural.breadth import GLANCE, ONWARD, QUICK, SKIM, THOROUGH, Breadth
 from acd_core.neural.calibration import Calibration
 from acd_core.neural.chunks import Chunk
 from acd_core.neural.features import Features, to_vectors
@@ -26,6 +26,8 @@ from acd_core.records import Effort
 RESTORER_CONTEXT_FRAMES = 16
 # A clip up to this long is searched in one piece.
 FIRST_STOP_FRAMES = 176
+# This much of a query is searched more widely than the rest.
+SHORT_FRAMES = FIRST_STOP_FRAMES + 2 * CHUNK_FRAMES
 # A short window lets the first moments of a copy stand out, and two fit between thorough searches.
 GLANCE_FRAMES, GLANCE_EVERY_FRAMES = 64, 43
 
@@ -36,9 +38,11 @@ class AudioMatcher:
     The same audio gives the same alignments, however it is cut into sounds.
     """
 
-    def __init__(self, descriptor: Descriptor, references: Callable[[], References], effort: Effort) -> None:
+    def __init__(
+        self, descriptor: Descriptor, references: Callable[[], References], effort: Effort, *, glancing: bool = True
+    ) -> None:
         self._descriptor, self._references, self._effort = descriptor, references, effort
-        self._front_end = FrontEnd()
+        self._front_end, self._step_frames = FrontEnd(), GLANCE_EVERY_FRAMES if glancing else CHUNK_FRAMES
         self._follower = Follower(references(), Calibration(**descriptor.calibration), stored=False)
         # The latest power, which begins at frame `_first`.
         self._power, self._first = np.empty((0, N_BINS), np.float32), 0
@@ -65,7 +69,7 @@ class AudioMatcher:
         self._power = np.concatenate([self._power, power])
         while self._next_stop <= self._first + len(self._power):
             self._search(self._next_stop, last=False)
-            self._next_stop = min(self._next_stop + GLANCE_EVERY_FRAMES, self._searched_stop + CHUNK_FRAMES)
+            self._next_stop = min(self._next_stop + self._step_frames, self._searched_stop + CHUNK_FRAMES)
             yield False
         if final:
             self._search(self._first + len(self._power), last=True)
@@ -74,26 +78,35 @@ class AudioMatcher:
     def _search(self, stop: int, *, last: bool) -> None:
         thorough = last or stop >= self._searched_stop + CHUNK_FRAMES
         start = max(0, min(stop - CHUNK_FRAMES, self._searched_stop) if thorough else stop - GLANCE_FRAMES)
-        first = max(0, start - self._descriptor.context_frames)
-        chunk = Chunk(self._power[first - self._first : stop - self._first], start, stop, start - first)
+        self._follower.references = self._references()
+        breadth = self._breadth(stop, explained=self._hear(stop, last=last)) if thorough else GLANCE
+        # What lies further back hardly changes a descriptor.
+        first = max(0, start - self._descriptor.context_frames // 2)
+        chunk = Chunk(self._frames(first, stop), start, stop, start - first)
+        asked = [questions for probe in breadth.probes for questions in ask(self._descriptor, chunk, probe)]
+        if places := self._follower.propose(asked, breadth):
+            if not thorough:
+                self._hear(stop, last=last)
+            self._follower.search(places, asked, start, stop, breadth, last=last)
         if thorough:
             self._power, self._first, self._searched_stop = self._power[first - self._first :], first, stop
-        self._follower.references = self._references()
-        explained = self._follower.hear(*self._planes(chunk), last=last)
-        breadth = (
-            GLANCE if not thorough else QUICK if explained and self._effort == Effort.NORMAL else THOROUGH[self._effort]
-        )
-        asked = [questions for probe in breadth.probes for questions in ask(self._descriptor, chunk, probe)]
-        self._follower.search(asked, start, stop, breadth, last=last)
 
-    def _planes(self, chunk: Chunk) -> tuple[int, Floats]:
-        """Return a frame, and the planes from there on. The last ones before were made without what came after."""
-        first = chunk.start - chunk.n_lead
-        start = max(first, self._heard_stop - RESTORER_CONTEXT_FRAMES)
-        n_lead = min(start - first, RESTORER_CONTEXT_FRAMES)
-        power, self._heard_stop = chunk.frames[start - first - n_lead :], chunk.stop
+    def _breadth(self, stop: int, *, explained: bool) -> Breadth:
+        if explained and self._effort == Effort.NORMAL:
+            return QUICK
+        return (THOROUGH if stop <= SHORT_FRAMES else ONWARD)[self._effort]
+
+    def _hear(self, stop: int, *, last: bool) -> bool:
+        """Give the follower the planes up to `stop`. The last ones before were made without what came after."""
+        start = max(0, self._heard_stop - RESTORER_CONTEXT_FRAMES)
+        first, self._heard_stop = max(0, start - RESTORER_CONTEXT_FRAMES), stop
+        power = self._frames(first, stop)
         restored = self._descriptor.restore(power) * sketch.audible(power)[:, None]
-        return start, np.concatenate([restored, sketch.contrast(power)[None]])[:, n_lead:]
+        planes = np.concatenate([restored, sketch.contrast(power)[None]])
+        return self._follower.hear(start, planes[:, start - first :], last=last)
+
+    def _frames(self, start: int, stop: int) -> Floats:
+        return self._power[start - self._first : stop - self._first]
 
 
 def match_features(descriptor: Descriptor, references: References, query: Features) -> list[Alignment]:
@@ -112,8 +125,9 @@ def _runs(follower: Follower, steps: Iterable[bool]) -> list[Run]:
 
 def _stored_steps(follower: Follower, query: Features) -> Iterator[bool]:
     """Search a stored recording chunk by chunk, with its sketch standing in for every plane."""
-    n_frames, window_frames = len(query.sketch) * ROW_FRAMES, follower.references.window_frames
+    n_frames, window_frames = len(query.sketch) * ROW_FRAMES, follower.references.store.window_frames
     centres = np.flatnonzero(query.descriptors.any(axis=1)) * window_frames
+    breadth = QUICK if n_frames <= 2 * SHORT_FRAMES else SKIM
     # A short tail goes with the chunk before it.
     for start, stop in pairwise(
         [*range(0, max(n_frames - CHUNK_FRAMES // 3, min(n_frames, 1)), CHUNK_FRAMES), n_frames]
@@ -123,7 +137,9 @@ def _stored_steps(follower: Follower, query: Features) -> Iterator[bool]:
         follower.hear(start, np.broadcast_to(signs, (N_PLANES, *signs.shape)), last=last)
         frames = centres[slice(*np.searchsorted(centres, [start, stop]))]
         vectors = to_vectors(query.descriptors[frames // window_frames])
-        follower.search([Questions(vectors, frames.astype(float), Probe())], start, stop, QUICK, last=last)
+        asked = [Questions(vectors, frames.astype(float), Probe())]
+        if places := follower.propose(asked, breadth):
+            follower.search(places, asked, start, stop, breadth, last=last)
         yield last
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import resources
@@ -22,7 +22,8 @@ METADATA_KEY = "acd"
 # Holds the second network, which only queries go through, as an ONNX file of its own in base 64.
 RESTORER_KEY = "acd.restorer"
 # Names the front end, sketch and evidence that a model was trained and calibrated with.
-METHOD = 2
+METHOD = 3
+VIEWS = ("heard", "under")
 # The restorer halves the time axis three times.
 RESTORED_FRAMES = 8
 
@@ -39,6 +40,15 @@ def open_session(model: bytes) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def run_views(session: onnxruntime.InferenceSession, power: Floats, views: Sequence[int]) -> Floats:
+    switches = {f"with_{name}": np.array([view in views], np.int64) for view, name in enumerate(VIEWS)}
+    return np.concatenate(session.run([VIEWS[view] for view in views], {"power": power[None], **switches}))
+
+
+def to_whole_strides(power: Floats) -> Floats:
+    return window(power, 0, -(-len(power) // RESTORED_FRAMES) * RESTORED_FRAMES)
+
+
 @dataclass(frozen=True)
 class OnnxDescriptor:
     session: onnxruntime.InferenceSession
@@ -46,6 +56,7 @@ class OnnxDescriptor:
     context_frames: int
     n_dimensions: int
     calibration: Mapping[str, Any]
+    n_views = len(VIEWS)
 
     @classmethod
     def load(cls, model: bytes) -> OnnxDescriptor | None:
@@ -59,12 +70,11 @@ class OnnxDescriptor:
             raise UsageError("the model was made by another release of acd: `acd upgrade` gives a library this one's")
         return cls(session, **settings)
 
-    def describe(self, power: Floats) -> Floats:
-        return np.concatenate(self.session.run(None, {"power": power[None]}))
+    def describe(self, power: Floats, views: Sequence[int]) -> Floats:
+        return run_views(self.session, power, views)
 
     def restore(self, power: Floats) -> Floats:
-        padded = window(power, 0, -(-len(power) // RESTORED_FRAMES) * RESTORED_FRAMES)
-        planes: Floats = self._restorer.run(None, {"power": padded[None]})[0][0, :, : len(power)]
+        planes: Floats = self._restorer.run(None, {"power": to_whole_strides(power)[None]})[0][0, :, : len(power)]
         return planes
 
     @cached_property

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from acd_core.audio import Doubles
 from acd_core.engine import Alignment
-from acd_core.neural.comparison import Doubles
 from acd_core.neural.frontend import BINS_PER_SEMITONE, FRAME_S
 from acd_core.neural.sketch import ROW_FRAMES, ROW_S
 from acd_core.neural.track import Run

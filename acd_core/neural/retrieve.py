@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Floats
+from acd_core.audio import Doubles, Floats
 from acd_core.engine import Descriptor
 from acd_core.neural.chunks import Chunk
-from acd_core.neural.features import Features, describe, to_vectors
+from acd_core.neural.features import describe, to_vectors
 from acd_core.neural.frontend import N_BINS
-from acd_core.neural.segments import Hits
-from acd_core.neural.sketch import window
+from acd_core.neural.neighbours import Hits, Integers
+from acd_core.neural.store import Store
 
 # A neighbour votes by how far it is above this, or above a little under the last neighbour.
 CHANCE_COSINE, VOTE_MARGIN = 0.45, 0.12
@@ -26,6 +26,8 @@ _CROWD = 16
 _VOTE_BIN_FRAMES = 48
 _SLOPES = np.exp2(np.linspace(-0.36, 0.36, 5))
 _OFFSET_FRAMES = np.arange(-24, 25, 8)
+# The screen looks a little further along a sketch than the lines reach.
+_SPARE_WINDOWS = 1
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,7 @@ class References:
     """The part of a library that one query may match."""
 
     search: Callable[[Floats, int], Hits]
-    features: Callable[[int], Features]
-    window_frames: int
+    store: Store
     duration_s: float
 
 
@@ -50,7 +51,7 @@ class Questions:
     """A chunk's descriptors as one probe and one view see them, and the query frame that each is centred on."""
 
     vectors: Floats
-    frames: NDArray[np.float64]
+    frames: Doubles
     probe: Probe
     view: int = 0
 
@@ -67,8 +68,29 @@ class Candidate:
     # By how much that is above what the same view of the query finds in many places.
     surplus: float = 0.0
 
-    def reference_frame_at(self, query_frame: float) -> float:
-        return self.reference_frame + (query_frame - self.query_frame) * self.tempo
+
+@dataclass(frozen=True)
+class Places:
+    """Candidates, best first, as a column for each of their fields; and the sketch around each, from a frame on."""
+
+    recordings: Integers
+    query_frames: Doubles
+    reference_frames: Doubles
+    tempos: Doubles
+    similarities: Floats
+    surpluses: Floats
+    sketches: NDArray[np.uint8]
+    first_frames: Integers
+
+    def __len__(self) -> int:
+        return len(self.recordings)
+
+    def candidate(self, n: int) -> Candidate:
+        columns = self.query_frames, self.reference_frames, self.tempos, self.similarities, self.surpluses
+        return Candidate(int(self.recordings[n]), *(float(column[n]) for column in columns))
+
+    def only(self, kept: slice | NDArray[np.bool_]) -> Places:
+        return Places(*(column[kept] for column in vars(self).values()))
 
 
 def ask(descriptor: Descriptor, chunk: Chunk, probe: Probe) -> list[Questions]:
@@ -76,19 +98,21 @@ def ask(descriptor: Descriptor, chunk: Chunk, probe: Probe) -> list[Questions]:
     bins = np.abs(np.arange(N_BINS) + probe.pitch_bins)
     # The nearest frame will do: the network was trained on such stretches.
     power = chunk.frames[np.rint(frames).astype(int)][:, np.minimum(bins, 2 * (N_BINS - 1) - bins)]
-    views = describe(descriptor, np.ascontiguousarray(power))
+    # The last view sees through most, and the first is what an unedited copy matches best.
+    wanted = range(descriptor.n_views) if probe == Probe() else [descriptor.n_views - 1]
+    views = describe(descriptor, np.ascontiguousarray(power), wanted)
     centres = frames[:: descriptor.hop_frames] + chunk.start - chunk.n_lead
     kept = (centres >= chunk.start) & (centres < chunk.stop) & views[0].any(axis=1)
-    # The last view sees through most, and the first is what an unedited copy matches best.
-    wanted = range(len(views)) if probe == Probe() else [len(views) - 1]
-    return [Questions(views[view, kept], centres[kept], probe, view) for view in wanted]
+    return [Questions(vectors[kept], centres[kept], probe, view) for view, vectors in zip(wanted, views, strict=True)]
 
 
-def retrieve(references: References, asked: Sequence[Questions], n_neighbours: int, n_places: int) -> list[Candidate]:
-    """Return candidates, best first: neighbours vote for places, and whole lines through those are scored."""
+def retrieve(
+    references: References, asked: Sequence[Questions], n_neighbours: int, n_places: int, min_votes: float = 0.0
+) -> Places | None:
+    """Let neighbours vote for places, and score whole lines through those, if any place has more than `min_votes`."""
     asked = [questions for questions in asked if len(questions.frames)]
     if not asked:
-        return []
+        return None
     vectors = np.concatenate([questions.vectors for questions in asked])
     frames = np.concatenate([questions.frames for questions in asked])
     askers = np.repeat(np.arange(len(asked)), [len(questions.frames) for questions in asked])
@@ -96,20 +120,22 @@ def retrieve(references: References, asked: Sequence[Questions], n_neighbours: i
     middle = (frames.min() + frames.max()) / 2
     lead_frames = (frames - middle) * tempos[askers]
 
-    hits = references.search(vectors, n_neighbours)
-    recordings, windows = _vote(hits, lead_frames, references.window_frames, n_places)
-    if not len(recordings):
-        return []
+    # The views of one probe are much alike, so they take turns to search.
+    turns = [np.arange(len(each.frames)) % sum(other.probe == each.probe for other in asked) for each in asked]
+    searching = np.concatenate([turn == each.view % (turn.max() + 1) for turn, each in zip(turns, asked, strict=True)])
+    hits, window_frames = references.search(vectors[searching], n_neighbours), references.store.window_frames
+    recordings, windows, votes = _vote(hits, lead_frames[searching], window_frames, n_places)
+    if not len(votes) or votes[0] <= min_votes:
+        return None
 
     # For each question and line, the window it should match, counted from the place voted for.
     along = lead_frames[:, None, None] * _SLOPES[:, None] + _OFFSET_FRAMES
-    steps = np.rint(along / references.window_frames).astype(int).reshape(len(frames), -1)
+    steps = np.rint(along / window_frames).astype(int).reshape(len(frames), -1)
     reach = int(np.abs(steps).max())
-    stored = [
-        window(references.features(each).descriptors, at - reach, at + reach + 1)
-        for each, at in zip(recordings.tolist(), windows.tolist(), strict=True)
-    ]
-    cosines = vectors @ to_vectors(np.stack(stored, axis=1)).reshape(-1, vectors.shape[1]).T
+    firsts = windows - reach - _SPARE_WINDOWS
+    stored, sketches = references.store.excerpts(recordings.tolist(), firsts.tolist(), 2 * (reach + _SPARE_WINDOWS) + 1)
+    reached = np.ascontiguousarray(stored[:, _SPARE_WINDOWS:-_SPARE_WINDOWS].swapaxes(0, 1))
+    cosines = vectors @ to_vectors(reached).reshape(-1, vectors.shape[1]).T
     squares = np.square(np.maximum(cosines, 0, out=cosines), out=cosines).reshape(len(frames), -1, len(stored))
     # A copy may fill only part of the chunk: the whole, then three halves.
     shares = np.abs((frames - middle) / (np.ptp(frames) + 1) - np.array([[0], [-0.25], [0], [0.25]]))
@@ -132,28 +158,21 @@ def retrieve(references: References, asked: Sequence[Questions], n_neighbours: i
     weights = on_lines[:, lines, places] * (askers[:, None] == best_askers) + 1e-9
     pivots = frames @ weights / weights.sum(axis=0)
     line_tempos = tempos[best_askers] * _SLOPES[slopes]
-    at_pivots = windows[places] * references.window_frames + _OFFSET_FRAMES[offsets] + (pivots - middle) * line_tempos
-    columns = (
-        recordings[places],
-        pivots,
-        at_pivots,
-        line_tempos,
-        *np.stack([best_lines, surpluses])[:, best_askers, places],
-    )
-    return list(map(Candidate, *(column.tolist() for column in columns)))
+    at_pivots = windows[places] * window_frames + _OFFSET_FRAMES[offsets] + (pivots - middle) * line_tempos
+    similarity, surplus = np.stack([best_lines, surpluses])[:, best_askers, places]
+    nearby = sketches[places], firsts[places] * window_frames
+    return Places(recordings[places], pivots, at_pivots, line_tempos, similarity, surplus, *nearby)
 
 
-def _vote(
-    hits: Hits, lead_frames: NDArray[np.float64], window_frames: int, n_places: int
-) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """Return the recordings and windows of the best supported places for the middle of the chunk."""
+def _vote(hits: Hits, lead_frames: Doubles, window_frames: int, n_places: int) -> tuple[Integers, Integers, Doubles]:
+    """Return the recordings, windows and votes of the best supported places for the middle of the chunk."""
     middle_frames = hits.windows * window_frames - lead_frames[hits.queries]
-    keys = hits.recordings.astype(np.int64) * 2**32 + np.floor(middle_frames / _VOTE_BIN_FRAMES).astype(np.int64)
+    keys = hits.recordings * 2**32 + np.floor(middle_frames / _VOTE_BIN_FRAMES).astype(np.int64)
     _, firsts, bins = np.unique(keys, return_index=True, return_inverse=True)
     floors = np.full(len(lead_frames), CHANCE_COSINE, np.float32)
     np.minimum.at(floors, hits.queries, hits.cosines - VOTE_MARGIN)
     weights = (hits.cosines - floors[hits.queries]) ** 2
-    votes = np.bincount(bins, weights)
+    votes = np.asarray(np.bincount(bins, weights), np.float64)
     best = np.argsort(-votes)[:n_places]
     windows = np.rint(np.bincount(bins, weights * middle_frames)[best] / votes[best] / window_frames)
-    return hits.recordings[firsts[best]], windows.astype(np.int64)
+    return hits.recordings[firsts[best]], windows.astype(np.int64), votes[best]

@@ -1,8 +1,9 @@
-"""From one chunk's descriptors and template to the lines that are worth following."""
+"""From one chunk's candidates and template to the lines that are worth following."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -11,57 +12,58 @@ import numpy as np
 from acd_core.audio import Floats
 from acd_core.neural.breadth import Breadth
 from acd_core.neural.features import to_vectors
-from acd_core.neural.retrieve import Candidate, Questions, References, retrieve
-from acd_core.neural.screen import DOUBLING_SIMILARITY, screen
-from acd_core.neural.verify import Seed, Verifier
+from acd_core.neural.retrieve import Candidate, Places, Questions, References
+from acd_core.neural.screen import screen
+from acd_core.neural.verify import NARROW_STEPS, WIDE_STEPS, Seed, Verifier
 
 MAX_VERIFIED, MAX_VERIFIED_PER_RECORDING = 20, 4
 # A candidate this similar is verified although it is not among the long shots.
 LIKELY_SIMILARITY = 0.68
 # A seed that is not this many times the spread of the lines around it is never followed.
 MIN_STANDING = 3.5
+# The next after the hopefuls is followed if it is this many times the mean of that spread and the others' strength.
+CLEAR_LEAD = 2.4
 FAIR_STRENGTH, PLAIN_STRENGTH, SURE_STRENGTH = 8.0, 14.0, 26.0
 _TWIN_SLIP_FRAMES = 4
+# In the ranking, this much more of the descriptors' similarity is worth a doubled strength.
+DOUBLING_SIMILARITY = 0.35
 
 
 def find_seeds(
-    references: References,
-    asked: Sequence[Questions],
-    template: Floats,
-    start: int,
-    breadth: Breadth,
-    explained: Collection[int],
+    references: References, places: Places, asked: Sequence[Questions], template: Floats, start: int, breadth: Breadth
 ) -> list[Seed]:
-    """Return seeds outside the `explained` recordings, strongest first. `template` begins at query frame `start`."""
-    candidates = retrieve(references, asked, breadth.n_neighbours, breadth.n_places)
-    candidates = [each for each in candidates if each.recording not in explained]
+    """Return seeds, strongest first. `template` begins at query frame `start`."""
     verifier, seeds = Verifier(template, start), list[Seed]()
 
-    def verify(ranked: Iterable[Candidate], n_tries: int) -> None:
+    def verify(ranked: Iterable[Candidate], n_tries: int, reach_steps: int) -> None:
         """Go down the list until `n_tries` have come to nothing. Many references may hold the same passage."""
         n_before = len(seeds)
         for candidate in islice(_fresh(ranked, seeds), MAX_VERIFIED):
-            seeds.append(verifier.verify(candidate, references.features(candidate.recording).sketch))
+            seeds.append(verifier.verify(candidate, references.store.features(candidate.recording).sketch, reach_steps))
             if sum(not _is_likely(seed, seeds) for seed in seeds[n_before:]) >= n_tries:
                 return
 
-    likely = (
-        each for n, each in enumerate(candidates) if n <= breadth.n_long_shots or each.similarity > LIKELY_SIMILARITY
-    )
-    verify(likely, breadth.n_long_shots)
-    if screened := bool(breadth.n_screened and candidates):
+    likely = (places.similarities > LIKELY_SIMILARITY) | (np.arange(len(places)) <= breadth.n_long_shots)
+    verify(map(places.candidate, np.flatnonzero(likely).tolist()), breadth.n_long_shots, WIDE_STEPS)
+    if screened := bool(breadth.n_screened):
         for part in breadth.parts:
             first, last = (round(share * len(template)) for share in part)
-            ranked = screen(template[first:last], start + first, candidates[: breadth.n_screened], references.features)
-            verify(ranked, breadth.n_finalists)
+            ranked = screen(template[first:last], start + first, places.only(slice(breadth.n_screened)))
+            verify(ranked, breadth.n_finalists, NARROW_STEPS)
 
     seeds = [replace(seed, similarity=_similarity(seed, asked, references), screened=screened) for seed in seeds]
     seeds.sort(key=lambda seed: -_promise(seed))
+    seeds = [replace(seed, crowd=_crowd(seed, seeds, breadth.crowd_rank)) for seed in seeds]
     return [
-        replace(seed, crowd=_crowd(seed, seeds, breadth.crowd_rank))
+        seed
         for rank, seed in enumerate(seeds)
-        if (rank < breadth.n_hopefuls or _is_likely(seed, seeds)) and seed.strength > MIN_STANDING * seed.spread
+        if (rank < breadth.n_hopefuls or _is_likely(seed, seeds) or (rank <= breadth.n_hopefuls and _stands_out(seed)))
+        and seed.strength > MIN_STANDING * seed.spread
     ]
+
+
+def _stands_out(seed: Seed) -> bool:
+    return seed.strength > CLEAR_LEAD * math.sqrt(seed.spread * max(seed.crowd, 0))
 
 
 def _is_likely(seed: Seed, seeds: Sequence[Seed]) -> bool:
@@ -107,14 +109,14 @@ def _fresh(candidates: Iterable[Candidate], seeds: Sequence[Seed]) -> Iterator[C
 
 def _similarity(seed: Seed, asked: Sequence[Questions], references: References) -> float:
     """Return the mean cosine along the seed's line, for the best view of the probes that are near its pitch."""
-    stored = references.features(seed.candidate.recording).descriptors
+    stored = references.store.features(seed.candidate.recording).descriptors
     nearest = min(abs(questions.probe.pitch_bins - seed.pitch_bins) for questions in asked)
     means = [0.0]
     for questions in asked:
         if abs(questions.probe.pitch_bins - seed.pitch_bins) <= nearest + 1:
             places = (
                 seed.reference_frame + (questions.frames - seed.query_frame) * seed.tempo
-            ) / references.window_frames
+            ) / references.store.window_frames
             inside = (questions.frames >= seed.start_frame) & (questions.frames < seed.stop_frame)
             inside &= (places > -0.5) & (places < len(stored) - 0.5)
             products = np.vdot(questions.vectors[inside], to_vectors(stored[np.rint(places[inside]).astype(int)]))

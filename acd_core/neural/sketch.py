@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -22,6 +22,8 @@ ROW_BYTES = N_BINS // 8
 NEARBY_FRAMES = 5 * 5 // 2
 NEARBY_BINS = 8
 FLOOR = 2e-4
+# Each byte's bits.
+BITS = np.unpackbits(np.arange(256, dtype=np.uint8)).reshape(256, 8)
 
 
 @cache
@@ -32,18 +34,22 @@ def frequency_contrast(reach_bins: int) -> Floats:
     return matrix
 
 
-def _nearby_mean(rows: Floats) -> Floats:
-    """Average over NEARBY_FRAMES to each side, or as many as there are."""
-    sums = np.zeros((len(rows) + 2 * NEARBY_FRAMES, rows.shape[1]), np.float32)
-    sums[NEARBY_FRAMES:-NEARBY_FRAMES] = rows
+def _nearby_mean(rows: Floats, hop: int = 1) -> Floats:
+    """Average over NEARBY_FRAMES to each side, or as many as there are, at every `hop`-th row."""
+    padded = window(rows, -NEARBY_FRAMES, len(rows) + NEARBY_FRAMES)
     # Five sums of five rows each: much quicker than a running sum, and no error is carried along.
-    for step in (1, 5):
-        n_rows = len(sums) - 4 * step
-        sums = reduce(np.add, (sums[start : start + n_rows] for start in range(0, 5 * step, step)))
+    fives = _total([padded[start : len(padded) - 4 + start] for start in range(5)])
+    means = _total([fives[start : start + len(rows) : hop] for start in range(0, 25, 5)])
     frames = np.arange(len(rows), dtype=np.float32)
-    counts = np.minimum(frames, NEARBY_FRAMES) + np.minimum(frames[::-1], NEARBY_FRAMES) + 1
-    means: Floats = sums / counts[:, None]
+    means /= (np.minimum(frames, NEARBY_FRAMES) + np.minimum(frames[::-1], NEARBY_FRAMES) + 1)[::hop, None]
     return means
+
+
+def _total(terms: list[Floats]) -> Floats:
+    total = terms[0] + terms[1]
+    for term in terms[2:]:
+        total += term
+    return total
 
 
 def audible(power: Floats) -> NDArray[np.bool_]:
@@ -51,19 +57,19 @@ def audible(power: Floats) -> NDArray[np.bool_]:
     return loud
 
 
-def contrast(power: Floats) -> Floats:
-    """Return log power against its neighbours in frequency and time, squashed to -1 to 1; silence is 0.
+def contrast(power: Floats, hop: int = 1) -> Floats:
+    """Return log power against its neighbours in frequency and time, squashed to -1 to 1, at every `hop`-th frame.
 
     Level, EQ and any steady sound drop out, and what is left is particular to this moment of this recording.
+    Silence is 0.
     """
-    silent = ~audible(power)
     # Blurred in time, so that a copy whose frames fall between a sketch's rows still agrees with it.
     padded = np.concatenate([power[:1], power, power[-1:]])
-    power = (padded[:-2] + 2 * power + padded[2:]) / 4
-    floor = FLOOR * _nearby_mean(power.mean(axis=1, keepdims=True)) + 1e-12
-    level = np.log(power + floor) @ frequency_contrast(NEARBY_BINS)
-    squashed: Floats = np.tanh(level - _nearby_mean(level))
-    squashed[silent] = 0
+    level = _total([padded[:-2], power, power, padded[2:]])
+    level += _nearby_mean(level @ np.full((N_BINS, 1), FLOOR / N_BINS, np.float32)) + 4e-12
+    np.log(level, out=level)
+    squashed: Floats = np.tanh((level[::hop] - _nearby_mean(level, hop)) @ frequency_contrast(NEARBY_BINS))
+    squashed[~audible(power[::hop])] = 0
     return squashed
 
 

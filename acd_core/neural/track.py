@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Floats
-from acd_core.neural.comparison import MARGIN_FRAMES, Comparison, Doubles, Line, peak_of, sharpen, transposed
+from acd_core.audio import Doubles, Floats
+from acd_core.neural.comparison import MARGIN_FRAMES, Comparison, Line, peak_of, sharpen, transposed
 from acd_core.neural.history import CONTRAST, HISTORY_FRAMES, History
 from acd_core.neural.seeds import PLAIN_STRENGTH
 from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch

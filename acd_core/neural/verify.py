@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acd_core.audio import Floats
 from acd_core.neural.frontend import N_BINS
@@ -15,7 +16,8 @@ MAX_PITCH_BINS = 11
 MAX_TEMPO_OCTAVES = 0.56
 _N_PITCHES = 2 * MAX_PITCH_BINS + 1
 TEMPO_STEP_OCTAVES = 0.028
-_TEMPO_REACH_STEPS = 10
+# How far to look to each side of the descriptors' tempo, and of the screen's.
+WIDE_STEPS, NARROW_STEPS = 10, 3
 _OFFSET_REACH_ROWS = 6
 _N_OFFSETS = 2 * _OFFSET_REACH_ROWS + 1
 # A copy may fill only part of the window, so halves are tried beside the whole: runs of its four quarters.
@@ -59,17 +61,19 @@ class Verifier:
     def __init__(self, template: Floats, start: int) -> None:
         self._start = start
         self._quarter_rows = -(-len(template) // (4 * ROW_FRAMES))
-        self._rows = np.zeros((4 * self._quarter_rows, N_BINS), np.float32)
+        padded = np.zeros((4 * self._quarter_rows, N_BINS + 2 * MAX_PITCH_BINS), np.float32)
         rows = template[::ROW_FRAMES]
-        self._rows[: len(rows)] = rows
-        energies = _PART_SUMS @ np.square(self._rows).reshape(4, -1).sum(axis=1)
+        padded[: len(rows), MAX_PITCH_BINS:-MAX_PITCH_BINS] = rows
+        # For each quarter, each of its rows at each pitch.
+        self._transposed = _runs(padded, _N_PITCHES, 1, N_BINS).reshape(4, -1, N_BINS)
+        energies = _PART_SUMS @ np.square(padded).reshape(4, -1).sum(axis=1)
         self._part_sums = _PART_SUMS / np.sqrt(energies + 0.05 * energies[0] + 1e-6)[:, None]
 
-    def verify(self, candidate: Candidate, sketch: Sketch) -> Seed:
-        n_rows, reach = len(self._rows), _TEMPO_REACH_STEPS
-        limit = round(MAX_TEMPO_OCTAVES / TEMPO_STEP_OCTAVES) - reach
+    def verify(self, candidate: Candidate, sketch: Sketch, reach_steps: int) -> Seed:
+        n_rows = 4 * self._quarter_rows
+        limit = round(MAX_TEMPO_OCTAVES / TEMPO_STEP_OCTAVES) - reach_steps
         middle_step = min(max(round(np.log2(candidate.tempo) / TEMPO_STEP_OCTAVES), -limit), limit)
-        tempos = np.exp2((middle_step + np.arange(-reach, reach + 1)) * TEMPO_STEP_OCTAVES)
+        tempos = np.exp2((middle_step + np.arange(-reach_steps, reach_steps + 1)) * TEMPO_STEP_OCTAVES)
         pivot = round((candidate.query_frame - self._start) / ROW_FRAMES)
         pivot_row = round(candidate.reference_frame / ROW_FRAMES)
         # For each query row and tempo, the reference row under the first offset.
@@ -77,14 +81,11 @@ class Verifier:
         first_row = int(lines.min())
         reference = sketch.rows(first_row, int(lines.max()) + _N_OFFSETS)
 
-        padded = np.zeros((len(reference), N_BINS + 2 * MAX_PITCH_BINS), np.float32)
-        padded[:, MAX_PITCH_BINS:-MAX_PITCH_BINS] = reference
-        transposed = _runs(padded, _N_PITCHES, 1, N_BINS).reshape(-1, N_BINS)
-        products = self._rows @ transposed.T
-        # A line's offsets and pitches lie side by side, so each row of each tempo is one block to copy.
-        blocks = _runs(products, len(reference) - _N_OFFSETS + 1, _N_PITCHES, _N_OFFSETS * _N_PITCHES)
-        on_lines = blocks[np.arange(n_rows)[:, None], lines - first_row].reshape(n_rows, -1)
-        sums = np.repeat(self._part_sums, self._quarter_rows, axis=1) @ on_lines
+        quarters = [
+            _line_sums(transposed, reference, own - first_row)
+            for transposed, own in zip(self._transposed, lines.reshape(4, -1, len(tempos)), strict=True)
+        ]
+        sums = self._part_sums @ np.stack(quarters)
         sums = sums.reshape(len(_PARTS), len(tempos), _N_OFFSETS, _N_PITCHES)
 
         part, tempo, offset, pitch = map(int, np.unravel_index(sums.argmax(), sums.shape))
@@ -97,7 +98,7 @@ class Verifier:
             query_frame=self._start + pivot * ROW_FRAMES,
             reference_frame=(pivot_row + offset - _OFFSET_REACH_ROWS) * ROW_FRAMES,
             tempo=float(tempos[tempo]),
-            pitch_bins=MAX_PITCH_BINS - pitch,
+            pitch_bins=pitch - MAX_PITCH_BINS,
             start_frame=start,
             stop_frame=stop,
             strength=float(lines_of_part[tempo, offset, pitch]),
@@ -105,6 +106,17 @@ class Verifier:
             other_pitch=float(lines_of_part[:, :, far_pitches].max()),
             other_time=float(lines_of_part[tempo, far_offsets, pitch].max()),
         )
+
+
+def _line_sums(transposed: Floats, reference: Floats, lines: NDArray[np.int64]) -> Floats:
+    """Sum some query rows along the lines of every tempo, offset and pitch, using only the reference rows in reach."""
+    n_rows, first, last = len(lines), int(lines.min()), int(lines.max())
+    products = (reference[first : last + _N_OFFSETS] @ transposed.T).reshape(-1, n_rows, _N_PITCHES)
+    by_row = np.ascontiguousarray(products.swapaxes(0, 1)).reshape(n_rows, -1)
+    # A line's offsets and pitches lie side by side, so each row of each tempo is one block to copy.
+    blocks = _runs(by_row, last - first + 1, _N_PITCHES, _N_OFFSETS * _N_PITCHES)
+    sums: Floats = np.ones(n_rows, np.float32) @ blocks[np.arange(n_rows)[:, None], lines - first].reshape(n_rows, -1)
+    return sums
 
 
 def _runs(rows: Floats, count: int, step: int, length: int) -> Floats:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import signal
 
-from acd_core.neural.comparison import Doubles
+from acd_core.audio import Doubles
 from acd_core.training.corpus import Recording
 from acd_core.training.reading import RATE_HZ, recording_of
 

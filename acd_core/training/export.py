@@ -13,7 +13,6 @@ from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import onnx
 import torch
 from onnx import helper
@@ -23,8 +22,9 @@ from acd_core.audio import Floats
 from acd_core.errors import AcdError
 from acd_core.neural.calibration import Calibration
 from acd_core.neural.frontend import N_BINS
-from acd_core.neural.model import METADATA_KEY, METHOD, RESTORER_KEY, open_session
+from acd_core.neural.model import METADATA_KEY, METHOD, RESTORER_KEY, VIEWS, open_session, run_views, to_whole_strides
 from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, N_DIMENSIONS, Network
+from acd_core.training.restorer import Restorer
 
 # The least that a descriptor may resemble torch's. Eight-bit arithmetic costs about 0.001.
 MIN_COSINE = 0.98
@@ -32,14 +32,33 @@ MIN_COSINE = 0.98
 
 def export(network: Network, examples: Sequence[Floats]) -> onnx.ModelProto:
     """Export to 8 bits, which runs nearly twice as fast. The `examples` of power set each layer's range."""
-    with tempfile.TemporaryDirectory() as folder:
-        exact, quantised = Path(folder, "exact.onnx"), Path(folder, "quantised.onnx")
-        exact.write_bytes(traced(network, ["heard", "under"]))
-        _quantise(exact, quantised, examples)
-        return onnx.load(quantised)
+    model = _quantised(_traced(network, VIEWS), examples, ["Conv", "Relu", "MaxPool"])
+    for view in VIEWS:
+        _add_switch(model.graph, view)
+    return model
 
 
-def traced(network: torch.nn.Module, outputs: list[str]) -> bytes:
+def export_restorer(restorer: Restorer, examples: Sequence[Floats]) -> bytes:
+    padded = list(map(to_whole_strides, examples))
+    return bytes(
+        _quantised(_traced(restorer, ["planes"]), padded, ["Conv", "Relu", "Add", "Resize"]).SerializeToString()
+    )
+
+
+def _add_switch(graph: onnx.GraphProto, view: str) -> None:
+    """Add an input, 0 or 1, for the size of a head's batch: ONNX Runtime also works out outputs that nobody wants."""
+    place, first = next(
+        (n, node) for n, node in enumerate(graph.node) if node.name.startswith(f"/{view}/") and "Conv" in node.op_type
+    )
+    graph.input.append(helper.make_tensor_value_info(f"with_{view}", onnx.TensorProto.INT64, [1]))
+    graph.initializer.append(helper.make_tensor(f"{view}_start", onnx.TensorProto.INT64, [1], [0]))
+    switch = helper.make_node("Slice", [first.input[0], f"{view}_start", f"with_{view}"], [f"{view}_registers"])
+    first.input[0] = switch.output[0]
+    graph.node.insert(place, switch)
+    del graph.value_info[:]
+
+
+def _traced(network: torch.nn.Module, outputs: Sequence[str]) -> bytes:
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter is deprecated, but needs no further packages and keeps the time axis free.
@@ -48,7 +67,7 @@ def traced(network: torch.nn.Module, outputs: list[str]) -> bytes:
             (torch.ones(1, 64, N_BINS),),
             file,  # type: ignore[arg-type]
             input_names=["power"],
-            output_names=outputs,
+            output_names=list(outputs),
             dynamic_axes={"power": {1: "n_frames"}},
             opset_version=17,
             dynamo=False,
@@ -56,26 +75,30 @@ def traced(network: torch.nn.Module, outputs: list[str]) -> bytes:
     return file.getvalue()
 
 
-def _quantise(source: Path, target: Path, examples: Sequence[Floats]) -> None:
-    nodes = onnx.load(source).graph.node
+def _quantised(traced: bytes, examples: Sequence[Floats], kinds: list[str]) -> onnx.ModelProto:
+    model = onnx.load_from_string(traced)
+    nodes = list(model.graph.node)
+    convolutions = [place for place, node in enumerate(nodes) if node.op_type == "Conv"]
     # The first layer reads the contrast itself, which loses most by rounding, and is no faster in 8 bits.
-    first_layer = [next(node.name for node in nodes if node.op_type == kind) for kind in ("Conv", "Relu")]
+    exact = [node.name for node in nodes[: convolutions[1]] + nodes[convolutions[-1] + 1 :]]
     feeds = iter({"power": power[None]} for power in examples)
     # It logs advice to preprocess the graph, which torch's exporter has already done.
     logging.disable(logging.WARNING)
     try:
-        quantization.quantize_static(
-            source,
-            target,
-            SimpleNamespace(get_next=lambda: next(feeds, None)),
-            quant_format=quantization.QuantFormat.QOperator,
-            op_types_to_quantize=["Conv", "Relu", "MaxPool"],
-            nodes_to_exclude=first_layer,
-            activation_type=quantization.QuantType.QUInt8,
-            per_channel=True,
-            # Seven-bit weights cannot overflow on any processor, so all of them give the same descriptors.
-            reduce_range=True,
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            quantization.quantize_static(
+                model,
+                target := Path(folder, "quantised.onnx"),
+                SimpleNamespace(get_next=lambda: next(feeds, None)),
+                quant_format=quantization.QuantFormat.QOperator,
+                op_types_to_quantize=kinds,
+                nodes_to_exclude=exact,
+                activation_type=quantization.QuantType.QUInt8,
+                per_channel=True,
+                # Seven-bit weights cannot overflow on any processor, so all of them give the same descriptors.
+                reduce_range=True,
+            )
+            return onnx.load(target)
     finally:
         logging.disable(logging.NOTSET)
 
@@ -102,7 +125,7 @@ def check(model: onnx.ModelProto, network: Network, power: Floats) -> float:
     """Return the least cosine between ONNX Runtime's and torch's descriptors of `power`; refuse a low one."""
     with torch.no_grad():
         expected = torch.cat(network(torch.from_numpy(power[None]))).numpy()
-    actual = np.concatenate(open_session(model.SerializeToString()).run(None, {"power": power[None]}))
+    actual = run_views(open_session(model.SerializeToString()), power, range(len(VIEWS)))
     cosine = float((actual * expected).sum(axis=2).min())
     if not cosine >= MIN_COSINE:
         raise AcdError(f"the exported model differs from the trained one: their cosine falls to {cosine:.3f}")

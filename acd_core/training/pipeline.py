@@ -70,7 +70,7 @@ class Training:
         network, restorer, trainers = self.plan.trainers(trained)
         for name, trainer in trainers.items():
             self._run(name, trainer)
-        networks = self._export(network, trained, held_out), export.traced(restorer, ["planes"])
+        networks = self._export(network, trained, held_out), export.export_restorer(restorer, trained.samples(200))
         calibration = self._calibrate(export.serialise(*networks, Calibration()), held_out)
         replace_file(self.out, export.serialise(*networks, calibration))
         self.say(f"Wrote {self.out}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -62,9 +61,7 @@ class Restoring(nn.Module):
         self.network, self._sampler = network, sampler
         contrasts = (sketch.contrast(power_table()[corpus[number].levels]) for number in range(len(corpus)))
         self._packed = torch.tensor(sketch.Sketch.unpack(b"".join(map(sketch.pack, contrasts))).packed, device=device)
-        self._signs = (
-            torch.tensor(np.unpackbits(np.arange(256, dtype=np.uint8)).reshape(256, 8), device=device) * 2.0 - 1
-        )
+        self._signs = torch.tensor(sketch.BITS, device=device) * 2.0 - 1
 
     def forward(self, dice: Dice) -> Tensor:
         edited = self._sampler.real(CROP_FRAMES, dice)

@@ -33,7 +33,7 @@ _VALUES = {
     "-m --move": ("DEST", "move copies to DEST"),
     "--kind": ("KIND", "act on copies up to exact, near-exact (the default), edited-easy or edited-hard"),
     "--threshold": ("P", "list matches at least this likely to be copies (0.9)"),
-    "--effort": ("EFFORT", "normal, or high: find more of the hardest copies, far more slowly"),
+    "--effort": ("EFFORT", "low, normal or high: the last finds more of the hardest copies, far more slowly"),
 }
 
 

@@ -1,0 +1,87 @@
+"""Finds the stored descriptors nearest to a query's, over any number of segments."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acd_core.audio import Floats
+from acd_core.engine import Neighbours
+
+# Neighbours this close are all copies of one sound, and may be crowding out the ones that were asked for.
+CROWDED_COSINE = 0.8
+MAX_NEIGHBOURS = 4096
+_GROUP = 12
+
+Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Hits:
+    """One row for each neighbour found: which query vector, which recording and window, and how close."""
+
+    queries: Integers
+    recordings: Integers
+    windows: Integers
+    cosines: Floats
+
+
+@dataclass(frozen=True)
+class Exact:
+    vectors: Floats
+
+    def search(self, queries: Floats, count: int) -> tuple[Integers, Floats]:
+        cosines = queries @ self.vectors.T
+        rows = np.broadcast_to(np.arange(len(self.vectors)), cosines.shape)
+        if (n_groups := len(self.vectors) // _GROUP) > 2 * count:
+            # The nearest all lie in the groups with the greatest maxima, which are far fewer to rank.
+            maxima = cosines[:, : n_groups * _GROUP].reshape(len(queries), _GROUP, n_groups).max(axis=1)
+            members = _greatest(maxima, count)[:, :, None] + np.arange(_GROUP) * n_groups
+            rows = np.hstack([members.reshape(len(queries), -1), rows[:, n_groups * _GROUP :]])
+            cosines = np.take_along_axis(cosines, rows, axis=1)
+        best = _greatest(cosines, count)
+        return np.take_along_axis(rows, best, axis=1), np.take_along_axis(cosines, best, axis=1)
+
+
+def _greatest(values: Floats, count: int) -> Integers:
+    return np.argpartition(values, -count, axis=1)[:, -count:]
+
+
+class Segment:
+    """Vectors that can be searched. They come in `stretches` without silence: (recording, first window, length)."""
+
+    def __init__(self, neighbours: Neighbours, stretches: Integers) -> None:
+        self._neighbours = neighbours
+        self.recordings, first_windows, self.lengths = stretches.T
+        self._stops = np.cumsum(self.lengths)
+        self._rows_to_windows = first_windows + self.lengths - self._stops
+        self.size = int(self.lengths.sum())
+
+    def search(self, queries: Floats, count: int, wanted: Container[int]) -> Iterator[NDArray[np.float64]]:
+        """Yield rows of (query, recording, window, cosine), looking further where the unwanted are in the way."""
+        asking, reach = np.arange(len(queries)), count
+        while len(asking) and self.size:
+            reach = min(reach, self.size)
+            rows, cosines = self._neighbours.search(queries[asking], reach)
+            stretches = np.searchsorted(self._stops, rows, side="right")
+            recordings, windows = self.recordings[stretches], rows + self._rows_to_windows[stretches]
+            kept = np.fromiter(map(wanted.__contains__, recordings.ravel().tolist()), bool).reshape(rows.shape)
+            again = (cosines.min(axis=1) > CROWDED_COSINE) & (kept.sum(axis=1) < count // 4)
+            again &= reach < min(MAX_NEIGHBOURS, self.size)
+            kept &= (cosines > 0) & ~again[:, None]
+            yield np.column_stack([asking[np.nonzero(kept)[0]], recordings[kept], windows[kept], cosines[kept]])
+            asking, reach = asking[again], reach * 4
+
+
+def search(segments: Iterable[Segment], queries: Floats, count: int, wanted: Container[int]) -> Hits:
+    """Return the `count` nearest wanted vectors of each query, over all the segments."""
+    found = np.concatenate(
+        [np.empty((0, 4)), *(rows for each in segments for rows in each.search(queries, count, wanted))]
+    )
+    found = found[np.argsort(4 * found[:, 0] - found[:, 3], kind="stable")]
+    found = found[np.arange(len(found)) - np.searchsorted(found[:, 0], found[:, 0]) < count]
+    askers, recordings, windows = found[:, :3].astype(np.int64).T
+    return Hits(askers, recordings, windows, found[:, 3].astype(np.float32))

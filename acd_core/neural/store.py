@@ -1,0 +1,68 @@
+"""The table of every recording's features, laid out so that a few seconds of one can be read without the rest."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acd_core.neural.features import Features
+from acd_core.neural.sketch import ROW_BYTES, ROW_FRAMES, Sketch, window
+
+SCHEMA = (
+    """CREATE TABLE neural_recordings (
+        id INTEGER PRIMARY KEY, n_vectors INTEGER NOT NULL, n_rows INTEGER NOT NULL, windows BLOB NOT NULL
+    )""",
+    # Lets the sizes be listed without reading past the blobs.
+    "CREATE INDEX neural_sizes ON neural_recordings (id, n_vectors)",
+)
+_CACHED_RECORDINGS = 64
+
+
+class Store:
+    """Each window of a recording is kept as its descriptor, then its rows of the sketch."""
+
+    def __init__(self, database: sqlite3.Connection, n_dimensions: int, window_frames: int) -> None:
+        self._database, self.n_dimensions, self.window_frames = database, n_dimensions, window_frames
+        self._window_rows = window_frames // ROW_FRAMES
+        self._window_bytes = n_dimensions + self._window_rows * ROW_BYTES
+        self.features = lru_cache(_CACHED_RECORDINGS)(self._features)
+
+    def put(self, recording: int, features: Features) -> None:
+        n_windows = len(features.descriptors)
+        rows = window(features.sketch.packed, 0, n_windows * self._window_rows)
+        windows = np.hstack([features.descriptors.view(np.uint8), rows.reshape(n_windows, -1)])
+        n_vectors = int(np.count_nonzero(features.descriptors.any(axis=1)))
+        values = (recording, n_vectors, len(features.sketch), windows.tobytes())
+        self._database.execute("INSERT INTO neural_recordings VALUES (?, ?, ?, ?)", values)
+
+    def delete(self, recording: int) -> None:
+        self._database.execute("DELETE FROM neural_recordings WHERE id = ?", (recording,))
+
+    def n_vectors(self) -> dict[int, int]:
+        """Count each recording's windows that are not silent."""
+        return dict(self._database.execute("SELECT id, n_vectors FROM neural_recordings"))
+
+    def excerpts(
+        self, recordings: Sequence[int], firsts: Sequence[int], n_windows: int
+    ) -> tuple[NDArray[np.int8], NDArray[np.uint8]]:
+        """Return the descriptors and packed sketch of each recording from its first window, with zeros outside it."""
+        size, parts = self._window_bytes, []
+        for recording, first in zip(recordings, firsts, strict=True):
+            with self._database.blobopen("neural_recordings", "windows", recording, readonly=True) as blob:
+                inside = bytes(blob[max(first, 0) * size : max(first + n_windows, 0) * size])
+            parts.append((bytes(min(max(-first, 0), n_windows) * size) + inside).ljust(n_windows * size, b"\0"))
+        return self._split(np.frombuffer(b"".join(parts), np.uint8).reshape(len(parts), n_windows, size))
+
+    def _features(self, recording: int) -> Features:
+        query = "SELECT n_rows, windows FROM neural_recordings WHERE id = ?"
+        n_rows, blob = self._database.execute(query, (recording,)).fetchone() or (0, b"")
+        descriptors, packed = self._split(np.frombuffer(blob, np.uint8).reshape(1, -1, self._window_bytes))
+        return Features(descriptors[0].copy(), Sketch(packed[0, :n_rows]))
+
+    def _split(self, windows: NDArray[np.uint8]) -> tuple[NDArray[np.int8], NDArray[np.uint8]]:
+        packed = windows[..., self.n_dimensions :].reshape(len(windows), -1, ROW_BYTES)
+        return windows[..., : self.n_dimensions].view(np.int8), packed

@@ -1,0 +1,67 @@
+"""Moves a library to another model, by filling a second library beside it and switching over at the end."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from acd_core.catalogue import FILE_NAME
+from acd_core.errors import LibraryError
+from acd_core.parallel import Jobs
+from acd_core.reader import Reader
+from acd_core.sources import File
+from acd_core.tally import Tally
+from acd_core.writer import Writer
+
+
+def upgrade(writer: Writer, model: bytes | None, jobs: Jobs, tally: Tally) -> bool:
+    """Return False if the library uses `model` already."""
+    old = writer.reader
+    with writer.lock(tally):
+        with old.catalogue.transaction():
+            if old.engine.is_current(model):
+                return False
+            engine, old_folder = old.catalogue.settings()
+            entries, verdicts, index = old.catalogue.entries(), old.catalogue.distinct_pairs(), old.engine.index()
+        _refuse_without(entry.path for entry in entries if entry.modified_ns is None or not os.path.isfile(entry.path))
+        # Named after the engine's random folder, so that it cannot be one of the user's.
+        staged = _staged(old, engine, model, old.directory / f"{old_folder}-upgrade")
+        new = staged.reader
+        with closing(new):
+            if index:
+                staged.use_index(index)
+            staged.add([File.at(Path(entry.path)) for entry in entries], jobs, tally)
+            _refuse_without(tally.failures)
+            staged.remove({entry.path for entry in new.catalogue.entries()} - {entry.path for entry in entries})
+            with new.catalogue.transaction(write=True):
+                for pair in verdicts:
+                    new.catalogue.mark_distinct(pair)
+                _, folder = new.catalogue.settings()
+            shutil.copytree(new.directory / folder, old.directory / folder, dirs_exist_ok=True)
+            new.catalogue.overwrite(old.catalogue)
+        shutil.rmtree(new.directory)
+        shutil.rmtree(old.directory / old_folder, ignore_errors=True)
+    return True
+
+
+def _staged(old: Reader, engine: str, model: bytes | None, directory: Path) -> Writer:
+    """Open the half-built library of an earlier upgrade to the same model, or else a new one."""
+    if (directory / FILE_NAME).exists():
+        with closing(Reader(directory, old.extra_plugins, old.effort)) as left, left.catalogue.transaction():
+            resumable = not left.catalogue.is_blank and left.engine.is_current(model)
+        if not resumable:
+            shutil.rmtree(directory)
+    directory.mkdir(exist_ok=True)
+    staged = Writer(Reader(directory, old.extra_plugins, old.effort))
+    staged.create(engine, model)
+    return staged
+
+
+def _refuse_without(names: Iterable[str]) -> None:
+    if listed := "".join(f"\n  {name}" for name in names):
+        raise LibraryError(
+            f"nothing was changed, because an upgrade reads every file. Restore or `acd remove`:{listed}"
+        )

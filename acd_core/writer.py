@@ -1,0 +1,109 @@
+"""Everything that changes which files a library holds."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import filelock
+
+from acd_core.errors import DecodeError
+from acd_core.parallel import Jobs, spread
+from acd_core.reader import Analysed, Reader
+from acd_core.sources import File, Source, reading_cost_s
+from acd_core.tally import Tally
+
+# While a cluster reads a library, all that is written piles up in its log. This many files make about 2 GB.
+_FILES_PER_ROUND = 10_000
+
+
+class Writer:
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self._catalogue = reader, reader.catalogue
+
+    def create(self, engine: str, model: bytes | None) -> None:
+        with self._catalogue.transaction(write=True):
+            # Another process may have got there first.
+            if self._catalogue.is_blank:
+                folder = f"engine-{uuid.uuid4().hex[:8]}"
+                self._catalogue.create(engine, folder)
+                self.reader.engine.create(model)
+                (self.reader.directory / folder).mkdir(exist_ok=True)
+
+    def add(self, sources: Sequence[Source], jobs: Jobs, tally: Tally) -> None:
+        with self._writing(tally):
+            changed = []
+            with self._catalogue.transaction():
+                for source in sources:
+                    if isinstance(source, File) and self._catalogue.stamp(source.name) == source.stamp:
+                        tally.skip(source.name)
+                    else:
+                        changed.append(source)
+            results = zip(changed, self._analyses(changed, jobs), strict=True)
+            for source, result in tally.track(results, "Indexing", len(changed)):
+                with self._catalogue.transaction(write=True):
+                    if isinstance(result, DecodeError):
+                        # What was stored under this name describes bytes that have been replaced.
+                        self._catalogue.unlink([source.name])
+                    elif not isinstance(result, Exception):
+                        self._store(source, result)
+                if isinstance(result, Exception):
+                    tally.fail(source.name, result)
+                else:
+                    tally.read(source.name)
+
+    def remove(self, names: Iterable[str]) -> None:
+        with self._writing(), self._catalogue.transaction(write=True):
+            self._catalogue.unlink(names)
+
+    def use_index(self, name: str) -> None:
+        with self.lock(), self._catalogue.transaction(write=True):
+            self.reader.engine.use_index(name)
+            self.reader.engine.settle()
+
+    @contextmanager
+    def lock(self, tally: Tally | None = None) -> Iterator[None]:
+        """Writers take turns. Readers never wait."""
+        lock = filelock.FileLock(self.reader.directory / "writer.lock")
+        try:
+            held = lock.acquire(timeout=1)
+        except filelock.Timeout:
+            (tally or Tally()).warn(f"waiting for another process to finish writing to {self.reader.directory}")
+            held = lock.acquire()
+        with held:
+            yield
+
+    @contextmanager
+    def _writing(self, tally: Tally | None = None) -> Iterator[None]:
+        with self.lock(tally):
+            yield
+            with self._catalogue.transaction(write=True):
+                for recording in self._catalogue.delete_orphans():
+                    self.reader.engine.forget(recording)
+                self.reader.engine.settle()
+
+    def _analyses(self, sources: Sequence[Source], jobs: Jobs) -> Iterator[Analysed | int | Exception]:
+        for start in range(0, len(sources), _FILES_PER_ROUND):
+            some = sources[start : start + _FILES_PER_ROUND]
+            with self.reader.shared(jobs) as reader:
+                yield from spread(Reader.analyse, some, reader, jobs=jobs, cost_s=reading_cost_s(some))
+
+    def _store(self, source: Source, result: Analysed | int) -> None:
+        if isinstance(result, int):
+            recording = result
+        elif (known := self._catalogue.find(result.recording.hashes)) is not None:
+            recording = known
+        else:
+            recording = self._catalogue.insert(result.recording)
+            self.reader.engine.store(recording, result.analysis)
+        if isinstance(source, File):
+            # The same bytes under a name that has gone: the file was moved.
+            stamps = {name: self._catalogue.stamp(name) for name in self._catalogue.names(recording)}
+            self._catalogue.unlink(name for name, stamp in stamps.items() if stamp and is_gone(name, stamp.modified_ns))
+        self._catalogue.link(source.name, recording, source.stamp)
+
+
+def is_gone(name: str, modified_ns: int | None) -> bool:
+    return modified_ns is not None and not os.path.exists(name)

@@ -1,0 +1,67 @@
+"""Makes what a library would store of many hours of audio, by putting remixes of a training corpus through the model.
+
+Each passage is real audio at another tempo and pitch, most often with a second one under it. The descriptors are the
+network's own, so they cluster as real ones do, yet hardly any two passages are alike.
+"""
+
+import argparse
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from acd_core.neural.features import extract
+from acd_core.neural.frontend import FRAME_S, N_BINS
+from acd_core.neural.model import OnnxDescriptor, shipped_model
+from acd_core.parallel import spread
+from acd_core.training.corpus import Corpus, power_table
+
+PASSAGE_FRAMES, N_PASSAGES = 492, 16
+# 100,000 of these are 7,000 hours.
+TRACK_S = PASSAGE_FRAMES * N_PASSAGES * FRAME_S
+TRACKS_PER_FILE = 143
+MIXED_SHARE = 0.75
+
+
+@cache
+def tools(corpus: Path) -> tuple[np.ndarray, OnnxDescriptor]:
+    return Corpus.load(corpus).levels, OnnxDescriptor.load(shipped_model())
+
+
+def layer(levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    frames = rng.integers(len(levels)) + np.arange(PASSAGE_FRAMES) * 2 ** rng.uniform(-0.6, 0.6)
+    bins = np.abs(np.arange(N_BINS) + rng.integers(-14, 15))
+    moved = levels.take(frames.astype(int), axis=0, mode="wrap").take(np.minimum(bins, 2 * N_BINS - 2 - bins), axis=1)
+    power = power_table().take(moved)
+    return power * np.float32(1e-4 / (power.mean() + 1e-12))
+
+
+def passage(levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    power = layer(levels, rng)
+    return power + layer(levels, rng) * 10 ** rng.uniform(-1, 0) if rng.random() < MIXED_SHARE else power
+
+
+def write(corpus: Path, path: Path) -> None:
+    (levels, descriptor), rng = tools(corpus), np.random.default_rng(int(path.stem))
+    tracks = [extract(descriptor, (passage(levels, rng) for _ in range(N_PASSAGES))) for _ in range(TRACKS_PER_FILE)]
+    descriptors, sketches = (
+        np.array([np.frombuffer(blob, np.int8) for blob in each]) for each in zip(*tracks, strict=True)
+    )
+    np.savez(partial := path.with_suffix(".partial.npz"), descriptors=descriptors, sketches=sketches)
+    partial.replace(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path, help="the corpus.npz in the work folder of `acd train`")
+    parser.add_argument("out", type=Path, help="gets a file for each ten hours; running it again resumes")
+    parser.add_argument("--hours", type=int, default=1000)
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    paths = [path for n in range(arguments.hours // 10) if not (path := arguments.out / f"{n:04}.npz").exists()]
+    list(spread(write, paths, arguments.corpus, jobs=arguments.jobs, cost_s=12 * len(paths)))
+
+
+if __name__ == "__main__":
+    main()
