@@ -1,109 +1,217 @@
-"""Times the acd, audfprint and fpcalc commands side by side, on the same full-length MP3s and 4 s queries."""
+"""Times acd's commands beside fpcalc, audfprint and bare decoding. Each part prints its figures as it ends."""
 
 import argparse
-import os
+import json
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
-from acd_core import Library
+import numpy as np
+import soundfile
+from collection import collection
+from measure import ACD, Cost, run
+from programme import build
+from stream import follow
 
-ACD = [sys.executable, "-m", "acd_core"]
-# BLAS threads only spin on these sizes, and would inflate every program's CPU time.
-ENVIRONMENT = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+import acd_core
+from acd_core.demo import RATE_HZ, compose
+
+ENCODINGS = {"mp3": ["-b:a", "192k"], "flac": ["-sample_fmt", "s16"], "m4a": ["-c:a", "aac", "-b:a", "192k"]}
+N_QUERIES, N_TRACKS, N_SMALL_FILES = 800, 1000, 10_000
 
 
 @dataclass(frozen=True)
-class Cost:
-    cpu_s: float
-    wall_s: float
-    peak_mb: float
+class Bench:
+    tracks: list[Path]
+    music: Path
+    yardstick: Path
+    work: Path
+    audfprint: str
+
+    def fresh(self, name: str) -> Path:
+        shutil.rmtree(path := self.work / "libraries" / name, ignore_errors=True)
+        path.mkdir(parents=True)
+        return path
+
+    def encoded(self, suffix: str, name: str, *options: object) -> list[Path]:
+        def make(track: Path) -> Path:
+            if not (path := self.work / name / f"{track.stem}.{suffix}").exists():
+                path.parent.mkdir(exist_ok=True)
+                run("ffmpeg", "-i", track, "-vn", *options, path)
+            return path
+
+        with ThreadPoolExecutor(2) as threads:
+            return list(threads.map(make, self.tracks))
+
+    def references(self) -> Path:
+        run(*ACD, "index", self.yardstick / "references", "--db", db := self.fresh("references"))
+        return db
+
+    def queries(self) -> list[Path]:
+        suites = [sorted((self.yardstick / "queries" / suite).iterdir()) for suite in ("easy", "hard")]
+        return [path for paths in suites for path in paths[: N_QUERIES // 2]]
 
 
-def run(*command: object, statuses: tuple[int, ...] = (0,)) -> Cost:
-    """Measure a command together with the processes that it waits for."""
-    started_s = time.monotonic()
-    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    process = subprocess.Popen(list(map(str, command)), env=ENVIRONMENT, **quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in statuses:
-        sys.exit(f"exit status {process.returncode} from {command[:5]}")
-    return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - started_s, usage.ru_maxrss * 1024 / 1e6)
+def info(db: Path) -> dict:
+    with acd_core.Library(db) as library:
+        return library.info()
 
 
-def indexing(tracks: list[Path], audfprint: str, scratch: Path) -> None:
-    costs = {
-        "acd index": run(*ACD, "index", *tracks, "--db", scratch / "all-cores"),
-        "acd index -j 1": run(*ACD, "index", *tracks, "--db", scratch / "one-core", "-j", 1),
-        "audfprint new": run(audfprint, "-d", scratch / "tracks.pklz", "new", *tracks),
-        "acd dupes": run(*ACD, "dupes", *tracks),
+def fpcalc(paths: list[Path]) -> Cost:
+    # Debian's build exits with 3 after printing a healthy file's fingerprint.
+    return sum((run("fpcalc", "-length", 0, path, statuses=(0, 3)) for path in paths), Cost(0, 0, 0))
+
+
+def analysis(bench: Bench) -> None:
+    """Each program gets mono WAV at the rate that it works at. What it takes for a few seconds is start-up."""
+    programs: dict[str, tuple[int, Callable[[list[Path]], Cost]]] = {
+        "acd": (8000, lambda paths: run(*ACD, "index", *paths, "--db", bench.fresh("analysis"), "-j", 1)),
+        "Chromaprint": (11_025, fpcalc),
+        "audfprint": (11_025, lambda paths: run(bench.audfprint, "-d", bench.fresh("analysis") / "db", "new", *paths)),
     }
-    # This build of fpcalc exits with 3 after printing a healthy MP3's fingerprint.
-    each = [run("fpcalc", "-length", 0, track, statuses=(0, 3)) for track in tracks]
-    costs["fpcalc -length 0"] = Cost(
-        sum(c.cpu_s for c in each), sum(c.wall_s for c in each), max(c.peak_mb for c in each)
-    )
-    with Library(scratch / "one-core") as library:
-        info = library.info()
-    audio_s = info["duration_s"]
-    print(f"{len(tracks)} tracks, {audio_s / 3600:.2f} h; library {info['size_bytes'] / 1e6:.1f} MB")
-    for name, cost in costs.items():
-        ratio = costs["audfprint new"].cpu_s / cost.cpu_s
-        speed = f"{audio_s / cost.cpu_s:6.0f} audio s per CPU s"
-        print(f"  {name:18}{speed}  {ratio:5.2f}x audfprint  {cost.wall_s:6.1f} s wall")
+    speeds = {}
+    for name, (rate_hz, program) in programs.items():
+        tracks = bench.encoded("wav", f"mono-{rate_hz}", "-ac", 1, "-ar", rate_hz)
+        samples = np.concatenate([soundfile.read(path, dtype="int16")[0] for path in tracks])
+        # A few long files, since two of the programs start a process for each.
+        parts = [*np.array_split(samples, 4), *np.array_split(samples[: 16 * rate_hz], 4)]
+        paths = [bench.work / f"part{number}.wav" for number in range(len(parts))]
+        for path, part in zip(paths, parts, strict=True):
+            soundfile.write(path, part, rate_hz)
+        speeds[name] = len(samples) / rate_hz / (program(paths[:4]).cpu_s - program(paths[4:]).cpu_s)
+        print(f"  {name:12}{speeds[name]:6.0f} audio s per CPU s; acd is {speeds['acd'] / speeds[name]:.2f}x")
 
 
-def querying(yardstick: Path, audfprint: str, scratch: Path, n_queries: int) -> None:
-    references = sorted((yardstick / "references").iterdir())
-    queries = [
-        path
-        for suite in ("easy", "hard")
-        for path in sorted((yardstick / "queries" / suite).iterdir())[: n_queries // 2]
+def index(bench: Bench) -> None:
+    for suffix, options in ENCODINGS.items():
+        paths = bench.encoded(suffix, suffix, *options)
+        floor = run(sys.executable, Path(__file__).with_name("floor.py"), *paths)
+        one = run(*ACD, "index", *paths, "--db", bench.fresh("index"), "-j", 1)
+        two = run(*ACD, "index", *paths, "--db", db := bench.fresh("index"), "-j", 2)
+        peer, audio_s = fpcalc(paths), info(db)["duration_s"]
+        print(f"  {suffix}: {len(paths)} tracks, {audio_s / 3600:.2f} h; decoding alone {audio_s / floor.cpu_s:.0f}x")
+        print(f"    one core:  {audio_s / one.cpu_s:.0f}x real time, {one.cpu_s / floor.cpu_s:.2f}x decoding's CPU")
+        print(f"    two cores: {one.wall_s / two.wall_s:.2f}x one core, {peer.wall_s / two.wall_s:.2f}x fpcalc's speed")
+        if suffix == "mp3":
+            peer = run(bench.audfprint, "-d", bench.fresh("index") / "db", "new", *paths)
+            print(f"    {peer.cpu_s / one.cpu_s:.2f}x audfprint's speed per CPU s")
+
+
+def query(bench: Bench) -> None:
+    """What one query takes is start-up, which is most of audfprint's time for a small batch."""
+    db, table, queries = bench.references(), bench.fresh("audfprint") / "db.pklz", bench.queries()
+    run(bench.audfprint, "-C", "-d", table, "new", *sorted((bench.yardstick / "references").iterdir()))
+    programs = {
+        "audfprint": [bench.audfprint, "-d", table, "match"],
+        "acd": [*ACD, "match", "--db", db, "--format", "jsonl", "-j", 1],
+        "acd, low effort": [*ACD, "match", "--db", db, "--format", "jsonl", "-j", 1, "--effort", "low"],
+    }
+    costs_ms = {}
+    for name, command in programs.items():
+        costs_ms[name] = 1000 * (run(*command, *queries).cpu_s - run(*command, queries[0]).cpu_s) / (len(queries) - 1)
+        print(f"  {name:16}{costs_ms[name]:6.1f} CPU ms; {costs_ms['audfprint'] / costs_ms[name]:.1f}x audfprint")
+    decoding = [run("ffmpeg", "-i", path, "-ac", 1, "-ar", 11_025, "-f", "s16le", "-").cpu_s for path in queries[:20]]
+    print(f"  audfprint starts ffmpeg for each query, which takes {1000 * median(decoding):.0f} ms of that")
+
+
+def cold(bench: Bench) -> None:
+    db = bench.references()
+    match_s = median(run(*ACD, "match", path, "--db", db).wall_s for path in bench.queries()[:11])
+    print(f"  match one clip {match_s:.2f} s; --help {median(run(*ACD, '--help').wall_s for _ in range(11)):.2f} s")
+
+
+def stream(bench: Bench) -> None:
+    if not (programme := bench.work / "programme.mp3").with_suffix(".json").exists():
+        build(bench.yardstick, programme, 3600, 1)
+    db = bench.references()
+    for effort in ("normal", "low"):
+        _, cpu_s, memory = follow(programme, db, [], ["--effort", effort])
+        print(f"  {effort} effort: {3600 / cpu_s:.0f}x real time, {max(mb for _, mb in memory):.0f} MB")
+
+
+def dupes(bench: Bench) -> None:
+    paths = collection(bench.music, bench.work / "collection", N_TRACKS)
+    indexed = run(*ACD, "index", *paths, "--db", db := bench.fresh("dupes"))
+    searched = indexed + run(*ACD, "dupes", *paths, "--db", db, "--format", "jsonl", out=(out := bench.work / "dupes"))
+    groups = {record["query"]: record["group"] for record in map(json.loads, out.open()) if record["group"]}
+    n_found = sum(bool({str(paths[n]), str(paths[n - 1])} & groups.keys()) for n in range(49, N_TRACKS, 50))
+    print(f"  index {indexed.wall_s:.0f} s, dupes {searched.wall_s:.0f} s: {searched.wall_s / indexed.wall_s:.2f}x")
+    print(f"  {n_found} of {N_TRACKS // 50} planted copies grouped; {searched.private_mb:.0f} MB")
+    for name in ("annoy", "faiss"):
+        run(*ACD, "index", "--index", name, "--db", db)
+        print(f"  on disk with {name}: {info(db)['size_bytes'] / 1e6 / (info(db)['duration_s'] / 3600):.2f} MB an hour")
+
+
+def rescan(bench: Bench) -> None:
+    folder, tune = bench.work / "small", compose(0, 60)
+    for number in range(N_SMALL_FILES):
+        if not (path := folder / f"{number // 10}" / f"{number}.flac").exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            soundfile.write(path, tune[50 * number :][: 2 * RATE_HZ], RATE_HZ)
+    (extra := folder / f"extra{bench.tracks[0].suffix}").unlink(missing_ok=True)
+    command = [*ACD, "index", folder, "--db", bench.fresh("small")]
+    first, again = run(*command), run(*command)
+    shutil.copy(bench.tracks[0], extra)
+    print(f"  {N_SMALL_FILES:,} files of 2 s: index {first.wall_s:.0f} s, again {again.wall_s:.2f} s", end=", ")
+    print(f"with one new track {run(*command).wall_s:.2f} s")
+
+
+def api(bench: Bench) -> None:
+    def timed(name: str, work: Callable[[], object], n_runs: int = 1) -> None:
+        times_s = []
+        for _ in range(n_runs):
+            started_s = time.monotonic()
+            work()
+            times_s.append(time.monotonic() - started_s)
+        print(f"  {name:44}{median(times_s):8.3f} s")
+
+    tracks = [
+        soundfile.read(path, dtype="float32")[0] for path in bench.encoded("wav", "mono-11025", "-ac", 1, "-ar", 11_025)
     ]
-    run(*ACD, "index", *references, "--db", scratch / "references")
-    run(audfprint, "-C", "-d", scratch / "references.pklz", "new", *references)
-    costs = {
-        "acd match": run(*ACD, "match", *queries, "--db", scratch / "references", "--format", "jsonl"),
-        "audfprint match": run(audfprint, "-d", scratch / "references.pklz", "match", *queries),
-    }
-    print(f"{len(queries)} queries of 4 s against {len(references)} references")
-    for name, cost in costs.items():
-        print(f"  {name:18}{cost.cpu_s / len(queries) * 1000:6.1f} CPU ms a query")
-    print(f"  one clip, cold    {run(*ACD, 'match', queries[0], '--db', scratch / 'references').wall_s:6.2f} s wall")
+    hour = np.concatenate(tracks)[: 3600 * 11_025]
+    second, clip, whole = (acd_core.Clip(part, 11_025) for part in (hour[200_000:211_025], hour[200_000:244_100], hour))
+    timed("compare 1 s with 4 s", lambda: acd_core.compare(second, clip), 9)
+    timed("compare an hour with a quieter copy", lambda: acd_core.compare(acd_core.Clip(hour / 2, 11_025), whole))
+    with acd_core.Library(bench.references()) as library:
+        timed("match 1 s", lambda: library.match(second), 9)
+        timed("match 4 s", lambda: library.match(clip), 9)
+        timed("match an hour", lambda: library.match(whole))
+        fresh = (acd_core.Clip(hour[start:][:11_025], 11_025) for start in range(300_000, len(hour), 11_025))
+        timed("add 1 s", lambda: library.add(next(fresh)), 9)
+        timed("add an hour", lambda: library.add(whole))
 
 
-def memory(tracks: list[Path], scratch: Path) -> None:
-    """Join the tracks over and over into one file of three hours."""
-    # Not through this process, whose own peak a child would inherit.
-    with (scratch / "joined.mp3").open("wb") as joined:
-        subprocess.run(["cat", *tracks], stdout=joined, check=True)
-    long_file = scratch / "three-hours.mp3"
-    run("ffmpeg", "-stream_loop", -1, "-i", scratch / "joined.mp3", "-t", 3 * 3600, "-c", "copy", long_file)
-    cost = run(*ACD, "index", long_file, "--db", scratch / "long")
-    with Library(scratch / "long") as library:
-        print(f"One file of {library.info()['duration_s'] / 3600:.2f} h")
-    print(f"  acd index         {cost.peak_mb:6.0f} MB at the peak")
+def memory(bench: Bench) -> None:
+    with (joined := bench.work / "joined.mp3").open("wb") as file:
+        subprocess.run(["cat", *bench.encoded("mp3", "mp3", *ENCODINGS["mp3"])], stdout=file, check=True)
+    run("ffmpeg", "-y", "-stream_loop", -1, "-i", joined, "-t", 3 * 3600, "-c", "copy", path := bench.work / "long.mp3")
+    print(f"  index one MP3 of 3 h: {run(*ACD, 'index', path, '--db', bench.fresh('long')).private_mb:.0f} MB")
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (analysis, index, query, cold, stream, dupes, rescan, api, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mp3s", type=Path, help="a folder of full-length MP3s")
+    parser.add_argument("tracks", type=Path, help="a folder of full-length tracks, a few hours in all")
+    parser.add_argument("music", type=Path, help="a folder with 250 tracks of two minutes or more")
     parser.add_argument("yardstick", type=Path, help="a folder made by the yardstick's build.py")
+    parser.add_argument("work", type=Path, help="needs 15 GB; audio from an earlier run is used again")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--audfprint", default=shutil.which("audfprint"), help="the command from PyPI's audfprint2")
-    parser.add_argument("--queries", type=int, default=400)
     arguments = parser.parse_args()
     if not arguments.audfprint or not shutil.which("fpcalc"):
         parser.error("install audfprint2 from PyPI, and fpcalc from Debian's libchromaprint-tools")
-    tracks = sorted(arguments.mp3s.glob("*.mp3"))
-    with tempfile.TemporaryDirectory() as scratch:
-        indexing(tracks, arguments.audfprint, Path(scratch))
-        querying(arguments.yardstick, arguments.audfprint, Path(scratch), arguments.queries)
-        memory(tracks, Path(scratch))
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    tracks = sorted(arguments.tracks.iterdir())
+    bench = Bench(tracks, arguments.music, arguments.yardstick, arguments.work.resolve(), arguments.audfprint)
+    for name in arguments.only:
+        print(name, flush=True)
+        parts[name](bench)
 
 
 if __name__ == "__main__":

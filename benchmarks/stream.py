@@ -10,16 +10,19 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from measure import ACD
 
-ACD = [sys.executable, "-m", "acd_core"]
 
-
-def follow(programme: Path, library: Path, ffmpeg_options: list[str]) -> tuple[list[dict], float, list[tuple]]:
+def follow(
+    programme: Path, library: Path, ffmpeg_options: list[str], options: list[str]
+) -> tuple[list[dict], float, list[tuple]]:
     """Return the events, acd's CPU seconds, and its memory in MB against the bytes that it has read."""
     command = ["ffmpeg", "-nostdin", "-v", "error", *ffmpeg_options, "-i", programme, "-f", "wav", "-"]
     events = programme.with_suffix(".jsonl")
     with subprocess.Popen(command, stdout=subprocess.PIPE) as feeder:
-        acd = psutil.Popen([*ACD, "stream", "--db", library, "--format", "jsonl", "-o", events], stdin=feeder.stdout)
+        acd = psutil.Popen(
+            [*ACD, "stream", "--db", library, "--format", "jsonl", "-o", events, *options], stdin=feeder.stdout
+        )
         memory = []
         while not (done := os.wait4(acd.pid, os.WNOHANG))[0]:
             memory.append((acd.io_counters().read_chars, acd.memory_info().rss / 1e6))
@@ -75,7 +78,7 @@ def main() -> None:
     subprocess.run([*ACD, "upgrade", "--db", library], check=True)
     truth = json.loads(programme.with_suffix(".json").read_text())
 
-    events, cpu_s, memory = follow(programme, library, ["-stream_loop", str(arguments.hours - 1)])
+    events, cpu_s, memory = follow(programme, library, ["-stream_loop", str(arguments.hours - 1)], [])
     if arguments.hours == 1:
         score(events, truth)
     print(f"{len(events) // 2} occurrences in {events[-1]['stream_time'] / 3600:.2f} h, {memory[-1][0] / 1e9:.1f} GB")

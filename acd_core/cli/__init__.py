@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -34,6 +36,9 @@ def main() -> None:
 
     # Starting BLAS threads costs time, and acd runs one process for each core instead.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Each round of the collector walks all that has been imported, and so would its last ones on the way out.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A closed stream is None, and whatever is opened next would take its number.
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     # File names are written back as the bytes that they are, whatever their encoding.

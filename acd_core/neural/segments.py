@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,7 +61,7 @@ class Segments:
 
     def exact(self, n_vectors: Mapping[int, int]) -> Iterator[Segment]:
         for number, recordings in enumerate(_parts(n_vectors, _EXACT_VECTORS)):
-            descriptors, stretches = map(np.concatenate, zip(*map(self._sounding, recordings), strict=True))
+            descriptors, stretches = self._sounding(recordings)
             yield Segment(_Compact(descriptors) if number else Exact(to_vectors(descriptors)), stretches)
 
     def settle(self, n_vectors: Mapping[int, int]) -> None:
@@ -109,13 +109,13 @@ class Segments:
         stamp, checksum = self._database.execute(query, (name,)).fetchone()
         return bool(_stamp(self._folder / name) == stamp or _checksum(self._folder / name) == checksum)
 
-    def _build(self, recordings: Sequence[int]) -> str:
+    def _build(self, n_vectors: Mapping[int, int]) -> str:
         # The file counts only once its row is committed, so a crash leaves at worst a stray.
         path, stretches = self._folder / f"segment-{uuid.uuid4().hex[:12]}", []
         self._folder.mkdir(exist_ok=True)
         # The vectors may not fit in memory.
         with tempfile.TemporaryFile(dir=self._folder) as vectors:
-            for descriptors, own in map(self._sounding, recordings):
+            for descriptors, own in map(self._sounding, _parts(n_vectors, _EXACT_VECTORS)):
                 vectors.write(to_vectors(descriptors).data)
                 stretches.append(own.astype("<i4").tobytes())
             vectors.flush()
@@ -124,12 +124,17 @@ class Segments:
         self._database.execute("INSERT INTO neural_segments VALUES (?, ?, ?, ?)", row)
         return path.name
 
-    def _sounding(self, recording: int) -> tuple[NDArray[np.int8], Integers]:
+    def _sounding(self, recordings: Collection[int]) -> tuple[NDArray[np.int8], Integers]:
         """Return the descriptors that are not silent, and the stretches that they form."""
-        descriptors = self._store.features(recording).descriptors
+        gap, own = np.zeros((1, self._store.n_dimensions), np.int8), list(map(self._store.descriptors, recordings))
+        descriptors = np.concatenate([rows for each in own for rows in (each, gap)])
+        firsts = np.cumsum([0, *(len(each) + 1 for each in own)])
         heard = descriptors.any(axis=1)
-        starts, stops = np.flatnonzero(np.diff(heard, prepend=False, append=False)).reshape(-1, 2).T
-        return descriptors[heard], np.column_stack([np.full_like(starts, recording), starts, stops - starts])
+        starts, stops = np.flatnonzero(np.diff(heard, prepend=False)).reshape(-1, 2).T
+        owners = np.searchsorted(firsts, starts, side="right") - 1
+        return descriptors[heard], np.column_stack(
+            [np.array(list(recordings))[owners], starts - firsts[owners], stops - starts]
+        )
 
 
 def _left_out(n_vectors: Mapping[int, int], segments: Iterable[Segment]) -> dict[int, int]:
@@ -137,12 +142,15 @@ def _left_out(n_vectors: Mapping[int, int], segments: Iterable[Segment]) -> dict
     return {recording: n_vectors[recording] for recording in sorted(n_vectors.keys() - held)}
 
 
-def _parts(n_vectors: Mapping[int, int], most: int) -> list[list[int]]:
-    """Deal the recordings that have vectors into as few parts of about equal size as will hold them."""
-    recordings = np.array([recording for recording, count in n_vectors.items() if count], np.int64)
-    stops = np.cumsum([0, *filter(None, n_vectors.values())])
-    parts = stops[:-1] * -(-stops[-1] // most) // max(stops[-1], 1)
-    return [recordings[parts == part].tolist() for part in sorted(set(parts.tolist()))]
+def _parts(n_vectors: Mapping[int, int], most: int) -> list[dict[int, int]]:
+    """Deal the recordings that have vectors into parts of about equal size, and at most about `most`."""
+    total, n_before = sum(n_vectors.values()), 0
+    parts: list[dict[int, int]] = [{} for _ in range(-(-total // most))]
+    for recording, count in n_vectors.items():
+        if count:
+            parts[n_before * len(parts) // total][recording] = count
+            n_before += count
+    return list(filter(None, parts))
 
 
 def _stamp(path: Path) -> str:

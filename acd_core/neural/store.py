@@ -57,11 +57,18 @@ class Store:
             parts.append((bytes(min(max(-first, 0), n_windows) * size) + inside).ljust(n_windows * size, b"\0"))
         return self._split(np.frombuffer(b"".join(parts), np.uint8).reshape(len(parts), n_windows, size))
 
+    def descriptors(self, recording: int) -> NDArray[np.int8]:
+        return self._read(recording)[1][:, : self.n_dimensions].view(np.int8)
+
     def _features(self, recording: int) -> Features:
+        n_rows, windows = self._read(recording)
+        descriptors, packed = self._split(windows[None])
+        return Features(descriptors[0].copy(), Sketch(packed[0, :n_rows]))
+
+    def _read(self, recording: int) -> tuple[int, NDArray[np.uint8]]:
         query = "SELECT n_rows, windows FROM neural_recordings WHERE id = ?"
         n_rows, blob = self._database.execute(query, (recording,)).fetchone() or (0, b"")
-        descriptors, packed = self._split(np.frombuffer(blob, np.uint8).reshape(1, -1, self._window_bytes))
-        return Features(descriptors[0].copy(), Sketch(packed[0, :n_rows]))
+        return n_rows, np.frombuffer(blob, np.uint8).reshape(-1, self._window_bytes)
 
     def _split(self, windows: NDArray[np.uint8]) -> tuple[NDArray[np.int8], NDArray[np.uint8]]:
         packed = windows[..., self.n_dimensions :].reshape(len(windows), -1, ROW_BYTES)

@@ -1,0 +1,23 @@
+"""Only decodes files and resamples them to mono at 8 kHz, by the quickest route that PyAV and soxr allow."""
+
+import sys
+
+import av
+import numpy as np
+import soxr
+
+BLOCK_SAMPLES = 65_536
+
+for path in sys.argv[1:]:
+    with av.open(path) as container:
+        stream = container.streams.audio[0]
+        fifo, resampler = av.AudioFifo(), soxr.ResampleStream(stream.rate, 8000, 1, quality="MQ")
+        weights = np.full(stream.channels, 1 / stream.channels, np.float32)
+        for frame in container.decode(stream):
+            frame.pts = None
+            fifo.write(frame)
+            if fifo.samples >= BLOCK_SAMPLES:
+                samples = fifo.read().to_ndarray().astype(np.float32, copy=False)
+                resampler.resample_chunk(
+                    weights @ (samples if frame.format.is_planar else samples.reshape(-1, len(weights)).T)
+                )
