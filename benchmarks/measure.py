@@ -1,5 +1,6 @@
 """What a command costs."""
 
+import json
 import os
 import subprocess
 import sys
@@ -25,6 +26,10 @@ class Cost:
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(self.cpu_s + other.cpu_s, self.wall_s + other.wall_s, max(self.private_mb, other.private_mb))
+
+
+def facts(db: Path) -> dict:
+    return json.loads(subprocess.check_output([*ACD, "info", "--db", db, "--format", "jsonl"]))
 
 
 def run(*command: object, statuses: tuple[int, ...] = (0,), out: Path | str = os.devnull) -> Cost:

@@ -15,7 +15,7 @@ from statistics import median
 import numpy as np
 import soundfile
 from collection import collection
-from measure import ACD, Cost, run
+from measure import ACD, Cost, facts, run
 from programme import build
 from stream import follow
 
@@ -58,11 +58,6 @@ class Bench:
         return [path for paths in suites for path in paths[: N_QUERIES // 2]]
 
 
-def info(db: Path) -> dict:
-    with acd_core.Library(db) as library:
-        return library.info()
-
-
 def fpcalc(paths: list[Path]) -> Cost:
     # Debian's build exits with 3 after printing a healthy file's fingerprint.
     return sum((run("fpcalc", "-length", 0, path, statuses=(0, 3)) for path in paths), Cost(0, 0, 0))
@@ -94,7 +89,7 @@ def index(bench: Bench) -> None:
         floor = run(sys.executable, Path(__file__).with_name("floor.py"), *paths)
         one = run(*ACD, "index", *paths, "--db", bench.fresh("index"), "-j", 1)
         two = run(*ACD, "index", *paths, "--db", db := bench.fresh("index"), "-j", 2)
-        peer, audio_s = fpcalc(paths), info(db)["duration_s"]
+        peer, audio_s = fpcalc(paths), facts(db)["duration_s"]
         print(f"  {suffix}: {len(paths)} tracks, {audio_s / 3600:.2f} h; decoding alone {audio_s / floor.cpu_s:.0f}x")
         print(f"    one core:  {audio_s / one.cpu_s:.0f}x real time, {one.cpu_s / floor.cpu_s:.2f}x decoding's CPU")
         print(f"    two cores: {one.wall_s / two.wall_s:.2f}x one core, {peer.wall_s / two.wall_s:.2f}x fpcalc's speed")
@@ -145,7 +140,9 @@ def dupes(bench: Bench) -> None:
     print(f"  {n_found} of {N_TRACKS // 50} planted copies grouped; {searched.private_mb:.0f} MB")
     for name in ("annoy", "faiss"):
         run(*ACD, "index", "--index", name, "--db", db)
-        print(f"  on disk with {name}: {info(db)['size_bytes'] / 1e6 / (info(db)['duration_s'] / 3600):.2f} MB an hour")
+        print(
+            f"  on disk with {name}: {facts(db)['size_bytes'] / 1e6 / (facts(db)['duration_s'] / 3600):.2f} MB an hour"
+        )
 
 
 def rescan(bench: Bench) -> None:

@@ -31,7 +31,7 @@ _SCHEMA = (
     segments.SCHEMA,
 )
 # Against so few recordings, reading their vectors is quicker than sifting the whole index for them.
-_FEW_RECORDINGS = 16
+_FEW_RECORDINGS = 48
 
 
 @dataclass(frozen=True)

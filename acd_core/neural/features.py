@@ -16,7 +16,7 @@ from acd_core.neural.sketch import Sketch
 
 # A query is described at every hop, so a library needs only every second one.
 STORED_HOPS = 2
-_CHUNK_FRAMES = 2048
+_CHUNK_FRAMES = 1536
 # No component of a unit vector of 64 or more dimensions comes near 0.64 in practice.
 _INT8_SCALE = 200
 
