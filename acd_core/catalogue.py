@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sqlite3
+import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass, fields, replace
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -103,7 +106,7 @@ class Catalogue:
         """With `frozen`, the caller sees to it that the file holds every change and stays as it is."""
         self.directory = directory
         if frozen and not (directory / FILE_NAME).exists():
-            raise LibraryError(f"a worker cannot see {directory}: the library must be on a disk that all of them share")
+            raise LibraryError(f"a worker cannot see {directory}: --db must be on a disk that all of them share")
         # On a read-only disk SQLite cannot make its shared-memory file, and must be told that nothing will change.
         self.is_fixed = frozen or not os.access(directory, os.W_OK)
         uri = (directory / FILE_NAME).as_uri() + "?immutable=1" * self.is_fixed
@@ -240,17 +243,25 @@ class Catalogue:
 @contextmanager
 def freezing(directory: Path) -> Iterator[None]:
     """Move every change into the main file. An open snapshot then keeps later ones in the log."""
-    catalogue, log = Catalogue(directory), directory / f"{FILE_NAME}-wal"
-    with closing(catalogue.database) as database:
-        while True:
-            if not catalogue.is_fixed and database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise LibraryError(f"another process is busy with the library in {directory}: try again later")
-            with catalogue.transaction():
-                catalogue.settings()
-                # Unless a writer has slipped in.
-                if catalogue.is_fixed or not log.stat().st_size:
-                    yield
-                    return
+    holder, mover = Catalogue(directory), Catalogue(directory)
+
+    def all_moved() -> bool:
+        with mover._explained():
+            busy, n_logged, n_moved = mover.database.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        return not busy and n_logged == n_moved
+
+    with closing(holder.database), closing(mover.database):
+        for attempt in count():
+            if holder.is_fixed or all_moved():
+                with holder.transaction():
+                    holder.settings()
+                    # A writer may have slipped in.
+                    if holder.is_fixed or all_moved():
+                        yield
+                        return
+            if attempt == 20:
+                logging.getLogger("acd").warning(f"waiting for another process to finish reading {directory}")
+            time.sleep(0.05)
 
 
 def _packed(envelope: bytes) -> bytes:

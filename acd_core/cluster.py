@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import logging
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import cloudpickle
@@ -16,6 +18,7 @@ import distributed
 from acd_core.errors import AcdError, UsageError
 
 CONNECT_TIMEOUT_S = 10
+_GONE = (CancelledError, distributed.client.ClosedClientError, distributed.comm.CommClosedError)
 
 Submit = Callable[[Sequence[Any]], Future[list[Any]]]
 
@@ -35,6 +38,8 @@ class _Job(distributed.WorkerPlugin):  # type: ignore[misc]
 
     def teardown(self, worker: distributed.Worker) -> None:
         self._by_thread.clear()
+        # Closes the library's files.
+        gc.collect()
 
 
 def _run(job: str, batch: Sequence[Any]) -> list[Any]:
@@ -54,22 +59,23 @@ def connected(address: str, work: Callable[[Sequence[Any]], list[Any]]) -> Itera
         raise UsageError(f"{address!r} is not the address of a Dask scheduler, such as tcp://host:8786") from error
     except OSError as error:
         raise AcdError(f"no Dask scheduler answers at {address}") from error
-    job = f"acd-{uuid.uuid4().hex}"
-    with client:
+    # It logs a traceback for each failure that is explained here.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL + 1)
+    job, executor = f"acd-{uuid.uuid4().hex}", client.get_executor(pure=False)
+    try:
         if not (n_threads := sum(client.nthreads().values())):
             logging.getLogger("acd").warning(f"waiting for workers to join the cluster at {address}")
-        executor = client.get_executor(pure=False)
-        try:
-            client.register_plugin(_Job(cloudpickle.dumps(work)), name=job)
-            yield lambda batch: executor.submit(_run, job, batch), max(n_threads, 1)
-        except ImportError as error:
-            raise AcdError(f"the cluster lacks {error.name}: install this acd for its scheduler and workers") from error
-        except distributed.KilledWorker as error:
-            raise AcdError("the same files made one worker after another die; what was finished is kept") from error
-        except CancelledError as error:
-            raise AcdError(f"the cluster at {address} has gone; what was finished is kept") from error
-        finally:
-            executor.shutdown(wait=False)
-            if client.status == "running":
-                with suppress(OSError, ValueError):
-                    client.unregister_worker_plugin(job)
+        client.register_plugin(_Job(cloudpickle.dumps(work)), name=job)
+        yield lambda batch: executor.submit(_run, job, batch), max(n_threads, 1)
+    except ImportError as error:
+        raise AcdError(f"the cluster lacks {error.name}: install this acd for its scheduler and workers") from error
+    except distributed.KilledWorker as error:
+        raise AcdError("the same files made one worker after another die; what was finished is kept") from error
+    except _GONE as error:
+        raise AcdError(f"the cluster at {address} has gone; what was finished is kept") from error
+    finally:
+        # An unfinished run may get here after Dask's own thread has stopped, and would wait on it for ever.
+        if not sys.is_finalizing():
+            with closing(client), suppress(*_GONE, ValueError):
+                executor.shutdown(wait=False)
+                client.unregister_worker_plugin(job)

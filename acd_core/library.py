@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -58,6 +58,8 @@ class Library:
         model_bytes = _read_model(model)
         if effort not in set(Effort):
             raise UsageError(f"the effort is one of {', '.join(Effort)}; not {effort!r}")
+        if os.fsencode(self.directory).decode(errors="replace") != str(self.directory):
+            raise UsageError("the library's path is not UTF-8, and index files cannot be opened there")
         absent = LibraryError(f"there is no library in {self.directory}: `acd index` makes one")
         if create:
             self.directory.mkdir(parents=True, exist_ok=True)
@@ -241,13 +243,17 @@ class Library:
         entries = self.entries()
         with self._catalogue.transaction():
             engine, folder = self._catalogue.settings()
-            paths = [self.directory / catalogue.FILE_NAME, *(self.directory / folder).rglob("*")]
+            size_bytes = 0
+            for path in (self.directory / catalogue.FILE_NAME, *(self.directory / folder).rglob("*")):
+                # A writer may be replacing it.
+                with suppress(FileNotFoundError):
+                    size_bytes += path.stat().st_size
             return {
                 "directory": str(self.directory),
                 "format_version": catalogue.FORMAT_VERSION,
                 "files": len(entries),
                 "duration_s": round(sum(entry.duration_s for entry in entries), 3),
-                "size_bytes": sum(path.stat().st_size for path in paths),
+                "size_bytes": size_bytes,
                 "engine": engine,
                 **self._reader.engine.facts(),
             }

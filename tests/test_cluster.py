@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -168,3 +169,30 @@ def test_a_frozen_library_stays_as_it_was_while_it_is_written_to(empty, music):
         assert as_another_machine_sees_it() == 3
     with pytest.raises(LibraryError, match="a disk that all of them share"):
         Catalogue(empty.directory / "elsewhere", frozen=True)
+
+
+def test_a_second_freeze_waits_for_the_first_without_holding_up_writers(empty, music):
+    def freeze():
+        with freezing(empty.directory):
+            return len(Catalogue(empty.directory, frozen=True).entries())
+
+    with ThreadPoolExecutor() as threads:
+        with freezing(empty.directory):
+            empty.add(music / "tune0.flac")
+            second = threads.submit(freeze)
+            empty.add(music)
+            assert not second.done()
+
+        assert second.result(timeout=30) == 3
+
+
+def test_python_exits_with_a_run_unfinished(library, music, address):
+    script = "import sys, acd_core; db, address, folder = sys.argv[1:]"
+    script += (
+        "; matches = acd_core.Library(db, jobs=acd_core.Cluster(address)).match_many(folder); print(next(matches))"
+    )
+    arguments = [library.directory, address, music]
+
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, timeout=60)
+
+    assert (done.returncode, "tune0" in done.stdout, done.stderr) == (0, True, "")

@@ -145,3 +145,13 @@ def test_a_slowed_and_a_sped_up_copy_are_both_told(empty, n_slowed):
 
     # With a duplicate of its own, the slowed version is taken for the original.
     assert told["fast"] == ("original", 1 if n_slowed == 1 else None)
+
+
+def test_low_effort_finds_an_easy_edit_and_leaves_a_stranger(library, tunes):
+    with Library(library.directory, effort="low") as quick:
+        found = [quick.match(sped_up(seconds(tunes[n], 10, 15), 1.08), sample_rate_hz=RATE_HZ) for n in (1, 3)]
+
+    assert [[(match.reference[-10:], round(match.tempo, 2)) for match in each] for each in found] == [
+        [("tune1.flac", 1.08)],
+        [],
+    ]

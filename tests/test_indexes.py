@@ -1,8 +1,12 @@
 """Index files: building, merging, damage, and changing from one kind to another."""
 
 import os
+import resource
 import shutil
 import sqlite3
+import subprocess
+import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -87,7 +91,7 @@ def test_the_index_changes_without_decoding_even_under_a_reader(tmp_path, music,
             library.use_index("hnsw")
 
         assert (len(spy.names), library.info()["index"], len(files(library))) == (3, "annoy", 1)
-        assert sizes[0] == sizes[2] > 3 * sizes[1]
+        assert sizes[0] == sizes[2] != sizes[1]
 
 
 def test_the_index_is_chosen_on_the_command_line_and_outlives_an_upgrade(tmp_path, music, other_model):
@@ -134,3 +138,18 @@ def test_an_excerpt_is_that_part_of_what_was_stored(n_rows, first, n_windows):
     assert np.array_equal(some_descriptors, window(descriptors, first, first + n_windows))
     assert np.array_equal(some_rows, window(packed, 8 * first, 8 * (first + n_windows)))
     assert np.array_equal(store.features(5).sketch.packed, packed)
+
+
+def test_want_of_room_for_an_index_is_an_error_and_not_a_crash(tmp_path):
+    script = "import numpy, pathlib; from acd_core.neural.annoy_index import Annoy"
+    script += "; Annoy().build(numpy.random.rand(5000, 64).astype('f'), pathlib.Path('segment'))"
+    limited = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
+
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, preexec_fn=limited, capture_output=True)
+
+    assert (done.returncode, b"File too large" in done.stderr) == (1, True)
+
+
+def test_a_folder_that_no_index_could_be_opened_in_is_refused_at_once(tmp_path):
+    with pytest.raises(UsageError, match="UTF-8"):
+        Library(tmp_path / os.fsdecode(b"caf\xe9"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats
 
 N_TREES = 10
+# The trees add a half, and the file grows in steps of a third.
+_ROOM_PER_VECTOR = 2
 # Asking for more neighbours than this is to get past a crowd of copies, not to search more carefully.
 _CAREFUL_COUNT = 96
 
@@ -21,8 +24,9 @@ class Annoy:
     def build(self, vectors: Floats, path: Path) -> None:
         index = AnnoyIndex(vectors.shape[1], "angular")
         index.set_seed(0)
-        # Made here, because Annoy would let no other user read it.
-        path.touch()
+        # Annoy would crash for want of room, and would make a file that no other user can read.
+        with path.open("wb") as file:
+            file.writelines(repeat(bytes(_ROOM_PER_VECTOR * vectors[0].nbytes), len(vectors)))
         index.on_disk_build(str(path))
         for number, vector in enumerate(np.asarray(vectors)):
             index.add_item(number, vector.tolist())

@@ -44,7 +44,7 @@ QUICK = Breadth(_NEAR, 24, 48, 3)
 SKIM = Breadth(_NEAR, 12, 24, 2, n_hopefuls=0, min_votes=0.35, min_promise=0.75)
 THOROUGH = {
     Effort.LOW: Breadth(_NEAR, 16, 48, 2),
-    Effort.NORMAL: Breadth(_FAR, 32, 192, 2, 192, 4),
+    Effort.NORMAL: Breadth(_FAR, 32, 192, 2, 192, 4, 2),
     Effort.HIGH: Breadth(_FAR, 96, 1000, 4, 1000, 6, 8, 22, ((0, 1), (0, 0.55), (0.22, 0.78), (0.45, 1))),
 }
 # After a query's first chunks. It has had more chances to be wrong, so the faintest copies would not be believed.

@@ -18,7 +18,7 @@ from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.history import TEMPLATE, History
 from acd_core.neural.resolve import Scored, resolve
 from acd_core.neural.retrieve import Places, Questions, References, retrieve
-from acd_core.neural.seeds import SURE_STRENGTH, find_seeds
+from acd_core.neural.seeds import FAIR_STRENGTH, SURE_STRENGTH, find_seeds
 from acd_core.neural.sketch import ROW_FRAMES
 from acd_core.neural.track import Track
 from acd_core.neural.verify import Seed
@@ -118,7 +118,8 @@ class Follower:
         if min(ends) < self._history.start:
             return True
         horizon = max(ends) + HOLD_FRAMES
-        return bool(horizon < now and all(track.start_frame > horizon for track in self._tracks.get(recording, [])))
+        hopeful = [track for track in self._tracks.get(recording, []) if track.seed.strength > FAIR_STRENGTH]
+        return bool(horizon < now and all(track.start_frame > horizon for track in hopeful))
 
     def _scored(self, tracks: Iterable[Track]) -> list[Scored]:
         heard_s, library_s = self._history.stop * FRAME_S, self.references.duration_s

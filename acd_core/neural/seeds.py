@@ -21,7 +21,7 @@ MAX_VERIFIED, MAX_VERIFIED_PER_RECORDING = 20, 4
 LIKELY_SIMILARITY = 0.68
 # A seed that is not this many times the spread of the lines around it is never followed.
 MIN_STANDING = 3.5
-# The next after the hopefuls is followed if it is this many times the mean of that spread and the others' strength.
+# The best is followed, however weak, if it is this many times the mean of that spread and the others' strength.
 CLEAR_LEAD = 2.4
 FAIR_STRENGTH, PLAIN_STRENGTH, SURE_STRENGTH = 8.0, 14.0, 26.0
 _TWIN_SLIP_FRAMES = 4
@@ -57,7 +57,7 @@ def find_seeds(
     return [
         seed
         for rank, seed in enumerate(seeds)
-        if (rank < breadth.n_hopefuls or _is_likely(seed, seeds) or (rank <= breadth.n_hopefuls and _stands_out(seed)))
+        if (rank < breadth.n_hopefuls or _is_likely(seed, seeds) or (rank == 0 and _stands_out(seed)))
         and seed.strength > MIN_STANDING * seed.spread
     ]
 

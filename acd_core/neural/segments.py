@@ -119,7 +119,11 @@ class Segments:
                 vectors.write(to_vectors(descriptors).data)
                 stretches.append(own.astype("<i4").tobytes())
             vectors.flush()
-            self._index.build(np.memmap(vectors, np.float32, "r").reshape(-1, self._store.n_dimensions), path)
+            try:
+                self._index.build(np.memmap(vectors, np.float32, "r").reshape(-1, self._store.n_dimensions), path)
+            except BaseException:
+                path.unlink(missing_ok=True)
+                raise
         row = (path.name, _stamp(path), _checksum(path), b"".join(stretches))
         self._database.execute("INSERT INTO neural_segments VALUES (?, ?, ?, ?)", row)
         return path.name
