@@ -9,9 +9,10 @@ import tempfile
 from fractions import Fraction
 from pathlib import Path
 
+from measure import ACD
+
 from acd_core import DEFAULT_THRESHOLD
 
-ACD = [sys.executable, "-m", "acd_core"]
 SUITES = ("easy", "hard", "long")
 
 

@@ -1,4 +1,4 @@
-"""Makes what a library would store of many hours of audio, by putting remixes of a training corpus through the model.
+"""Makes what a library would store of many hours of audio, by putting remixes of real audio through the model.
 
 Each passage is real audio at another tempo and pitch, most often with a second one under it. The descriptors are the
 network's own, so they cluster as real ones do, yet hardly any two passages are alike.
@@ -10,11 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
+from acd_core import Tally
+from acd_core.audio import listen
+from acd_core.decode import decode
+from acd_core.errors import DecodeError
 from acd_core.neural.features import extract
-from acd_core.neural.frontend import FRAME_S, N_BINS
+from acd_core.neural.frontend import FRAME_S, N_BINS, spectrogram
 from acd_core.neural.model import OnnxDescriptor, shipped_model
 from acd_core.parallel import spread
-from acd_core.training.corpus import Corpus, power_table
+from acd_core.plugins import installed_plugins
+from acd_core.sources import File, gather
+from acd_core.training.corpus import QUIET_POWER, power_table, quantise
 
 PASSAGE_FRAMES, N_PASSAGES = 492, 16
 # 100,000 of these are 7,000 hours.
@@ -23,9 +29,18 @@ TRACKS_PER_FILE = 143
 MIXED_SHARE = 0.75
 
 
+def audible_levels(_: None, file: File) -> np.ndarray:
+    try:
+        power = np.concatenate(list(spectrogram(listen(decode(file.path).blocks))))
+    except DecodeError:
+        return np.empty((0, N_BINS), np.uint8)
+    power /= power.sum(axis=1).max() + 1e-12
+    return quantise(power[power.sum(axis=1) > QUIET_POWER])
+
+
 @cache
 def tools(corpus: Path) -> tuple[np.ndarray, OnnxDescriptor]:
-    return Corpus.load(corpus).levels, OnnxDescriptor.load(shipped_model())
+    return np.load(corpus), OnnxDescriptor.load(shipped_model())
 
 
 def layer(levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -53,14 +68,17 @@ def write(corpus: Path, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path, help="the corpus.npz in the work folder of `acd train`")
+    parser.add_argument("audio", type=Path, help="a folder of tens of hours, none of it the yardstick's")
     parser.add_argument("out", type=Path, help="gets a file for each ten hours; running it again resumes")
     parser.add_argument("--hours", type=int, default=1000)
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
+    if not (corpus := arguments.out / "levels.npy").exists():
+        files = gather(arguments.audio, installed_plugins(), Tally())
+        np.save(corpus, np.concatenate(list(spread(audible_levels, files, None, jobs=arguments.jobs, cost_s=200))))
     paths = [path for n in range(arguments.hours // 10) if not (path := arguments.out / f"{n:04}.npz").exists()]
-    list(spread(write, paths, arguments.corpus, jobs=arguments.jobs, cost_s=12 * len(paths)))
+    list(spread(write, paths, corpus, jobs=arguments.jobs, cost_s=12 * len(paths)))
 
 
 if __name__ == "__main__":

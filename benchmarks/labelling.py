@@ -14,10 +14,10 @@ from statistics import median
 import numpy as np
 import psutil
 import soundfile
+from measure import ACD
 
 from acd_core.demo import RATE_HZ, compose, sped_up
 
-ACD = [sys.executable, "-m", "acd_core"]
 PAPER_CLIPS, SOURCE_HZ = 75_626, 22_050
 # Every so many sources, one is another's excerpt at another level.
 COPY_EVERY = 500

@@ -41,7 +41,7 @@ GLANCE = Breadth(_NEAR, 16, 24, 2, min_votes=0.15, n_hopefuls=0, min_promise=0.7
 # For a chunk that a close copy already explains, and for a short stored recording.
 QUICK = Breadth(_NEAR, 24, 48, 3)
 # For a long stored recording. A copy needs to be noticed in only one of its chunks, and is followed from there.
-SKIM = Breadth(_NEAR, 12, 24, 2, n_hopefuls=0, min_votes=0.35, min_promise=0.75)
+SKIM = Breadth(_NEAR, 8, 16, 1, n_hopefuls=0, min_votes=0.25, min_promise=0.75)
 THOROUGH = {
     Effort.LOW: Breadth(_NEAR, 16, 48, 2),
     Effort.NORMAL: Breadth(_FAR, 32, 192, 2, 192, 4, 2),
