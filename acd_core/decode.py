@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
@@ -29,6 +30,9 @@ CONTAINERS = (
 )
 LOSSLESS = ("pcm_s", "pcm_f", "flac", "alac", "wavpack", "ape", "tta", "wmalossless", "truehd", "mlp", "dsd")
 STREAM_BLOCK_S = 0.512
+
+# Options must be given before the format is known, so some go unused.
+warnings.filterwarnings("ignore", "The demuxer did not use", module=__name__)
 
 
 def decode(path: Path) -> Audio:
@@ -57,7 +61,7 @@ def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
             "ch_layout": f"{raw.n_channels}C",
         }
     try:
-        container = av.open(cast(BinaryIO, stream), "r", format_, metadata_errors="ignore", container_options=options)
+        container = av.open(cast(BinaryIO, stream), "r", format_, container_options=options)
     except av.FFmpegError as error:
         raise DecodeError("it is not in a known audio format") from error
     with container:
@@ -75,7 +79,7 @@ def _open(path: Path, start_byte: int = 0) -> InputContainer:
     if path.suffix.lower() == ".wav":
         # Looking for another codec inside the samples, and small packets, cost more than analysing a short file.
         options |= {"max_probe_packets": "1", "max_size": "16384"}
-    return av.open(str(path.absolute()), metadata_errors="ignore", container_options=options)
+    return av.open(str(path.absolute()), container_options=options)
 
 
 def _audio_stream(container: InputContainer) -> AudioStream:
@@ -83,7 +87,7 @@ def _audio_stream(container: InputContainer) -> AudioStream:
     if not (streams := [stream for stream in container.streams.audio if stream.codec_context is not None]):
         container.close()
         raise DecodeError("it has no audio stream")
-    return max(streams, key=lambda stream: (bool(stream.disposition & Disposition.default), stream.channels))
+    return max(streams, key=lambda stream: (bool(stream.disposition & Disposition.default), stream.cctx.channels))
 
 
 class _Packets:

@@ -11,8 +11,8 @@ BLOCK_SAMPLES = 65_536
 for path in sys.argv[1:]:
     with av.open(path) as container:
         stream = container.streams.audio[0]
-        fifo, resampler = av.AudioFifo(), soxr.ResampleStream(stream.rate, 8000, 1, quality="MQ")
-        weights = np.full(stream.channels, 1 / stream.channels, np.float32)
+        fifo, resampler = av.AudioFifo(), soxr.ResampleStream(stream.cctx.rate, 8000, 1, quality="MQ")
+        weights = np.full(stream.cctx.channels, 1 / stream.cctx.channels, np.float32)
         for frame in container.decode(stream):
             frame.pts = None
             fifo.write(frame)
