@@ -53,6 +53,8 @@ class TrebleMeter:
         outputs_per_frame = self._frame_s * self.sample_rate_hz / self._hop_samples
         first = round(start_s / self._frame_s)
         edges = np.arange((first + 0.5 - start_s / self._frame_s) * outputs_per_frame, n_outputs, outputs_per_frame)
+        # Rounding can put the last edge just past the end.
+        starts = np.append(0, np.ceil(edges).astype(int)).clip(max=n_outputs)
         # As complex numbers the columns are summed two at a time.
-        sums = np.add.reduceat(outputs.view(np.complex64), np.append(0, np.ceil(edges).astype(int))).view(np.float32)
+        sums = np.add.reduceat(outputs.view(np.complex64), starts).view(np.float32)
         return first, (sums[:, : n_filters // 2] + sums[:, n_filters // 2 :]) / np.float32(outputs_per_frame)

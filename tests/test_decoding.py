@@ -91,3 +91,9 @@ def test_a_video_is_read_and_marked_as_more_than_audio(empty, music, tmp_path):
 
     assert [entry.codec for entry in empty.entries()] == ["flac+video"]
     assert [found.kind for found in empty.match(music / "tune0.flac")] == ["exact"]
+
+
+def test_audio_that_ends_on_the_edge_of_a_frame_is_read(empty):
+    noise = np.random.default_rng(0).normal(0, 0.1, 2 * 262_144 + 6 * 3584)
+
+    assert empty.add(noise, sample_rate_hz=16_000).n_read == 1
