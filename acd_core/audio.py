@@ -17,6 +17,7 @@ from acd_core.errors import DecodeError, UsageError
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+Integers = NDArray[np.int64]
 
 BLOCK_SAMPLES = 1 << 18
 NARROWBAND_HZ = 8000

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats, Sound
 from acd_core.errors import UsageError
 from acd_core.records import Effort, Kind
+from acd_core.tally import Tally
 
 MAX_PAUSE_S, MAX_SLIP_S = 10.0, 0.15
 
@@ -136,8 +137,8 @@ class Engine(ABC):
     def matcher(self, among: Collection[int] | None, effort: Effort) -> Matcher:
         """Start a query against the recordings in `among`, or against all. An engine may ignore `effort`."""
 
-    def settle(self) -> None:  # noqa: B027
-        """Do the work that pays only after a batch of changes, such as building an index."""
+    def settle(self, tally: Tally) -> None:  # noqa: B027
+        """Do the work that pays only after a batch of changes, such as building an index. `tally` shows progress."""
 
     def index(self) -> str | None:
         """Name the nearest-neighbour index in use, if there is a choice."""

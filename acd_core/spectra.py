@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from acd_core.audio import Floats
 
 
 class Spectra:
-    """Frame i is a Hann window centred on sample i * hop, with silence outside the stream.
+    """Frame i is a `taper` centred on sample i * hop, with silence outside the stream, padded to `fft_samples`.
 
-    Results are shaped (n_frames, window_samples // 2 + 1), and a row sums to its frame's mean square.
+    Results have a column for each of the FFT's `bins`. Unpadded, all of them sum to the frame's mean square.
     """
 
-    def __init__(self, window_samples: int, hop_samples: int) -> None:
-        window = np.hanning(window_samples + 1)[:-1].astype(np.float32)
+    def __init__(
+        self,
+        window_samples: int,
+        hop_samples: int,
+        *,
+        taper: Callable[[int], NDArray[Any]] = np.hanning,
+        fft_samples: int | None = None,
+        bins: slice = slice(None),
+    ) -> None:
+        window = taper(window_samples + 1)[:-1].astype(np.float32)
         self._window = window * np.sqrt(2 * len(window) / (window @ window), dtype=np.float32)
+        self._fft_samples, self._bins = fft_samples or window_samples, bins
         self._hop_samples = hop_samples
         self._pending = np.zeros(len(window) // 2, np.float32)
 
@@ -25,8 +38,11 @@ class Spectra:
         self._pending = pending[n_frames * self._hop_samples :]
         strides = (self._hop_samples * pending.itemsize, pending.itemsize)
         frames = np.ndarray((n_frames, len(self._window)), np.float32, pending.data, 0, strides)
-        # Without `norm`, numpy transforms in 64 bits and takes twice as long.
-        power: Floats = np.abs(np.fft.rfft(frames * self._window, norm="forward"))
+        # numpy takes twice as long if it has to pad, and again without `norm`, when it transforms in 64 bits.
+        padded = np.empty((n_frames, self._fft_samples), np.float32)
+        np.multiply(frames, self._window, out=padded[:, : len(self._window)])
+        padded[:, len(self._window) :] = 0
+        power: Floats = np.abs(np.fft.rfft(padded, norm="forward")[:, self._bins])
         power *= power
         return power
 

@@ -144,6 +144,8 @@ class _Searcher:
                 among = list(relations)
                 if in_memory or all(map(_is_plain, relations.values())):
                     return relations
+            if in_memory:
+                return DecodeError("it was added from memory, and this library's engine needs the audio again")
             try:
                 aligned = reader.align(File.at(Path(entry.path)), among, min(SUSPECT_SCORE, self.threshold))
             except (DecodeError, OSError) as error:

@@ -15,8 +15,8 @@ from acd_core.engine import Boundary
 from acd_core.errors import UsageError
 from acd_core.neural.calibration import Calibration
 from acd_core.neural.fitting import fit
-from acd_core.neural.follower import MIN_SCORE
 from acd_core.neural.model import METADATA_KEY, OnnxDescriptor
+from acd_core.odds import MIN_SCORE
 from acd_core.pairs import hold_back
 from acd_core.records import Kind, Match
 

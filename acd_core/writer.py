@@ -61,7 +61,7 @@ class Writer:
     def use_index(self, name: str) -> None:
         with self.lock(), self._catalogue.transaction(write=True):
             self.reader.engine.use_index(name)
-            self.reader.engine.settle()
+            self.reader.engine.settle(Tally())
 
     @contextmanager
     def lock(self, tally: Tally | None = None) -> Iterator[None]:
@@ -82,7 +82,7 @@ class Writer:
             with self._catalogue.transaction(write=True):
                 for recording in self._catalogue.delete_orphans():
                     self.reader.engine.forget(recording)
-                self.reader.engine.settle()
+                self.reader.engine.settle(tally or Tally())
 
     def _analyses(self, sources: Sequence[Source], jobs: Jobs) -> Iterator[Analysed | int | Exception]:
         for start in range(0, len(sources), _FILES_PER_ROUND):

@@ -35,7 +35,7 @@ def files(library):
 
 @both_kinds
 def test_index_segments_are_built_merged_and_rebuilt(empty, index, monkeypatch):
-    monkeypatch.setattr(segments, "MERGE_RATIO", 4)
+    monkeypatch.setattr("acd_core.segments.MERGE_RATIO", 4)
     empty.use_index(index)
     clips = [Clip(compose(number, 15), RATE_HZ, str(number)) for number in range(13)]
     counts = []
@@ -73,7 +73,7 @@ def test_a_copied_library_keeps_its_index_and_checks_it_only_until_the_next_writ
     empty.close()
     with Library(shutil.copytree(empty.directory, tmp_path / "copy")) as copy:
         copy.add(music)
-    monkeypatch.delattr(segments, "_checksum")
+    monkeypatch.delattr("acd_core.segments._checksum")
 
     with Library(tmp_path / "copy") as copy:
         assert (holders(copy, tunes[1]), files(copy)[0].name) == (["tune1.flac"], files(empty)[0].name)

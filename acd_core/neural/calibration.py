@@ -11,22 +11,13 @@ import numpy as np
 
 from acd_core.audio import Doubles
 from acd_core.neural.evidence import N_EVIDENCE
+from acd_core.odds import probability
 
-# A score is for a query of this length against this much audio; more of either is more chances to be wrong.
-BASE_QUERY_S = 4.0
-# A smaller library gets no further credit, since what little it holds is often much like the query.
-BASE_LIBRARY_S = 3600.0
 # No fit can see odds far beyond its number of examples, yet a long query in a large library needs them. So a likely
 # run grows surer with its first measure, once that is more than like sounds reach.
 LIKELY_LOG_ODDS, ENOUGH_STANDING, SURER_RATE = 2.0, 2.7, 0.6
-# Only the same samples score 1.
-MAX_LOG_ODDS = 30.0
 
 Matrix = Sequence[Sequence[float]]
-
-
-def log_chances(query_s: float, library_s: float) -> float:
-    return math.log(max(query_s / BASE_QUERY_S, 1) * max(library_s / BASE_LIBRARY_S, 1))
 
 
 @dataclass(frozen=True)
@@ -43,14 +34,14 @@ class Calibration:
     boundary: Mapping[str, float] = field(default_factory=dict)
 
     def log_odds(self, measures: Sequence[float]) -> float:
-        """Take a run's `evidence`, followed by its `log_chances`."""
+        """Take a run's `evidence`, followed by the log of its chances."""
         evidence = np.array(measures[:-1])
         perceived = self._perceive(evidence)
         surer = max(perceived - LIKELY_LOG_ODDS, 0) * max(math.exp(evidence[0]) - ENOUGH_STANDING, 0) * SURER_RATE
         return perceived + surer + float(evidence @ self.weights) + self.bias - measures[-1]
 
     def probability(self, measures: Sequence[float]) -> float:
-        return 1 / (1 + math.exp(-min(max(self.log_odds(measures), -500), MAX_LOG_ODDS)))
+        return probability(self.log_odds(measures))
 
     def _perceive(self, evidence: Doubles) -> float:
         if not self.layers:

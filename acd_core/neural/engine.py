@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Container, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache, cached_property, partial
 
 import pluggy
@@ -17,12 +16,13 @@ from acd_core.neural.features import STORED_HOPS, Features, extract
 from acd_core.neural.frontend import FRAME_S, spectrogram
 from acd_core.neural.matcher import AudioMatcher, match_features
 from acd_core.neural.model import shipped_model
-from acd_core.neural.neighbours import Segment, search
+from acd_core.neural.neighbours import search
 from acd_core.neural.retrieve import References
-from acd_core.neural.segments import Segments
+from acd_core.neural.segments import VectorSegments
 from acd_core.neural.store import Store
 from acd_core.plugins import DEFAULT_INDEX
 from acd_core.records import Effort
+from acd_core.tally import Tally
 
 _SCHEMA = (
     "CREATE TABLE neural_model (model BLOB NOT NULL)",
@@ -34,30 +34,10 @@ _SCHEMA = (
 _FEW_RECORDINGS = 48
 
 
-@dataclass(frozen=True)
-class _Contents:
-    version: tuple[int, int]
-    n_vectors: dict[int, int]
-    total_vectors: int
-    segments: list[Segment]
-
-
-@dataclass(frozen=True)
-class _Both(Container[int]):
-    """A segment may hold recordings that another process has removed since they were asked for."""
-
-    asked: Collection[int]
-    stored: Collection[int]
-
-    def __contains__(self, recording: object) -> bool:
-        return recording in self.asked and recording in self.stored
-
-
 class NeuralEngine(Engine):
     def __init__(self, storage: Storage, plugins: pluggy.PluginManager) -> None:
         self._storage, self._database, self._plugins = storage, storage.database, plugins
-        self._contents: _Contents | None = None
-        self._indexes: dict[str, Segments] = {}
+        self._indexes: dict[str, VectorSegments] = {}
 
     @cached_property
     def descriptor(self) -> Descriptor:
@@ -71,9 +51,9 @@ class NeuralEngine(Engine):
         return Store(self._database, self.descriptor.n_dimensions, STORED_HOPS * self.descriptor.hop_frames)
 
     @property
-    def _segments(self) -> Segments:
+    def _segments(self) -> VectorSegments:
         if (name := self.index()) not in self._indexes:
-            self._indexes = {name: Segments(self._storage, self._find_index(name), self._store)}
+            self._indexes = {name: VectorSegments(self._storage, self._find_index(name), self._store)}
         return self._indexes[name]
 
     def create(self, model: bytes | None) -> None:
@@ -92,8 +72,8 @@ class NeuralEngine(Engine):
     def forget(self, recording: int) -> None:
         self._store.delete(recording)
 
-    def settle(self) -> None:
-        self._segments.settle(self._store.n_vectors())
+    def settle(self, tally: Tally) -> None:
+        self._segments.settle()
 
     def index(self) -> str:
         return str(self._database.execute("SELECT name FROM neural_index").fetchone()[0])
@@ -112,11 +92,9 @@ class NeuralEngine(Engine):
         return AudioMatcher(self.descriptor, references, effort)
 
     def match_stored(self, recording: int, among: Collection[int]) -> list[Alignment]:
-        references = self.references(among)
-        assert self._contents
-        if recording not in self._contents.n_vectors:
+        if recording not in self._segments.contents().sizes:
             return []
-        return match_features(self.descriptor, references, self._store.features(recording))
+        return match_features(self.descriptor, self.references(among), self._store.features(recording))
 
     def is_current(self, model: bytes | None) -> bool:
         return self.model() == (shipped_model() if model is None else model)
@@ -131,21 +109,14 @@ class NeuralEngine(Engine):
         }
 
     def references(self, among: Collection[int] | None) -> References:
-        # The first number moves with other connections' writes, the second with this one's.
-        version = self._database.execute("PRAGMA data_version").fetchone()[0], self._database.total_changes
-        if self._contents is None or self._contents.version != version:
-            n_vectors = self._store.n_vectors()
-            self._contents = _Contents(version, n_vectors, sum(n_vectors.values()), self._segments.all(n_vectors))
-        contents = self._contents
+        contents = self._segments.contents()
         searched = contents.segments
         if among is not None and len(among) <= _FEW_RECORDINGS:
-            searched = list(self._segments.exact({each: contents.n_vectors.get(each, 0) for each in among}))
+            searched = list(self._segments.in_memory({each: contents.sizes.get(each, 0) for each in among}))
         return References(
-            search=partial(
-                search, searched, wanted=contents.n_vectors if among is None else _Both(among, contents.n_vectors)
-            ),
+            search=partial(search, searched, wanted=contents.wanted(among)),
             store=self._store,
-            duration_s=contents.total_vectors * self._store.window_frames * FRAME_S,
+            duration_s=contents.total_size * self._store.window_frames * FRAME_S,
         )
 
     def boundary(self) -> Boundary:

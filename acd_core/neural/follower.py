@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -12,7 +12,7 @@ import numpy as np
 from acd_core.audio import Floats
 from acd_core.engine import Alignment
 from acd_core.neural.breadth import Breadth
-from acd_core.neural.calibration import Calibration, log_chances
+from acd_core.neural.calibration import Calibration
 from acd_core.neural.evidence import evidence
 from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.history import TEMPLATE, History
@@ -22,6 +22,7 @@ from acd_core.neural.seeds import FAIR_STRENGTH, SURE_STRENGTH, find_seeds
 from acd_core.neural.sketch import ROW_FRAMES
 from acd_core.neural.track import Track
 from acd_core.neural.verify import Seed
+from acd_core.odds import MIN_SCORE, Chances
 
 CHUNK_FRAMES = 128
 # The verifier sees this much of the neighbouring chunks, for copies that straddle two.
@@ -34,13 +35,8 @@ LOOP_AGREEMENT = 0.3
 BETTER_LINE = 1.15
 # A reference's runs are kept this long after the last one ends, in case it resumes or a better line grows back.
 HOLD_FRAMES = 3 * CHUNK_FRAMES
-# Under this score a run is not reported at any threshold.
-MIN_SCORE = 1e-4
-SURE_SCORE = 0.99
 # A track that has scored this is not examined again until it ends.
 CERTAIN_SCORE = 0.9999
-# Only this much of the past counts against a score, or an endless stream would slowly go deaf.
-MAX_QUERY_S = 3600.0
 
 
 class Follower:
@@ -52,7 +48,7 @@ class Follower:
         self._tracks: defaultdict[int, list[Track]] = defaultdict(list)
         self._finished: defaultdict[int, list[Scored]] = defaultdict(list)
         self._told_until_frame: dict[int, float] = {}
-        self._copy_ends_s: deque[float] = deque()
+        self._chances = Chances()
         self._certain: dict[Track, tuple[float, ...]] = {}
         self._ongoing: list[Alignment] | None = None
 
@@ -97,9 +93,7 @@ class Follower:
         for alignment in alignments:
             if alignment.score >= 0.5:
                 self._told_until_frame[alignment.recording] = alignment.query_end_s / FRAME_S
-            # One passage may be in many references, and counts once.
-            if alignment.score >= SURE_SCORE and all(abs(alignment.query_end_s - end) > 4 for end in self._copy_ends_s):
-                self._copy_ends_s.append(alignment.query_end_s)
+        self._chances.note(alignments)
         return alignments
 
     def ongoing(self) -> list[Alignment]:
@@ -122,12 +116,7 @@ class Follower:
         return bool(horizon < now and all(track.start_frame > horizon for track in hopeful))
 
     def _scored(self, tracks: Iterable[Track]) -> list[Scored]:
-        heard_s, library_s = self._history.stop * FRAME_S, self.references.duration_s
-        while self._copy_ends_s and self._copy_ends_s[0] < heard_s - MAX_QUERY_S:
-            self._copy_ends_s.popleft()
-        # Where copies keep coming, the next is no surprise: the chances are those from one copy to the next.
-        query_s = min(heard_s, MAX_QUERY_S) / (1 + len(self._copy_ends_s))
-        chances = log_chances(query_s, library_s)
+        chances = self._chances.log(self._history.stop * FRAME_S, self.references.duration_s)
         scored = []
         for track in tracks:
             run = track.run()

@@ -8,15 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Floats
+from acd_core.audio import Floats, Integers
 from acd_core.engine import Neighbours
 
 # Neighbours this close are all copies of one sound, and may be crowding out the ones that were asked for.
 CROWDED_COSINE = 0.8
 MAX_NEIGHBOURS = 4096
 _GROUP = 12
-
-Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Doubles, Floats
+from acd_core.audio import Doubles, Floats, Integers
 from acd_core.engine import Descriptor
 from acd_core.neural.chunks import Chunk
 from acd_core.neural.features import describe, to_vectors
 from acd_core.neural.frontend import N_BINS
-from acd_core.neural.neighbours import Hits, Integers
+from acd_core.neural.neighbours import Hits
 from acd_core.neural.store import Store
 
 # A neighbour votes by how far it is above this, or above a little under the last neighbour.
