@@ -1,0 +1,152 @@
+"""Searches a query of any length in overlapping windows, and joins what they find."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from acd_classical.bands import Bands, Filterbank
+from acd_classical.lines import Line, Run, Trial, Window
+from acd_core import Alignment, Sound
+from acd_core.audio import Floats
+from acd_core.odds import MIN_SCORE, Chances, probability
+
+# A snippet of 10 s is searched in one piece. Each window begins half way through the last.
+WINDOW_S = 10.4
+# Where a copy was expected to go on there was only one chance to be wrong, so less evidence will do.
+_EXPECTED_LOG_ODDS = -2.0
+# Music repeats itself, so another line through a reference must be this many times as good as the one being followed.
+_BETTER_LINE = 1.25
+_BELIEVED_SCORE, _LEAST_S = 0.9, 1.0
+# Under this, a difference between the lengths of two spans is rounding.
+_SAME_LENGTH_S = 0.03
+
+
+@dataclass(eq=False)
+class _Track:
+    alignment: Alignment
+    # The latest, in frames from the start of the query.
+    line: Line
+    log_odds: float
+
+
+def runs(window: Window, expected: Collection[Line] = ()) -> Iterator[tuple[Run, bool]]:
+    """Yield the best runs, and whether each was expected. Those through one reference hardly overlap."""
+    followed, proposed = (
+        [trial for line in lines if (trial := Trial.of(window, line))] for lines in (expected, window.lines())
+    )
+    proposed.sort(key=lambda trial: -trial.promise)
+    proposed[window.n_fitted :] = [trial for trial in proposed[window.n_fitted :] if trial.is_plain]
+    found = [(run, trial in followed) for trial in followed + proposed if (run := trial.run())]
+    taken: list[Run] = []
+    for run, was_expected in sorted(
+        found, key=lambda pair: -np.exp(pair[0].evidence.log_total) * _BETTER_LINE ** pair[1]
+    ):
+        first, stop = run.edges[0], run.edges[-1]
+        rivals = [other.edges for other in taken if other.line.recording == run.line.recording]
+        if all(min(stop, edges[-1]) - max(first, edges[0]) < (stop - first) / 2 for edges in rivals):
+            taken.append(run)
+            yield run, was_expected
+
+
+class WindowMatcher:
+    def __init__(self, bank: Filterbank, open_window: Callable[[Floats], Window | None]) -> None:
+        self._bands, self._frame_s, self._open_window = Bands(bank), bank.frame_s, open_window
+        self._hop_frames = round(WINDOW_S / 2 / bank.frame_s)
+        # The energies from the start of the next window, which is at `_origin_frame`.
+        self._pending: list[Floats] = []
+        self._origin_frame = 0
+        self._tracks: list[_Track] = []
+        self._chances = Chances()
+
+    def feed(self, sound: Sound) -> list[Alignment]:
+        energies, finals = np.concatenate([*self._pending, self._bands.feed(sound)]), []
+        while len(energies) >= 2 * self._hop_frames:
+            self._search(energies[: 2 * self._hop_frames])
+            finals += self._close(self._origin_frame * self._frame_s)
+            energies, self._origin_frame = energies[self._hop_frames :], self._origin_frame + self._hop_frames
+        self._pending = [energies]
+        return finals
+
+    def flush(self) -> list[Alignment]:
+        self._search(np.concatenate([*self._pending, self._bands.flush()]))
+        return self._close(np.inf)
+
+    def ongoing(self) -> list[Alignment]:
+        return [track.alignment for track in self._tracks]
+
+    def _close(self, before_s: float) -> list[Alignment]:
+        over = [track.alignment for track in self._tracks if track.alignment.query_end_s < before_s]
+        self._tracks = [track for track in self._tracks if track.alignment.query_end_s >= before_s]
+        self._chances.note(over)
+        return over
+
+    def _search(self, energies: Floats) -> None:
+        if not (window := self._open_window(energies)):
+            return
+        origin = self._origin_frame
+        chances = self._chances.log((origin + len(energies)) * self._frame_s, window.library_s)
+        expected = [track.line._replace(query_frame=track.line.query_frame - origin) for track in self._tracks]
+        for run, was_expected in runs(window, expected):
+            log_odds, line = window.log_odds(run), run.line._replace(query_frame=run.line.query_frame + origin)
+            part = self._alignment(run, probability(log_odds - chances))
+            own = [track for track in self._tracks if track.alignment.recording == line.recording]
+            if not (track := next((each for each in own if part.resumes(each.alignment)), None)):
+                if part.score >= MIN_SCORE and not was_expected and (rest := _untold(part, own)):
+                    self._tracks.append(_Track(rest, line, log_odds))
+            elif log_odds > _EXPECTED_LOG_ODDS:
+                # Only what was not in the last window is further evidence.
+                new_share = _length_s(_after(part, track.alignment.query_end_s)) / _length_s(part)
+                track.log_odds = max(log_odds, track.log_odds + new_share * max(log_odds, 0))
+                part = replace(part, score=probability(track.log_odds - chances))
+                track.alignment, track.line = _joined(track.alignment, part), line
+
+    def _alignment(self, run: Run, score: float) -> Alignment:
+        start_s, *gaps_s, end_s = ((self._origin_frame + frame) * self._frame_s for frame in run.edges)
+        return Alignment(
+            run.line.recording,
+            score,
+            start_s,
+            end_s,
+            run.line.at(run.edges[0]) * self._frame_s,
+            run.line.at(run.edges[-1]) * self._frame_s,
+            tempo=run.line.tempo,
+            fidelity=run.evidence.fidelity,
+            gaps_s=tuple(zip(gaps_s[::2], gaps_s[1::2], strict=True)),
+            evidence=tuple(run.evidence),
+        )
+
+
+def _untold(part: Alignment, others: Iterable[_Track]) -> Alignment | None:
+    """Return what is left of `part` after the surer alignments that begin before it, if that is much."""
+    ends_s = [
+        track.alignment.query_end_s
+        for track in others
+        if track.alignment.score >= min(part.score, _BELIEVED_SCORE)
+        and track.alignment.query_start_s < part.query_start_s + _LEAST_S
+    ]
+    rest = _after(part, max(ends_s, default=0))
+    return rest if _length_s(rest) >= min(_LEAST_S, _length_s(part)) else None
+
+
+def _length_s(part: Alignment) -> float:
+    return part.query_end_s - part.query_start_s
+
+
+def _after(part: Alignment, time_s: float) -> Alignment:
+    start_s = min(max(part.query_start_s, time_s), part.query_end_s)
+    return replace(
+        part,
+        query_start_s=start_s,
+        reference_start_s=part.reference_start_s + (start_s - part.query_start_s) * part.tempo,
+        gaps_s=tuple((max(first_s, start_s), last_s) for first_s, last_s in part.gaps_s if last_s > start_s),
+    )
+
+
+def _joined(earlier: Alignment, later: Alignment) -> Alignment:
+    """The further apart the ends are, the better they tell the tempo."""
+    both = earlier.joined(_after(later, earlier.query_end_s))
+    query_s, reference_s = _length_s(both), both.reference_end_s - both.reference_start_s
+    return replace(both, tempo=1.0 if abs(query_s - reference_s) < _SAME_LENGTH_S else reference_s / query_s)

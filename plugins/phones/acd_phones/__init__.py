@@ -1,0 +1,17 @@
+"""Music phones (Mohri, Moreno and Weinstein, 2007): `--engine phones`."""
+
+from __future__ import annotations
+
+from acd_classical import require
+
+import acd_core
+
+
+@acd_core.hookimpl
+def acd_engine(name: str, storage: acd_core.Storage) -> acd_core.Engine | None:
+    if name != "phones":
+        return None
+    require(name, "numba", "kaldifst", "sklearn")
+    from acd_phones.engine import PhoneEngine
+
+    return PhoneEngine(storage)

@@ -1,0 +1,147 @@
+"""A library of phone strings. Its first songs wait, as band energies, until phones have been learnt from them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+from acd_classical.bands import SILENT_POWER
+from acd_classical.lines import MIN_ITEMS, Window
+from acd_classical.matcher import WindowMatcher
+
+from acd_core import Effort, Engine, LibraryError, Sound, Storage, Tally
+from acd_core.audio import Floats
+from acd_phones import songs
+from acd_phones.acoustics import Transcription
+from acd_phones.features import BANK, N_BANDS, cepstra
+from acd_phones.model import Model
+from acd_phones.songs import Songs
+from acd_phones.window import PhoneWindow
+
+_SCHEMA = (
+    "CREATE TABLE phone_model (model BLOB NOT NULL)",
+    "CREATE TABLE phone_waiting (recording INTEGER PRIMARY KEY, log_energies BLOB NOT NULL)",
+    *songs.SCHEMA,
+)
+# Phones are learnt from at most this much, in pieces from all over the first songs.
+MAX_TRAINING_S, PIECE_FRAMES = 3600.0, 1000
+# Phones that have not had that much are worth learning again once the library is this many times as long.
+OUTGROWN = 4
+
+
+class PhoneEngine(Engine):
+    def __init__(self, storage: Storage) -> None:
+        self._database, self._songs = storage.database, Songs(storage)
+        self._loaded: Model | None = None
+
+    @property
+    def _model(self) -> Model | None:
+        if self._loaded is None and (model := self.model()):
+            self._loaded = Model.load(model)
+        return self._loaded
+
+    def create(self, model: bytes | None) -> None:
+        for statement in _SCHEMA:
+            self._database.execute(statement)
+        if model is not None:
+            Model.load(model)
+            self._database.execute("INSERT INTO phone_model VALUES (?)", (model,))
+
+    def model(self) -> bytes | None:
+        return next((bytes(model) for (model,) in self._database.execute("SELECT model FROM phone_model")), None)
+
+    def is_current(self, model: bytes | None) -> bool:
+        return not self._is_outgrown() if model is None else model == self.model()
+
+    def analyse(self, sounds: Iterable[Sound]) -> Transcription | bytes:
+        energies = BANK.whole(sounds)
+        return _transcribed(self._model, energies) if self._model else np.log(energies + 1e-15).astype("<f2").tobytes()
+
+    def store(self, recording: int, analysis: Transcription | bytes) -> None:
+        if isinstance(analysis, bytes):
+            self._database.execute("INSERT INTO phone_waiting VALUES (?, ?)", (recording, analysis))
+        else:
+            self._songs.put(recording, analysis)
+
+    def forget(self, recording: int) -> None:
+        self._songs.delete(recording)
+        self._database.execute("DELETE FROM phone_waiting WHERE recording = ?", (recording,))
+
+    def settle(self, tally: Tally) -> None:
+        if waiting := self._waiting():
+            self._learn(waiting, tally)
+        self._songs.settle()
+        if self._is_outgrown():
+            tally.warn("the phones were learnt from a small part of this library: `acd upgrade` learns them again")
+
+    def matcher(self, among: Collection[int] | None, effort: Effort) -> WindowMatcher:
+        if self._waiting():
+            raise LibraryError("the library has no phones yet: run `acd index` to its end, on some seconds of sound")
+
+        def open_window(energies: Floats) -> Window | None:
+            if not self._model or np.count_nonzero(energies.sum(axis=1) > SILENT_POWER) < MIN_ITEMS:
+                return None
+            return PhoneWindow(self._model, self._songs, energies, among, effort)
+
+        return WindowMatcher(BANK, open_window)
+
+    def facts(self) -> Mapping[str, str | int | float]:
+        if not (model := self._model):
+            return {"phones": 0}
+        transducers = [book.transducer for book in self._songs.contents().segments]
+        return {
+            "phones": int(model.phones.weights.any(axis=0).sum()),
+            "trained_s": round(model.trained_s, 1),
+            "edit_distances": " ".join(f"{distance:.3f}" for distance in model.edit_distances),
+            "transducer_states": sum(len(each.arcs) - 1 for each in transducers),
+            "transducer_arcs": sum(len(each.phones) + len(each.songs) for each in transducers),
+        }
+
+    def _is_outgrown(self) -> bool:
+        if not self._model or self._model.trained_s > MAX_TRAINING_S / 2:
+            return False
+        return sum(self._songs.sizes().values()) * BANK.frame_s > OUTGROWN * self._model.trained_s
+
+    def _waiting(self) -> dict[int, int]:
+        """Count the frames of each recording that has no transcription yet."""
+        return dict(
+            self._database.execute(f"SELECT recording, length(log_energies) / {2 * N_BANDS} FROM phone_waiting")
+        )
+
+    def _energies(self, recording: int) -> Floats:
+        (blob,) = self._database.execute(
+            "SELECT log_energies FROM phone_waiting WHERE recording = ?", (recording,)
+        ).fetchone()
+        return np.exp(np.frombuffer(blob, "<f2").astype(np.float32)).reshape(-1, N_BANDS)
+
+    def _learn(self, waiting: Mapping[int, int], tally: Tally) -> None:
+        # scikit-learn takes a second to import, and only this needs it.
+        from acd_phones import detector, training
+
+        starts = [(each, first) for each, n_frames in waiting.items() for first in range(0, n_frames, PIECE_FRAMES)]
+        share = min(1, MAX_TRAINING_S / (sum(waiting.values()) * BANK.frame_s))
+        chosen = np.linspace(0, len(starts) - 1, max(1, round(share * len(starts)))).round().astype(int)
+        pieces = [
+            detector.Piece(recording, first, self._energies(recording)[first : first + PIECE_FRAMES].copy())
+            for recording, first in (starts[n] for n in chosen)
+        ]
+        features = [cepstra(piece.energies) for piece in pieces]
+        phones, distances = training.learn(features, tally)
+        trained_s = sum(map(len, features)) * BANK.frame_s
+        model = Model(phones, training.background(features), np.empty(0), trained_s, np.array(distances))
+        self._songs.song.cache_clear()
+        for recording in tally.track(waiting, "Transcribing", len(waiting)):
+            self._songs.put(recording, _transcribed(model, self._energies(recording)))
+        self._songs.settle()
+        if (plane := detector.fit(model, self._songs, pieces, tally)) is None:
+            for recording in waiting:
+                self._songs.delete(recording)
+            tally.warn("there is too little sound to learn phones from")
+        else:
+            self._database.execute("INSERT INTO phone_model VALUES (?)", (replace(model, detector=plane).dump(),))
+            self._database.execute("DELETE FROM phone_waiting")
+
+
+def _transcribed(model: Model, energies: Floats) -> Transcription:
+    return Transcription.of(model.phones.transcribe(cepstra(energies)))

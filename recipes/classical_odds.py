@@ -1,0 +1,72 @@
+"""Fits the weights that turn the MASK and Philips engines' evidence into log odds, and prints them."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from acd_core import Clip, DecodeError, Library, Tally
+from acd_core.edits import Studio, Take, draw_edits, edit, installed_transforms
+from acd_core.excerpts import excerpts
+from acd_core.neural.fitting import fit
+from acd_core.odds import Chances
+from acd_core.plugins import installed_plugins
+from acd_core.sources import gather
+
+RATE_HZ, LONGEST_S, N_SOURCES, N_QUERIES = 16_000, 45, 1500, 3000
+
+
+def sources(folder: Path, rng: np.random.Generator) -> list[Clip]:
+    """Return the openings of some files, larger ones more often, without those that share audio."""
+    files, clips = gather(folder, installed_plugins(), Tally()), []
+    weights = np.sqrt([file.stamp.size_bytes for file in files])
+    for number in rng.choice(len(files), min(N_SOURCES, len(files)), replace=False, p=weights / weights.sum()):
+        with suppress(DecodeError):
+            (samples,) = excerpts(files[number].path, [(0, LONGEST_S)], RATE_HZ)
+            if len(samples) > 1.5 * RATE_HZ and samples.std() > 1e-3:
+                clips.append(Clip(samples, RATE_HZ, str(number)))
+    with Library.temporary() as library:
+        repeated = {record.query for record in library.duplicates(clips, threshold=0.3)}
+    return [clip for clip in clips if clip.name not in repeated]
+
+
+def queries(known: list[Clip], unknown: list[Clip], rng: np.random.Generator) -> Iterator[Clip]:
+    """Yield edited stretches, each named after its source. One in three is of a known one."""
+
+    def stretch(clips: list[Clip]) -> tuple[str, Take]:
+        weights = np.sqrt([len(clip.samples) for clip in clips])
+        clip, n_samples = clips[rng.choice(len(clips), p=weights / weights.sum())], int(RATE_HZ * 10 ** rng.random())
+        samples = clip.samples[rng.integers(max(1, len(clip.samples) - n_samples)) :][:n_samples]
+        return clip.name, Take(samples, RATE_HZ, 0.0, len(samples) / RATE_HZ)
+
+    studio = Studio(rng, *[lambda: stretch(unknown)[1].samples] * 2)
+    for number in range(N_QUERIES):
+        name, take = stretch(unknown if number % 3 else known)
+        edits = draw_edits(installed_transforms(), rng, hard=rng.random() < 0.3)
+        yield Clip(edit(take, edits, studio)[0].samples, RATE_HZ, name)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("audio", type=Path, help="the folder `audio` that corpus.py makes")
+    rng = np.random.default_rng(0)
+    clips = sources(parser.parse_args().audio, rng)
+    known, unknown = clips[0::3] + clips[1::3], clips[2::3]
+    asked = list(queries(known, unknown, rng))
+    for engine in ("mask", "mask18", "philips"):
+        with Library.temporary(engine=engine, jobs=1) as library:
+            library.add(known)
+            found = [(query, match) for query in asked for match in library.match(query, threshold=0) if match.evidence]
+            library_s = library.info()["duration_s"]
+        labels = np.array([query.name == match.reference for query, match in found])
+        chances = [Chances().log(len(query.samples) / RATE_HZ, library_s) for query, _ in found]
+        # Scores suppose one copy in five queries.
+        weights = np.where(labels, 0.6, 1.2)
+        fitted = fit(np.array([match.evidence for _, match in found]), labels, weights, -np.array(chances))
+        print(engine, tuple(round(weight, 2) for weight in (*fitted.weights, fitted.bias)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
