@@ -14,7 +14,7 @@ BASE_QUERY_S = 4.0
 BASE_LIBRARY_S = 3600.0
 # Only the same samples score 1.
 MAX_LOG_ODDS = 30.0
-# Anything less likely is not worth a record.
+# Anything less likely, in a small library, is not worth a record.
 MIN_SCORE = 1e-4
 SURE_SCORE = 0.99
 # Only this much of the past counts against a score, or an endless stream would slowly go deaf.
@@ -40,6 +40,11 @@ class Chances:
         # Where copies keep coming, the next is no surprise: the chances are those from one copy to the next.
         query_s = min(heard_s, MAX_QUERY_S) / (1 + len(self._copy_ends_s))
         return math.log(max(query_s / BASE_QUERY_S, 1) * max(library_s / BASE_LIBRARY_S, 1))
+
+
+def least_score(library_s: float) -> float:
+    """Return the score that a record needs. The same evidence is enough in a library of any size."""
+    return MIN_SCORE * BASE_LIBRARY_S / max(library_s, BASE_LIBRARY_S)
 
 
 def probability(log_odds: float) -> float:

@@ -153,7 +153,7 @@ def main() -> None:
     only, bench = options.pop("only"), Bench(**options)
     if "indexing" in only and not bench.audfprint:
         parser.error("install audfprint2 from PyPI")
-    published_sets.make(bench.yardstick, bench.work)
+    published_sets.make(bench.yardstick, bench.library("neural"), bench.work)
     for name in only:
         print(f"\n{name}")
         parts[name](bench)

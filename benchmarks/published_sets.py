@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from acd_core import Library
 from acd_core.edits import Studio, Take, colours, timing, trecvid
 from acd_core.excerpts import read_mono
 
@@ -37,11 +38,14 @@ CONDITIONS: dict[str, Treatment] = {
 class Maker:
     """The yardstick's own rows name each source's kind, and places in it that are not silent."""
 
-    def __init__(self, yardstick: Path) -> None:
+    def __init__(self, yardstick: Path, db: Path) -> None:
         self.yardstick, self.rng = yardstick, np.random.default_rng(0)
         self.paths = {path.stem: path for side in ("references", "outsiders") for path in (yardstick / side).iterdir()}
         self.audio = cache(lambda name: np.concatenate(list(read_mono(self.paths[name], RATE_HZ))))
-        self.rows = list(csv.DictReader((yardstick / "easy.csv").open()))
+        # A few outsiders hold some of a reference. Every engine finds those, and would be charged a false alarm.
+        with Library(db, effort="low") as library:
+            related = {Path(match.query).stem for match in library.match(yardstick / "outsiders")}
+        self.rows = [row for row in csv.DictReader((yardstick / "easy.csv").open()) if row["reference"] not in related]
 
     def excerpt(self, length_s: float, *, is_copy: bool, kind: str = "") -> tuple[str, Take]:
         rows = [row for row in self.rows if row["is_copy"] == str(int(is_copy)) and kind in ("", row["kind"])]
@@ -67,9 +71,7 @@ class Maker:
             yield name, is_copy, take
 
     def write(self, folder: Path, takes: Iterator[tuple[str, bool, Take]], treatments: dict[str, Treatment]) -> None:
-        """Fill `folder` with `queries` and `truth.csv`, unless it has them."""
-        if (folder / "truth.csv").exists():
-            return
+        """Fill `folder` with `queries` and `truth.csv`."""
         (folder / "queries").mkdir(parents=True, exist_ok=True)
         shutil.copy(self.yardstick / "related.json", folder)
 
@@ -88,8 +90,9 @@ class Maker:
         (folder / "truth.csv").write_text("\n".join(rows))
 
 
-def make(yardstick: Path, work: Path) -> None:
-    maker = Maker(yardstick)
-    maker.write(work / "trecvid", maker.trecvid(), trecvid.TREATMENTS)
-    maker = Maker(yardstick)
-    maker.write(work / "snippets", maker.snippets(), CONDITIONS)
+def make(yardstick: Path, db: Path, work: Path) -> None:
+    """Make both sets, unless `work` has them. `db` is a library of the references."""
+    if not (work / "snippets" / "truth.csv").exists():
+        maker = Maker(yardstick, db)
+        maker.write(work / "trecvid", maker.trecvid(), trecvid.TREATMENTS)
+        maker.write(work / "snippets", maker.snippets(), CONDITIONS)

@@ -71,6 +71,23 @@ def test_each_part_of_a_medley_and_a_cut_is_a_record(filled, tunes):
     assert sorted(found) == [("tune0", 6, 18, 20), ("tune2", 18, 30, 3), ("tune2", 30, 43, 25)]
 
 
+@pytest.mark.parametrize("start_s", [2, 17.3, 31])
+def test_a_brief_excerpt_ends_where_it_ends(filled, tunes, start_s):
+    audio = np.concatenate(
+        [seconds(tunes[3], 0, 8), seconds(tunes[0], start_s, start_s + 4), seconds(tunes[3], 20, 28)]
+    )
+
+    assert places(filled, audio) == [("tune0", 8, 12, round(start_s))]
+
+
+def test_a_copy_of_a_loop_is_whole(changeable, tunes, tmp_path):
+    changeable.add(loop := write(tmp_path / "loop.wav", np.tile(seconds(tunes[3], 3, 4.5), 20)))
+
+    (found,) = changeable.match(ffmpeg(loop, tmp_path / "loop.mp3", "-b:a", "128k"))
+
+    assert (found.whole_file, found.reference_start) == (True, 0)
+
+
 def test_a_replaced_stretch_is_not_covered(filled, tunes):
     audio = np.concatenate([seconds(tunes[0], 0, 17), seconds(tunes[3], 0, 3), seconds(tunes[0], 20, 40)])
 
@@ -116,9 +133,9 @@ def test_additions_and_removals_show_at_once(changeable, music, tunes, tmp_path)
 
 
 def test_every_one_of_many_copies_is_found(changeable, tunes):
-    changeable.add([Clip(seconds(tunes[0], n / 7, 12) / 2, RATE_HZ, f"copy{n}") for n in range(9)])
+    changeable.add([Clip(seconds(tunes[0], n / 17, 12) / 2, RATE_HZ, f"copy{n}") for n in range(39)])
 
-    assert len(places(changeable, seconds(tunes[0], 3, 10))) == 10
+    assert len(places(changeable, seconds(tunes[0], 3, 10))) == 40
 
 
 def test_steady_sounds_and_scraps_match_nothing(changeable):

@@ -61,11 +61,11 @@ def test_decoding_keeps_to_the_allowed_songs_whatever_a_frame_prefers():
     agreement[6:12, [2, 6]] = 0.9, 0.7
 
     def best(*allowed):
-        factor = next(decoder.decode(fst, agreement, np.array(allowed), 100, 2))
-        return factor.song, factor.phones[:3].tolist(), factor.first_frames[:3].tolist()
+        factor = next(decoder.decode(fst, [0, 1], allowed, agreement, 100))
+        return factor.recording, factor.phones[:3].tolist(), factor.first_frames[:3].tolist()
 
-    assert best(True, True) == (0, [1, 2, 3], [0, 6, 12])
-    assert best(False, True) == (1, [1, 6, 3], [0, 6, 12])
+    assert best(0, 1) == (0, [1, 2, 3], [0, 6, 12])
+    assert best(1) == (1, [1, 6, 3], [0, 6, 12])
 
 
 def test_segments_end_where_the_spectrum_changes():

@@ -22,7 +22,7 @@ from acd_core.neural.seeds import FAIR_STRENGTH, SURE_STRENGTH, find_seeds
 from acd_core.neural.sketch import ROW_FRAMES
 from acd_core.neural.track import Track
 from acd_core.neural.verify import Seed
-from acd_core.odds import MIN_SCORE, Chances
+from acd_core.odds import Chances, least_score
 
 CHUNK_FRAMES = 128
 # The verifier sees this much of the neighbouring chunks, for copies that straddle two.
@@ -122,7 +122,7 @@ class Follower:
             run = track.run()
             if track.ended or not (measures := self._certain.get(track)):
                 measures = (*evidence(run, *track.cells(run), stored=self._stored).tolist(), chances)
-            if (score := self._calibration.probability(measures)) > MIN_SCORE:
+            if (score := self._calibration.probability(measures)) > least_score(self.references.duration_s):
                 scored.append((replace(run, measures=measures), score))
             if score > CERTAIN_SCORE and not track.ended:
                 self._certain[track] = measures

@@ -12,7 +12,7 @@ from numba import njit
 from acd_classical import inverted
 from acd_classical.bands import Filterbank
 from acd_classical.inverted import Codes, Hits, InvertedFile, Postings, Prints
-from acd_classical.lines import MAX_TEMPO, MIN_ITEMS, MIN_TEMPO, Line, Run, Window
+from acd_classical.lines import MAX_TEMPO, MIN_ITEMS, MIN_TEMPO, Breadth, Line, Run, Window
 from acd_classical.matcher import WindowMatcher
 from acd_core import Effort, Engine, Sound, Storage, Tally, UsageError
 from acd_core.audio import Doubles, Floats, Integers
@@ -84,21 +84,22 @@ class HashedEngine(Engine):
             contents = self._file.contents()
             searched = few() if among is not None and len(among) <= _FEW_RECORDINGS else contents.segments
             hits = _hits(searched, probes, contents.wanted(among))
-            return _HashedWindow(self._method, self._file, prints, hits, effort)
+            return _HashedWindow(
+                self._method, self._file, prints, hits, Breadth(*_BREADTHS[effort], finds_all=among is None)
+            )
 
         return WindowMatcher(self._method.bank, open_window)
 
 
 class _HashedWindow(Window):
-    def __init__(self, method: Method, file: InvertedFile, prints: Prints, hits: Hits, effort: Effort) -> None:
+    def __init__(self, method: Method, file: InvertedFile, prints: Prints, hits: Hits, breadth: Breadth) -> None:
         self._method, self._file, self._contents, self._hits = method, file, file.contents(), hits
         self.frames, self._codes = prints
-        self._n_lines, self.n_fitted = _BREADTHS[effort]
-        self.frame_s = method.bank.frame_s
+        self.breadth, self.frame_s = breadth, method.bank.frame_s
         self.library_s = self._contents.total_size * self.frame_s
 
     def lines(self) -> Iterator[Line]:
-        return _voted(self.frames[self._hits.probes], self._hits, self._n_lines)
+        return _voted(self.frames[self._hits.probes], self._hits)
 
     def n_frames(self, recording: int) -> int:
         return self._contents.sizes.get(recording, 0)
@@ -124,7 +125,7 @@ def _hits(searched: Iterable[Postings], probes: Codes, wanted: Container[int]) -
     return hits._replace(probes=order[hits.probes] // probes.shape[1])
 
 
-def _voted(query_frames: Integers, hits: Hits, n_lines: int) -> Iterator[Line]:
+def _voted(query_frames: Integers, hits: Hits) -> Iterator[Line]:
     """Yield the lines that pass through the most hits, at any tempo. Of equals, the nearest to the original's wins."""
     if not len(query_frames):
         return
@@ -140,9 +141,7 @@ def _voted(query_frames: Integers, hits: Hits, n_lines: int) -> Iterator[Line]:
     for tempo in sorted(tempos.tolist(), key=lambda tempo: abs(tempo - 1)):
         keys = np.sort((axis - np.rint(tempo * query_frames).astype(np.int64)) << n_bits | np.arange(len(axis)))
         _vote(keys >> n_bits, keys & ((1 << n_bits) - 1), weights, tempo, votes, best_tempos)
-    for _ in range(n_lines):
-        if votes[best := int(votes.argmax())] <= 0:
-            return
+    while votes[best := int(votes.argmax())] > 0:
         line = Line(int(hits.recordings[best]), int(query_frames[best]), int(hits.frames[best]), best_tempos[best])
         yield line
         off_line = np.abs(axis - axis[best] - (query_frames - line.query_frame) * line.tempo)

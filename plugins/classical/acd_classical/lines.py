@@ -23,7 +23,7 @@ _BLOCK_S = 0.5
 # A run goes on while it keeps this share of what there is to agree on,
 _MIN_FIDELITY = 0.06
 # and its ends and gaps are where it falls under this share of its own fidelity.
-_EDGE_SHARE = 0.4
+_EDGE_SHARE = 0.5
 _MIN_GAP_S = 1.2
 # A line that starts with this share of all there is to agree on is looked at, however many are better.
 _PLAIN_SHARE = 0.25
@@ -41,6 +41,15 @@ class Line(NamedTuple):
 
     def at(self, query_frame: float) -> float:
         return self.reference_frame + (query_frame - self.query_frame) * self.tempo
+
+
+class Breadth(NamedTuple):
+    """How many lines are tried, and how many of those get a close look beside the plain ones."""
+
+    n_tried: int
+    n_fitted: int
+    # Whether more are tried for as long as plain ones keep coming.
+    finds_all: bool
 
 
 class Evidence(NamedTuple):
@@ -72,12 +81,11 @@ class Window(ABC):
     frames: Integers
     frame_s: float
     library_s: float
-    # How many of the lines get a close look, beside the plain ones.
-    n_fitted: int
+    breadth: Breadth
 
     @abstractmethod
     def lines(self) -> Iterable[Line]:
-        """Propose places in the library."""
+        """Propose places in the library, best first, for as long as they are asked for."""
 
     @abstractmethod
     def n_frames(self, recording: int) -> int:
@@ -130,7 +138,7 @@ class Trial:
             filled_share=len(frames) / len(self._frames),
             is_warped=float(line.tempo != 1),
         )
-        edges = self._edges(excess - max(_EDGE_SHARE * fidelity, _MIN_FIDELITY) * self._room)
+        edges = self._edges(excess, run)
         return Run(line, slice(self._items.start + run.start, self._items.start + run.stop), evidence, edges)
 
     def _fitted(self) -> tuple[Line, slice]:
@@ -147,8 +155,13 @@ class Trial:
         plain = self._best([line._replace(reference_frame=line.reference_frame + by, tempo=1.0) for by in (0, -1, 1)])
         return plain[1:] if plain[0] * _BETTER_TEMPO >= total else (line, run)
 
-    def _edges(self, gains: Floats) -> list[int]:
-        _, (first,), (stop,) = _best_runs(gains[None])
+    def _edges(self, excess: Floats, run: slice) -> list[int]:
+        first, stop = run.start, run.stop
+        # Chance at the ends lowers the run's fidelity, so that is taken again without them.
+        for _ in range(2):
+            fidelity = excess[first:stop].sum() / self._room[first:stop].sum()
+            gains = excess - max(_EDGE_SHARE * fidelity, _MIN_FIDELITY) * self._room
+            _, (first,), (stop,) = _best_runs(gains[None])
         frames, sums = self._frames[first:stop], np.cumsum(np.append(0, gains[first:stop]))
         # A gap is any stretch long enough in which the items, taken together, lose.
         stops = np.searchsorted(frames, frames + _MIN_GAP_S / self._window.frame_s)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,14 +11,14 @@ from acd_classical.bands import Bands, Filterbank
 from acd_classical.lines import Line, Run, Trial, Window
 from acd_core import Alignment, Sound
 from acd_core.audio import Floats
-from acd_core.odds import MIN_SCORE, Chances, probability
+from acd_core.odds import Chances, least_score, probability
 
 # A snippet of 10 s is searched in one piece. Each window begins half way through the last.
 WINDOW_S = 10.4
 # Where a copy was expected to go on there was only one chance to be wrong, so less evidence will do.
 _EXPECTED_LOG_ODDS = -2.0
 # Music repeats itself, so another line through a reference must be this many times as good as the one being followed.
-_BETTER_LINE = 1.25
+_BETTER_LINE, _BETTER_START = 1.25, 1.03
 _BELIEVED_SCORE, _LEAST_S = 0.9, 1.0
 # Under this, a difference between the lengths of two spans is rounding.
 _SAME_LENGTH_S = 0.03
@@ -32,23 +32,36 @@ class _Track:
     log_odds: float
 
 
-def runs(window: Window, expected: Collection[Line] = ()) -> Iterator[tuple[Run, bool]]:
-    """Yield the best runs, and whether each was expected. Those through one reference hardly overlap."""
-    followed, proposed = (
-        [trial for line in lines if (trial := Trial.of(window, line))] for lines in (expected, window.lines())
-    )
-    proposed.sort(key=lambda trial: -trial.promise)
-    proposed[window.n_fitted :] = [trial for trial in proposed[window.n_fitted :] if trial.is_plain]
-    found = [(run, trial in followed) for trial in followed + proposed if (run := trial.run())]
+def runs(window: Window, expected: Iterable[Line] = (), *, is_first: bool = False) -> Iterator[Run]:
+    """Yield the best runs. Those through one reference hardly overlap."""
+    proposed = _proposed(window)
+    # Of a loop's repeats, the likeliest is the one at which both files begin.
+    together = {Line(trial.line.recording, 0, 0, 1.0) for trial in proposed if trial.is_plain and is_first}
+    favoured = [(line, _BETTER_LINE) for line in expected] + [(line, _BETTER_START) for line in sorted(together)]
+    trials = [(Trial.of(window, line), favour) for line, favour in favoured] + [(trial, 1.0) for trial in proposed]
+    found = [
+        (run, run.evidence.log_total + np.log(favour)) for trial, favour in trials if trial and (run := trial.run())
+    ]
     taken: list[Run] = []
-    for run, was_expected in sorted(
-        found, key=lambda pair: -np.exp(pair[0].evidence.log_total) * _BETTER_LINE ** pair[1]
-    ):
+    for run, _ in sorted(found, key=lambda pair: -pair[1]):
         first, stop = run.edges[0], run.edges[-1]
         rivals = [other.edges for other in taken if other.line.recording == run.line.recording]
         if all(min(stop, edges[-1]) - max(first, edges[0]) < (stop - first) / 2 for edges in rivals):
             taken.append(run)
-            yield run, was_expected
+            yield run
+
+
+def _proposed(window: Window) -> list[Trial]:
+    n_tried, n_fitted, finds_all = window.breadth
+    trials, stop = [], n_tried
+    for number, line in enumerate(window.lines(), 1):
+        if trial := Trial.of(window, line):
+            trials.append(trial)
+            stop = max(stop, number + n_tried // 2) if finds_all and trial.is_plain else stop
+        if number == stop:
+            break
+    trials.sort(key=lambda trial: -trial.promise)
+    return trials[:n_fitted] + [trial for trial in trials[n_fitted:] if trial.is_plain]
 
 
 class WindowMatcher:
@@ -89,14 +102,14 @@ class WindowMatcher:
         origin = self._origin_frame
         chances = self._chances.log((origin + len(energies)) * self._frame_s, window.library_s)
         expected = [track.line._replace(query_frame=track.line.query_frame - origin) for track in self._tracks]
-        for run, was_expected in runs(window, expected):
+        for run in runs(window, expected, is_first=not origin):
             log_odds, line = window.log_odds(run), run.line._replace(query_frame=run.line.query_frame + origin)
             part = self._alignment(run, probability(log_odds - chances))
             own = [track for track in self._tracks if track.alignment.recording == line.recording]
             if not (track := next((each for each in own if part.resumes(each.alignment)), None)):
-                if part.score >= MIN_SCORE and not was_expected and (rest := _untold(part, own)):
+                if part.score >= least_score(window.library_s) and (rest := _untold(part, own)):
                     self._tracks.append(_Track(rest, line, log_odds))
-            elif log_odds > _EXPECTED_LOG_ODDS:
+            elif part.score >= _BELIEVED_SCORE or (log_odds > _EXPECTED_LOG_ODDS and _is_like(part, track)):
                 # Only what was not in the last window is further evidence.
                 new_share = _length_s(_after(part, track.alignment.query_end_s)) / _length_s(part)
                 track.log_odds = max(log_odds, track.log_odds + new_share * max(log_odds, 0))
@@ -117,6 +130,10 @@ class WindowMatcher:
             gaps_s=tuple(zip(gaps_s[::2], gaps_s[1::2], strict=True)),
             evidence=tuple(run.evidence),
         )
+
+
+def _is_like(part: Alignment, track: _Track) -> bool:
+    return abs(part.tempo - track.line.tempo) < 0.01 and part.fidelity > track.alignment.fidelity / 3
 
 
 def _untold(part: Alignment, others: Iterable[_Track]) -> Alignment | None:

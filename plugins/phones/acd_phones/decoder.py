@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +16,6 @@ from acd_phones.transducer import Transducer
 START_COST, PHONE_COST, MAX_BEAM = 4.0, 0.2, 12.0
 # Factors are ranked by their agreement above this.
 PAR = 0.5
-# A factor that more songs hold is credited to the first few.
-_MAX_SONGS = 16
 
 Records = NDArray[Any]
 # A path is on an arc, and has just `moved` there or not. It had the score `start` when it left the start state.
@@ -26,7 +24,7 @@ _STEP = np.dtype([("arc", "i4"), ("frame", "i4"), ("before", "i4"), ("gain", "f4
 
 
 class Factor(NamedTuple):
-    song: int
+    recording: int
     gain: float
     phones: Integers
     # Where in the query each phone begins.
@@ -34,17 +32,19 @@ class Factor(NamedTuple):
 
 
 def decode(
-    fst: Transducer, agreement: Floats, allowed: NDArray[np.bool_], n_paths: int, n_songs: int
+    fst: Transducer, recordings: Sequence[int], wanted: Container[int], agreement: Floats, n_paths: int
 ) -> Iterator[Factor]:
-    """Yield the best factor of each of the best allowed songs. `agreement` is shaped (n_frames, n_phones)."""
+    """Yield each wanted song's best factor, best first. `agreement` is shaped (n_frames, n_phones)."""
+    allowed = np.fromiter(map(wanted.__contains__, recordings), bool)
     steps = _search(fst, agreement - np.float32(PAR), allowed, n_paths)
     gains, lasts = _best_steps(fst, steps, allowed)
-    for song in np.argsort(-gains, kind="stable")[: min(n_songs, np.count_nonzero(gains))].tolist():
+    for song in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)].tolist():
         path = [lasts[song]]
         while (before := steps["before"][path[-1]]) >= 0:
             path.append(before)
         taken = steps[path[::-1]]
-        yield Factor(song, gains[song], fst.phones[taken["arc"]].astype(np.int64), taken["frame"].astype(np.int64))
+        phones, first_frames = fst.phones[taken["arc"]].astype(np.int64), taken["frame"].astype(np.int64)
+        yield Factor(recordings[song], gains[song], phones, first_frames)
 
 
 @njit(cache=True)
@@ -120,13 +120,13 @@ def _leads_to(allowed: NDArray[np.bool_], songs: Records, outputs: Records, stat
 def _best_steps(fst: Transducer, steps: Records, allowed: NDArray[np.bool_]) -> tuple[Floats, Integers]:
     """Return each song's greatest gain, and the step that ends its factor."""
     gains, lasts = np.zeros(len(allowed), np.float32), np.zeros(len(allowed), np.int64)
+    # A state near the start has most of the songs, and is reached again and again.
+    state_gains = np.zeros(len(fst.arcs), np.float32)
     for n in range(len(steps)):
-        state, n_credited = fst.targets[steps[n].arc], 0
-        for output in range(fst.outputs[state], fst.outputs[state + 1]):
-            song = fst.songs[output]
-            if allowed[song] and steps[n].gain > gains[song]:
-                gains[song], lasts[song] = steps[n].gain, n
-            n_credited += allowed[song]
-            if n_credited == _MAX_SONGS:
-                break
+        state, gain = fst.targets[steps[n].arc], steps[n].gain
+        if gain > state_gains[state]:
+            state_gains[state] = gain
+            for song in fst.songs[fst.outputs[state] : fst.outputs[state + 1]]:
+                if allowed[song] and gain > gains[song]:
+                    gains[song], lasts[song] = gain, n
     return gains, lasts

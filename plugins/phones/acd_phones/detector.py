@@ -63,12 +63,18 @@ def _trial(
     places = np.arange(min(n_frames, int(last / abs(tempo)) + 1)) * tempo
     places += rng.random() * (last - np.ptp(places)) - places.min()
     energies = _roughened(_between(piece.energies, places), other.energies, rng)
+    # Half lie inside other sound.
+    n_before, n_after = rng.integers(
+        max(1, int(_SNIPPET_S[1] / BANK.frame_s - len(places)) // 2), size=2
+    ) * rng.integers(2)
+    before, after = (_stranger(other.energies, count, energies, rng) for count in (n_before, n_after))
     # Where there are other songs, a decoy that plays forwards is not tried against its own.
     among = None if is_copy or tempo < 0 else songs.contents().sizes.keys() - {piece.recording} or None
-    window = PhoneWindow(model, songs, energies, among, Effort.NORMAL)
-    for run, _ in runs(window):
-        middle = (run.edges[0] + run.edges[-1]) // 2
-        error_s = (run.line.at(middle) - piece.first_frame - places[middle]) * BANK.frame_s
+    window = PhoneWindow(model, songs, np.vstack([before, energies, after]), among, Effort.NORMAL)
+    for run in runs(window):
+        error_s = (
+            run.line.at(n_before + len(places) // 2) - piece.first_frame - places[len(places) // 2]
+        ) * BANK.frame_s
         if not is_copy or (run.line.recording == piece.recording and abs(error_s) < 0.2):
             yield window.scores(run), is_copy
 
@@ -80,11 +86,15 @@ def _roughened(energies: Floats, other: Floats, rng: np.random.Generator) -> Flo
     energies = _between(energies.T, (bands + amounts[0] * rng.choice([-0.6, 0.6])).clip(0, N_BANDS - 1)).T
     energies = energies * 10 ** (amounts[1] * np.interp(bands, [0, 10, 20, 31], rng.uniform(-0.8, 0.8, 4)))
     noise = rng.gamma(4, size=energies.shape) * (bands + 1.0) ** rng.uniform(-1, 1)
-    for added, amount in zip(
-        (noise, np.resize(np.roll(other[::-1], rng.integers(500), 0), energies.shape)), amounts[2:], strict=True
-    ):
-        energies = energies + added * energies.mean() / (added.mean() + 1e-12) * 10 ** (2.5 * amount - 3)
+    for added, amount in zip((noise, other), amounts[2:], strict=True):
+        energies = energies + _stranger(added, len(energies), energies, rng) * 10 ** (2.5 * amount - 3)
     return np.asarray(energies, np.float32)
+
+
+def _stranger(other: Floats, n_frames: int, like: Floats, rng: np.random.Generator) -> Floats:
+    """Return some of `other`, backwards so that it is no copy, and as loud as `like`."""
+    frames = other.take(rng.integers(len(other)) - np.arange(n_frames), axis=0, mode="wrap")
+    return np.asarray(frames * like.mean() / (other.mean() + 1e-12), np.float32)
 
 
 def _between(rows: Floats, places: Doubles) -> Floats:

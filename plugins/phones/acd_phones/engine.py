@@ -77,7 +77,7 @@ class PhoneEngine(Engine):
 
     def matcher(self, among: Collection[int] | None, effort: Effort) -> WindowMatcher:
         if self._waiting():
-            raise LibraryError("the library has no phones yet: run `acd index` to its end, on some seconds of sound")
+            raise LibraryError("the library has no phones yet: `acd index` was interrupted, or needs more varied sound")
 
         def open_window(energies: Floats) -> Window | None:
             if not self._model or np.count_nonzero(energies.sum(axis=1) > SILENT_POWER) < MIN_ITEMS:
@@ -137,7 +137,7 @@ class PhoneEngine(Engine):
         if (plane := detector.fit(model, self._songs, pieces, tally)) is None:
             for recording in waiting:
                 self._songs.delete(recording)
-            tally.warn("there is too little sound to learn phones from")
+            tally.warn("there is too little sound to learn phones from, or it is too uniform: add more")
         else:
             self._database.execute("INSERT INTO phone_model VALUES (?)", (replace(model, detector=plane).dump(),))
             self._database.execute("DELETE FROM phone_waiting")

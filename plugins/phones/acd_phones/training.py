@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -63,7 +64,9 @@ def _clustered(pieces: Sequence[Floats]) -> Integers:
     distinct = np.unique(means.round(3), axis=0)
     n_phones = min(MAX_PHONES, len(distinct), round(8 * math.sqrt(len(distinct))))
     starts = np.random.default_rng(0).choice(distinct, n_phones, replace=False)
-    labels = KMeans(n_phones, init=starts, max_iter=10).fit_predict(means)
+    # It warns of empty clusters, which only leave phones unused.
+    with warnings.catch_warnings(action="ignore"):
+        labels = KMeans(n_phones, init=starts, max_iter=10).fit_predict(means)
     return np.repeat(labels.astype(np.int64), list(map(len, segments)))
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Container, Iterator
 from functools import cached_property
 
 import numpy as np
-from acd_classical.lines import MAX_TEMPO, MIN_TEMPO, Line, Run, Window
+from acd_classical.lines import MAX_TEMPO, MIN_TEMPO, Breadth, Line, Run, Window
 
 from acd_core import Effort
 from acd_core.audio import Doubles, Floats, Integers
@@ -32,7 +33,8 @@ class PhoneWindow(Window):
         self, model: Model, songs: Songs, energies: Floats, among: Container[int] | None, effort: Effort
     ) -> None:
         self._model, self._songs, self._contents, self._among = model, songs, songs.contents(), among
-        self._n_paths, self._n_songs, self.n_fitted = _BREADTHS[effort]
+        self._n_paths, n_tried, n_fitted = _BREADTHS[effort]
+        self.breadth = Breadth(n_tried, n_fitted, finds_all=among is None)
         self.frames, self.library_s = np.arange(len(energies)), self._contents.total_size * self.frame_s
         self._features = cepstra(energies)
         self._log_likelihoods = model.phones.log_likelihoods(self._features)
@@ -43,13 +45,12 @@ class PhoneWindow(Window):
         self._agreement: Floats = np.maximum(1 - (best - self._log_likelihoods) / (best - unlike + 1), 0)
 
     def lines(self) -> Iterator[Line]:
-        wanted, found = self._contents.wanted(self._among), []
-        for transducer, recordings in self._contents.segments:
-            if (allowed := np.fromiter(map(wanted.__contains__, recordings), bool)).any():
-                factors = decode(transducer, self._agreement, allowed, self._n_paths, self._n_songs)
-                found += [(factor, recordings[factor.song]) for factor in factors]
-        for factor, recording in sorted(found, key=lambda pair: -pair[0].gain)[: self._n_songs]:
-            yield self._line(factor, recording)
+        wanted = self._contents.wanted(self._among)
+        found = [
+            decode(fst, recordings, wanted, self._agreement, self._n_paths)
+            for fst, recordings in self._contents.segments
+        ]
+        return map(self._line, heapq.merge(*found, key=lambda factor: -factor.gain))
 
     def n_frames(self, recording: int) -> int:
         return self._contents.sizes.get(recording, 0)
@@ -74,11 +75,11 @@ class PhoneWindow(Window):
         free = self._log_likelihoods[self.frames, free_path(self._log_likelihoods)]
         return free, self._model.background.log_likelihoods(self._features)[:, 0]
 
-    def _line(self, factor: Factor, recording: int) -> Line:
+    def _line(self, factor: Factor) -> Line:
         """Return the line on which the most phones begin in both the query and the song."""
-        song = self._songs.song(recording)
+        song = self._songs.song(factor.recording)
         theirs = song.first_frames[song.text.index(as_text(factor.phones)) :][: len(factor.phones)]
         offsets = theirs - _TEMPOS[:, None] * factor.first_frames
         support = np.maximum(_TOLERANCE_FRAMES - np.abs(offsets[:, :, None] - offsets[:, None]), 0).sum(axis=2)
         tempo, phone = np.unravel_index(support.argmax(), support.shape)
-        return Line(recording, int(factor.first_frames[phone]), int(theirs[phone]), float(_TEMPOS[tempo]))
+        return Line(factor.recording, int(factor.first_frames[phone]), int(theirs[phone]), float(_TEMPOS[tempo]))
