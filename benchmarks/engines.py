@@ -90,15 +90,21 @@ def indexing(bench: Bench) -> None:
 
 
 def trecvid(bench: Bench) -> None:
-    row("Minimum / actual NDCR", "Top", *TREATMENTS, "Mean")
+    def ndcrs(engine: str, records: Iterable[dict]) -> np.ndarray:
+        (out := bench.work / engine / "top.jsonl").write_text("".join(json.dumps(each) + "\n" for each in records))
+        hours = facts(bench.work / engine / "db")["duration_s"] / 3600
+        slices = scoring.score(bench.work / "trecvid" / "truth.csv", out, reference_hours=hours).by_edit
+        return np.array([[slices[edit].figures.values[f"{k}_ndcr"] for k in ("min", "actual")] for edit in TREATMENTS])
+
+    row("Minimum / actual NDCR", "Top", *TREATMENTS, "Mean", "Mean, at any place")
     for top in (1, 20):
         for engine in bench.engines:
             records = [record for ranked in bench.ranked(engine, "trecvid").values() for record in ranked[:top]]
-            (out := bench.work / engine / "top.jsonl").write_text("".join(json.dumps(each) + "\n" for each in records))
-            hours = facts(bench.work / engine / "db")["duration_s"] / 3600
-            slices = scoring.score(bench.work / "trecvid" / "truth.csv", out, reference_hours=hours).by_edit
-            costs = [[slices[edit].figures.values[f"{kind}_ndcr"] for kind in ("min", "actual")] for edit in TREATMENTS]
-            row(engine, top, *(f"{least:.3f} / {actual:.3f}" for least, actual in [*costs, np.mean(costs, axis=0)]))
+            # Without spans, a repeat of the passage in the right recording is a hit.
+            unplaced = ({name: record[name] for name in ("query", "reference", "score")} for record in records)
+            costs, lenient = ndcrs(engine, records), ndcrs(engine, unplaced)
+            cells = [*costs, costs.mean(axis=0), lenient.mean(axis=0)]
+            row(engine, top, *(f"{least:.3f} / {actual:.3f}" for least, actual in cells))
 
 
 def conditions(bench: Bench) -> None:
