@@ -110,11 +110,11 @@ def scoring(work: Path, n_queries: int = 50_000, per_query: int = 20) -> None:
 
 def predicting(work: Path) -> None:
     import httpx
+
+    from acd_core.neural.model import shipped_model
     from acd_label_studio.connecting import adopt_model
     from acd_label_studio.ordering import DEFAULT_ORDER
     from acd_label_studio.workspace import Settings, Workspace, clip_url
-
-    from acd_core.neural.model import shipped_model
 
     shutil.rmtree(work / "labelling", ignore_errors=True)
     adopt_model(workspace := Workspace(work / "labelling"), shipped_model())

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from acd_ffmpeg import filters, markers
 from conftest import acd, ffmpeg, seconds, write
 
 from acd_core import Kind, Match
 from acd_core.demo import RATE_HZ
+from acd_ffmpeg import filters, markers
 
 RECIPES = re.findall(r"```sh\n(.*?)```", (Path(__file__).parents[1] / "docs/ffmpeg.md").read_text(), re.DOTALL)
 LENGTH_S = 260

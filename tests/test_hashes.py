@@ -4,16 +4,16 @@ import sqlite3
 
 import numpy as np
 import pytest
-from acd_classical import inverted
-from acd_classical.inverted import InvertedFile, Prints
-from acd_mask import fingerprint as mask
-from acd_mask.regions import comparisons
-from acd_philips import fingerprint as philips
 from conftest import holders
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from acd_classical import inverted
+from acd_classical.inverted import InvertedFile, Prints
 from acd_core import Effort, Library, Storage
+from acd_mask import fingerprint as mask
+from acd_mask.regions import comparisons
+from acd_philips import fingerprint as philips
 
 
 @pytest.mark.parametrize(("lag", "energy", "kept"), [(20, 0.58, False), (20, 0.60, True), (80, 0.03, True)])

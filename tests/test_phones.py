@@ -4,15 +4,15 @@ from itertools import product
 
 import numpy as np
 import pytest
-from acd_phones import decoder, training, transducer
-from acd_phones.features import segment
-from acd_phones.transducer import Transducer
 from conftest import holders, seconds, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acd_core import Clip, Library, LibraryError, Tally
 from acd_core.demo import RATE_HZ
+from acd_phones import decoder, training, transducer
+from acd_phones.features import segment
+from acd_phones.transducer import Transducer
 
 SONGS = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9).map(np.array), min_size=1, max_size=4)
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from acd_classical import require
-
 import acd_core
+from acd_classical import require
 
 _N_BANDS = {"mask": 34, "mask18": 18}
 
@@ -15,7 +14,6 @@ def acd_engine(name: str, storage: acd_core.Storage) -> acd_core.Engine | None:
         return None
     require(name, "numba")
     from acd_classical.hashed import HashedEngine
-
     from acd_mask.fingerprint import method
 
     return HashedEngine(storage, method(_N_BANDS[name]))

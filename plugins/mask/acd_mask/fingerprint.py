@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numba import njit
+
 from acd_classical.bands import SILENT_POWER, Filterbank, mel
 from acd_classical.hashed import Method
 from acd_classical.inverted import Codes, Prints
-from numba import njit
-
 from acd_core import Effort
 from acd_core.audio import Floats, Integers
 from acd_mask.regions import REACH_BANDS, REACH_FRAMES, comparisons

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from acd_classical import require
-
 import acd_core
+from acd_classical import require
 
 
 @acd_core.hookimpl
@@ -13,7 +12,6 @@ def acd_engine(name: str, storage: acd_core.Storage) -> acd_core.Engine | None:
         return None
     require(name, "numba")
     from acd_classical.hashed import HashedEngine
-
     from acd_philips.fingerprint import METHOD
 
     return HashedEngine(storage, METHOD)

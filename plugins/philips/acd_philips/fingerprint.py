@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
+
 from acd_classical.bands import SILENT_POWER, Filterbank, logarithmic
 from acd_classical.hashed import Method
 from acd_classical.inverted import Codes, Prints
-
 from acd_core import Effort
 from acd_core.audio import Floats, Integers
 

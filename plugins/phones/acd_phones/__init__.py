@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from acd_classical import require
-
 import acd_core
+from acd_classical import require
 
 
 @acd_core.hookimpl

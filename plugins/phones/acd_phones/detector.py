@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from acd_classical.matcher import runs
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
+from acd_classical.matcher import runs
 from acd_core import Effort, Tally
 from acd_core.audio import Doubles, Floats
 from acd_core.odds import Chances
@@ -39,7 +39,6 @@ def fit(model: Model, songs: Songs, pieces: Sequence[Piece], tally: Tally) -> Do
     trials = tally.track(range(n_trials), "Learning to reject", n_trials)
     rows = [row for number in trials for row in _trial(model, songs, pieces, rng, is_copy=number % 2 == 0)]
     scores, labels = np.array([row[0] for row in rows]), np.array([row[1] for row in rows])
-
     if min(np.count_nonzero(labels), np.count_nonzero(labels == 0)) < _MIN_EXAMPLES:
         return None
     scaler, weights = StandardScaler().fit(scores), np.where(labels, 1, _DECOY_WEIGHT)
@@ -64,17 +63,15 @@ def _trial(
     places += rng.random() * (last - np.ptp(places)) - places.min()
     energies = _roughened(_between(piece.energies, places), other.energies, rng)
     # Half lie inside other sound.
-    n_before, n_after = rng.integers(
-        max(1, int(_SNIPPET_S[1] / BANK.frame_s - len(places)) // 2), size=2
-    ) * rng.integers(2)
+    room_frames = int(_SNIPPET_S[1] / BANK.frame_s - len(places)) // 2
+    n_before, n_after = rng.integers(max(1, room_frames), size=2) * rng.integers(2)
     before, after = (_stranger(other.energies, count, energies, rng) for count in (n_before, n_after))
     # Where there are other songs, a decoy that plays forwards is not tried against its own.
     among = None if is_copy or tempo < 0 else songs.contents().sizes.keys() - {piece.recording} or None
     window = PhoneWindow(model, songs, np.vstack([before, energies, after]), among, Effort.NORMAL)
+    middle = len(places) // 2
     for run in runs(window):
-        error_s = (
-            run.line.at(n_before + len(places) // 2) - piece.first_frame - places[len(places) // 2]
-        ) * BANK.frame_s
+        error_s = (run.line.at(n_before + middle) - piece.first_frame - places[middle]) * BANK.frame_s
         if not is_copy or (run.line.recording == piece.recording and abs(error_s) < 0.2):
             yield window.scores(run), is_copy
 

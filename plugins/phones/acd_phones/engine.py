@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
+
 from acd_classical.bands import SILENT_POWER
 from acd_classical.lines import MIN_ITEMS, Window
 from acd_classical.matcher import WindowMatcher
-
 from acd_core import Effort, Engine, LibraryError, Sound, Storage, Tally
 from acd_core.audio import Floats
 from acd_phones import songs

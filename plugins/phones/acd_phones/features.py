@@ -5,8 +5,8 @@ from __future__ import annotations
 from itertools import pairwise
 
 import numpy as np
-from acd_classical.bands import SILENT_POWER, Filterbank, mel
 
+from acd_classical.bands import SILENT_POWER, Filterbank, mel
 from acd_core.audio import Floats, Integers
 
 N_BANDS, N_CEPSTRA = 32, 13

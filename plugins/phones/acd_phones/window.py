@@ -7,8 +7,8 @@ from collections.abc import Container, Iterator
 from functools import cached_property
 
 import numpy as np
-from acd_classical.lines import MAX_TEMPO, MIN_TEMPO, Breadth, Line, Run, Window
 
+from acd_classical.lines import MAX_TEMPO, MIN_TEMPO, Breadth, Line, Run, Window
 from acd_core import Effort
 from acd_core.audio import Doubles, Floats, Integers
 from acd_phones.acoustics import free_path
