@@ -23,7 +23,7 @@ SCHEMA = (
     "codes BLOB NOT NULL)",
     schema(_TABLE),
 )
-# About half an hour and 200 hours. Building a file takes 20 bytes of memory for each code.
+# About half an hour and 200 hours. Building a file takes 16 bytes of memory for each code.
 MIN_SEGMENT_FRAMES, MAX_SEGMENT_FRAMES = 1 << 17, 1 << 26
 # A code that a file has more often than this says little, and only its first places are given.
 MAX_PLACES = 256

@@ -11,7 +11,7 @@ from numba import njit
 
 from acd_core.audio import Floats, Integers
 
-# What a change of phone costs, in log likelihood. It gives about nine phones a second.
+# What a change of phone costs, in log likelihood. It gives about twelve phones a second.
 SWITCH_COST = 12.0
 _FRAMES_AT_ONCE = 2048
 

@@ -21,8 +21,8 @@ SCHEMA = (
     "lengths BLOB NOT NULL)",
     schema(_TABLE),
 )
-# About 50 hours, which takes OpenFst 1 GB to build.
-MAX_SEGMENT_FRAMES = 1 << 23
+# About 23 hours, or a million phones, which bounds the memory that one build takes.
+MAX_SEGMENT_FRAMES = 1 << 22
 
 
 class Song(NamedTuple):

@@ -15,7 +15,7 @@ from acd_core.audio import Integers
 
 Ints = NDArray[np.int32]
 
-# Determinising a string that keeps repeating takes quadratic time, so a song of over about 10 minutes goes in as
+# Determinising a string that keeps repeating takes quadratic time, so a song of over about 4 minutes goes in as
 # several. They overlap by more phones than a window of a query has frames, and so lose no factor that it can hold.
 PART_PHONES, OVERLAP_PHONES = 3072, 576
 # Label 0 is epsilon. Phones follow, and songs from here on.
