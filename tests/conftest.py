@@ -13,6 +13,11 @@ from acd_core.demo import RATE_HZ, compose
 from acd_core.neural.model import shipped_model
 
 
+def pytest_collection_modifyitems(items):
+    """Start the slowest files first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_label_studio.py", "test_training.py"))
+
+
 @dataclass
 class Result:
     status: int
