@@ -96,6 +96,10 @@ class Storage:
     database: sqlite3.Connection
     folder: Path
 
+    def version(self) -> tuple[int, int]:
+        """Return what changes with any write: the first number with other connections', the second with this one's."""
+        return self.database.execute("PRAGMA data_version").fetchone()[0], self.database.total_changes
+
 
 class Matcher(Protocol):
     """Matches one query. Each call returns the alignments that have become final."""
@@ -194,6 +198,23 @@ class Descriptor(Protocol):
 
     def restore(self, power: Floats) -> Floats:
         """Map (n_frames, 128) to (2, n_frames, 128): weights to search sketches with, and the signs to expect."""
+
+
+@runtime_checkable
+class ClipDescriptor(Protocol):
+    """Turns a few seconds of mono audio into one unit vector. The cosine engine matches with nothing else."""
+
+    @property
+    def rate_hz(self) -> int: ...
+
+    @property
+    def window_s(self) -> float: ...
+
+    def describe_clip(self, samples: Floats) -> Floats:
+        """A short file gives less than a window."""
+
+    def log_odds(self, cosine: float) -> float:
+        """That a query's nearest window, in an hour of audio, is its original, if one query in five has one."""
 
 
 class Neighbours(Protocol):

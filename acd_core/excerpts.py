@@ -1,4 +1,7 @@
-"""A file's audio in mono at a chosen rate, for whatever works on waveforms."""
+"""A file's audio in mono at a chosen rate, for whatever works on waveforms.
+
+Whatever stops a file from being read raises DecodeError.
+"""
 
 from __future__ import annotations
 
@@ -7,19 +10,21 @@ from pathlib import Path
 
 import numpy as np
 
-from acd_core.audio import Floats, listen
+from acd_core.audio import NARROWBAND_HZ, Floats, Sound, listen
 from acd_core.errors import DecodeError
 from acd_core.plugins import installed_plugins
 from acd_core.sources import File, PathLike
+from acd_core.windows import Windows
 
 
 def read_mono(path: PathLike, rate_hz: int) -> Iterator[Floats]:
-    """Yield the audio a part at a time. Whatever stops it from being read raises DecodeError."""
-    try:
-        for sound in listen(File.at(Path(path)).audio(installed_plugins()).blocks, rate_hz):
-            yield sound.narrowband
-    except OSError as error:
-        raise DecodeError(error.strerror or str(error)) from error
+    """Yield the audio a part at a time."""
+    return (sound.narrowband for sound in _sounds(path, rate_hz))
+
+
+def read_windows(path: PathLike, rate_hz: int, length_s: float) -> Iterator[Floats]:
+    """Yield the audio in windows, without those that are silent."""
+    return (window.samples for window in Windows(rate_hz, length_s, length_s).cut(_sounds(path, NARROWBAND_HZ)))
 
 
 def excerpts(path: PathLike, spans_s: Sequence[tuple[float, float]], rate_hz: int) -> list[Floats]:
@@ -33,3 +38,10 @@ def excerpts(path: PathLike, spans_s: Sequence[tuple[float, float]], rate_hz: in
         if (at := at + len(part)) >= bounds.max():
             break
     return [np.concatenate(found) for found in pieces]
+
+
+def _sounds(path: PathLike, mono_hz: int) -> Iterator[Sound]:
+    try:
+        yield from listen(File.at(Path(path)).audio(installed_plugins()).blocks, mono_hz)
+    except OSError as error:
+        raise DecodeError(error.strerror or str(error)) from error

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from acd_core.audio import Audio
     from acd_core.edits import Transform
-    from acd_core.engine import Descriptor, Engine, Index, Storage
+    from acd_core.engine import ClipDescriptor, Descriptor, Engine, Index, Storage
     from acd_core.records import Match
 
 hookspec = pluggy.HookspecMarker("acd")
@@ -43,8 +43,8 @@ def acd_engine(name: str, storage: Storage, plugins: pluggy.PluginManager) -> En
 
 
 @hookspec(firstresult=True)
-def acd_descriptor(model: bytes) -> Descriptor | None:
-    """Load a model file for the built-in engine, or return None if its format is not yours."""
+def acd_descriptor(model: bytes) -> Descriptor | ClipDescriptor | None:
+    """Load a model file for a built-in engine, or return None if its format is not yours."""
 
 
 @hookspec(firstresult=True)

@@ -16,10 +16,11 @@ from acd_core import catalogue
 from acd_core.audio import Raw, Readable
 from acd_core.catalogue import Entry
 from acd_core.duplicates import compare_pairs, find_duplicates
+from acd_core.engine import ClipDescriptor
 from acd_core.errors import DecodeError, LibraryError, UsageError
 from acd_core.keeper import Key, Taste
 from acd_core.parallel import Jobs, spread
-from acd_core.plugins import DEFAULT_ENGINE
+from acd_core.plugins import CLIP_ENGINE, DEFAULT_ENGINE
 from acd_core.reader import Reader
 from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Effort, Match
 from acd_core.sources import AudioLike, Clip, File, PathLike, absolute, gather, reading_cost_s
@@ -71,7 +72,7 @@ class Library:
             if self._catalogue.is_blank:
                 if not create:
                     raise absent
-                self._writer.create(engine or DEFAULT_ENGINE, model_bytes)
+                self._writer.create(engine or self._engine_for(model_bytes), model_bytes)
             self._check_choices(engine, model_bytes)
         except Exception:
             self.close()
@@ -264,6 +265,10 @@ class Library:
         The library answers as before until the very end, and an interrupted upgrade resumes.
         """
         return upgrade(self._writer, _read_model(model), self.jobs, tally or Tally())
+
+    def _engine_for(self, model: bytes | None) -> str:
+        descriptor = model and self._reader.plugins.hook.acd_descriptor(model=model)
+        return CLIP_ENGINE if isinstance(descriptor, ClipDescriptor) else DEFAULT_ENGINE
 
     def _check_choices(self, engine: str | None, model: bytes | None) -> None:
         with self._catalogue.transaction():

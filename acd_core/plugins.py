@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from acd_core.edits import Transform
     from acd_core.engine import Descriptor, Engine, Index, Storage
 
-DEFAULT_ENGINE, DEFAULT_INDEX = "neural", "annoy"
+DEFAULT_ENGINE, CLIP_ENGINE, DEFAULT_INDEX = "neural", "cosine", "annoy"
 _SUFFIXES = """3gp aac ac3 aif aifc aiff alac amr ape au avi caf dsf flac flv g722 m4a m4b m4v mka mkv mov mp2 mp3 mp4
     mpc mpeg mpg nut oga ogg ogv opus spx tta w64 wav webm wma wmv wv"""
 
@@ -59,6 +59,10 @@ def acd_decode(path: Path) -> Audio:
 
 @hookimpl
 def acd_engine(name: str, storage: Storage, plugins: pluggy.PluginManager) -> Engine | None:
+    if name == CLIP_ENGINE:
+        from acd_core.cosine import CosineEngine
+
+        return CosineEngine(storage, plugins)
     if name != DEFAULT_ENGINE:
         return None
     from acd_core.neural.engine import NeuralEngine

@@ -64,7 +64,7 @@ class Segments(ABC, Generic[Opened]):
 
     def __init__(self, storage: Storage, table: str, *, min_size: int, max_size: int) -> None:
         self._database, self._folder, self._table = storage.database, storage.folder, table
-        self._min_size, self._max_size = min_size, max_size
+        self._version, self._min_size, self._max_size = storage.version, min_size, max_size
         self._opened: dict[str, tuple[Integers, Opened]] = {}
         self._contents: dict[tuple[int, int], Contents[Opened]] = {}
 
@@ -85,9 +85,7 @@ class Segments(ABC, Generic[Opened]):
 
     def contents(self) -> Contents[Opened]:
         """Return what there is to search. This costs next to nothing until the library changes."""
-        # The first number moves with other connections' writes, the second with this one's.
-        version = self._database.execute("PRAGMA data_version").fetchone()[0], self._database.total_changes
-        if version not in self._contents:
+        if (version := self._version()) not in self._contents:
             sizes, held = self.sizes(), self._sound_segments()
             segments = [opened for _, opened in self._opened.values()]
             segments += self.in_memory(_left_out(sizes, held.values()))

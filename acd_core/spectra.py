@@ -1,4 +1,4 @@
-"""Short-time power spectra of a stream."""
+"""Short-time power spectra of a stream, and mel bands to sum them in."""
 
 from __future__ import annotations
 
@@ -9,6 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats
+
+# Maps the FFT's frequencies in Hz, as a column, to each band's weights.
+Shape = Callable[[NDArray[Any]], NDArray[Any]]
+
+
+def mel(n_bands: int, low_hz: float, high_hz: float) -> Shape:
+    """Triangles that reach from each neighbour's centre to the other's."""
+
+    def weights(hz: NDArray[Any]) -> NDArray[Any]:
+        low, high = np.log1p(np.divide([low_hz, high_hz], 700))
+        places = (np.log1p(hz / 700) - low) / (high - low) * (n_bands + 1)
+        return np.asarray(np.maximum(0, 1 - np.abs(places - np.arange(1, n_bands + 1))))
+
+    return weights
 
 
 class Spectra:

@@ -112,8 +112,8 @@ def predicting(work: Path) -> None:
     import httpx
 
     from acd_core.neural.model import shipped_model
+    from acd_core.selection import DEFAULT_ORDER
     from acd_label_studio.connecting import adopt_model
-    from acd_label_studio.ordering import DEFAULT_ORDER
     from acd_label_studio.workspace import Settings, Workspace, clip_url
 
     shutil.rmtree(work / "labelling", ignore_errors=True)

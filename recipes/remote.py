@@ -8,6 +8,7 @@ import numpy as np
 
 from acd_core.training.corpus import Corpus
 from acd_core.training.plan import Plan
+from acd_core.training.trainer import torch_device
 
 # Three levels make 1.5 dB, a finer step than any of the edits.
 STEP_LEVELS = 3
@@ -51,7 +52,7 @@ def train(arguments: argparse.Namespace) -> None:
             if time.monotonic() > stop_at_s:
                 break
         trainer.save(checkpoint)
-        print(f"saved the {name} at step {trainer.step} of {trainer.n_steps}, on {plan.torch_device()}")
+        print(f"saved the {name} at step {trainer.step} of {trainer.n_steps}, on {torch_device(None)}")
 
 
 def main() -> None:

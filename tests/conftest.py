@@ -4,11 +4,13 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 import soundfile
 
 from acd_core import Library, hookimpl
+from acd_core.cli import make_app
 from acd_core.demo import RATE_HZ, compose
 from acd_core.neural.model import shipped_model
 
@@ -102,3 +104,45 @@ def other_model(tmp_path):
     model.doc_string = "another release"
     onnx.save(model, tmp_path / "other.onnx")
     return tmp_path / "other.onnx"
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """A wav2vec 2.0 with random weights."""
+    import transformers
+
+    transformers.set_seed(0)
+    sizes = {"hidden_size": 48, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 2}
+    convolutions = {
+        "conv_dim": [32, 32],
+        "conv_kernel": [80, 16],
+        "conv_stride": [40, 16],
+        "num_conv_pos_embeddings": 8,
+    }
+    folder = tmp_path_factory.mktemp("encoder")
+    transformers.Wav2Vec2Model(
+        transformers.Wav2Vec2Config(**sizes, **convolutions, feat_extract_norm="layer", conv_bias=True)
+    ).save_pretrained(folder)
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def inside(capsys):
+    """Run `acd` in this process, which spares it the import of torch. Errors are raised."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = make_app()(list(map(str, arguments)), standalone_mode=False)
+        return Result(status or 0, *capsys.readouterr())
+
+    return run
+
+
+def hum(seed, length_s=1):
+    times_s = np.arange(round(length_s * RATE_HZ)) / RATE_HZ
+    return 0.3 * np.sign(np.sin(2 * np.pi * np.random.default_rng(seed).uniform(100, 300) * times_s))
+
+
+def hiss(seed, length_s=1):
+    return np.random.default_rng(seed).normal(0, 0.1, round(length_s * RATE_HZ))

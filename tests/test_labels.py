@@ -11,10 +11,10 @@ from fastapi.testclient import TestClient
 from acd_core import Tally
 from acd_core.demo import sped_up
 from acd_core.neural.model import shipped_model
+from acd_core.selection import Order
 from acd_label_studio import choosing, labels, tasks
 from acd_label_studio.backend import make_app
 from acd_label_studio.connecting import adopt_model
-from acd_label_studio.ordering import Order
 from acd_label_studio.workspace import Settings, Workspace, clip_url
 
 

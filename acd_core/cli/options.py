@@ -42,6 +42,14 @@ def workers(jobs: int | None, cluster: str | None) -> "int | acd_core.Cluster | 
     return acd_core.Cluster(cluster)
 
 
+def work_folder(work: Path | None, out: Path) -> Path:
+    """Make the folders that training writes to, now rather than after hours."""
+    work = work or out.with_name(f"{out.stem}-work")
+    for folder in (out.parent, work):
+        folder.mkdir(parents=True, exist_ok=True)
+    return work
+
+
 def resolve_format(name: str) -> Format | Document:
     formats: dict[str, Format | Document] = {each.value: each for each in Format}
     if name not in formats:
@@ -81,8 +89,19 @@ ClusterAddress = Annotated[
 Model = Annotated[
     Path | None,
     Option(
-        metavar="FILE", help="A model from `acd train`.", show_default="the shipped one", exists=True, dir_okay=False
+        metavar="FILE",
+        help="A model from `acd train` or `acd clap train`.",
+        show_default="the shipped one",
+        exists=True,
+        dir_okay=False,
     ),
+]
+Device = Annotated[str | None, Option(help="cpu or cuda.", show_default="cuda if there is one")]
+Seed = Annotated[int, Option(min=0, help="For all that is drawn at random.")]
+Out = Annotated[Path, Option(metavar="FILE", help="Where to write the model.", dir_okay=False)]
+Work = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Holds what lets a run resume.", show_default="beside FILE", file_okay=False),
 ]
 EngineName = Annotated[
     str | None, Option("--engine", metavar="NAME", help="The matching engine of a new library.", show_default="neural")

@@ -44,7 +44,7 @@ def show_matches(matches: Iterable[Match], format_: Format) -> None:
     # Gathered first, so that the progress bar is gone before they are printed.
     matches = list(matches)
     for match in matches:
-        _line(_verdict(match), match.sentence(_short(match.query), _short(match.reference)), _extent(match))
+        line(_verdict(match), match.sentence(short(match.query), short(match.reference)), _extent(match))
     say(count(len(matches), "match") if matches else "No copies found")
 
 
@@ -55,7 +55,7 @@ def show_events(events: Iterable[Event], format_: Format, file: TextIO) -> None:
         return
     console = _Console(file=file, highlight=False, soft_wrap=True)
     for event in events:
-        name = _short(event.reference)
+        name = short(event.reference)
         if event.event == "start":
             story = ", ".join([f"{name}, from {clock(event.reference_start)}", *event.changes()])
             console.print(Text.assemble(f"{clock(event.query_start):>8}  start  ", _verdict(event), story), style="dim")
@@ -81,20 +81,20 @@ def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], form
     grouped = [record for record in records if record.group]
     for group, members in groupby(grouped, key=attrgetter("group")):
         firsts = [next(same) for _, same in groupby(members, key=attrgetter("query"))]
-        _line((f"Group {group}", "bold"))
+        line((f"Group {group}", "bold"))
         # With only edits beside it, which one is the original is a guess.
         role = "compared with" if all(record.kind.is_edited for record in firsts) else "best copy"
-        _line((f"  {role:<19}", "bold"), _short(firsts[0].reference), _about(by_path[firsts[0].reference]))
+        line((f"  {role:<19}", "bold"), short(firsts[0].reference), _about(by_path[firsts[0].reference]))
         for record in firsts:
             changes = "".join(f", {change}" for change in record.changes())
-            _line("  ", _verdict(record), _short(record.query), changes, _about(by_path[record.query]))
-        _line()
+            line("  ", _verdict(record), short(record.query), changes, _about(by_path[record.query]))
+        line()
     passages = [record for record in records if not record.group]
     if passages:
-        _line(("Shared passages", "bold"))
+        line(("Shared passages", "bold"))
         for record in passages:
-            _line("  ", _verdict(record), record.sentence(_short(record.query), _short(record.reference)))
-        _line()
+            line("  ", _verdict(record), record.sentence(short(record.query), short(record.reference)))
+        line()
     n_groups = len({record.group for record in grouped})
     say(f"{count(n_groups, 'group')} of whole-file copies, {count(len(passages), 'shared passage')}")
 
@@ -106,7 +106,7 @@ def show_entries(entries: Sequence[Entry], format_: Format) -> None:
         )
         return
     for entry in entries:
-        _line(f"{clock(entry.duration_s):>7}  {_format(entry):<18} ", _short(entry.path))
+        line(f"{clock(entry.duration_s):>7}  {_format(entry):<18} ", short(entry.path))
     say(count(len(entries), "file"))
 
 
@@ -147,12 +147,12 @@ class _Console(Console):
         raise BrokenPipeError
 
 
-def _line(*parts: str | tuple[str, str]) -> None:
+def line(*parts: str | tuple[str, str]) -> None:
     # Never wrapped or cropped, so that a path can be copied whole.
     stdout.print(Text.assemble(*parts), soft_wrap=True)
 
 
-def _short(path: str) -> str:
+def short(path: str) -> str:
     return printable(path.removeprefix(os.path.join(os.getcwd(), "")))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from acd_core.cli.options import ClusterAddress, Jobs, needing, workers
+from acd_core.cli.options import ClusterAddress, Device, Jobs, Out, Seed, Work, needing, work_folder, workers
 from acd_core.errors import UsageError
 from acd_core.records import DEFAULT_THRESHOLD
 
@@ -50,7 +50,7 @@ def build(
     speech: Annotated[
         list[Path] | None, Option(metavar="PATH", help="Speech for TRECVID's mixes.", exists=True)
     ] = None,
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: Seed = 0,
     jobs: Jobs = None,
     cluster: ClusterAddress = None,
 ) -> None:
@@ -111,19 +111,16 @@ def train(
             dir_okay=False,
         ),
     ] = None,
-    out: Annotated[Path, Option(metavar="FILE", help="Where to write the model.", dir_okay=False)] = Path("model.onnx"),
-    work: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="Holds the corpus and checkpoints.", show_default="beside FILE", file_okay=False),
-    ] = None,
+    out: Out = Path("model.onnx"),
+    work: Work = None,
     steps: Annotated[
         int | None,
         Option(min=1, help="Each takes about a second on one core.", show_default="6000, or 200 with --pairs"),
     ] = None,
     batch: Annotated[int, Option(min=4, help="Crops in each step.")] = 64,
     queries: Annotated[int, Option(min=50, help="Edited clips to fit the calibration on.")] = 10_000,
-    device: Annotated[str | None, Option(help="cpu or cuda.", show_default="cuda if there is one")] = None,
-    seed: Annotated[int, Option(min=0)] = 0,
+    device: Device = None,
+    seed: Seed = 0,
     jobs: Jobs = None,
 ) -> None:
     """Train a model on your own audio. Run it again to resume."""
@@ -136,9 +133,8 @@ def train(
         from acd_core.training.pipeline import Training
         from acd_core.training.plan import Plan
     plan = Plan(steps or (200 if pairs else 6000), batch, queries, seed, device)
-    work = work or out.with_name(f"{out.stem}-work")
     with console.counted() as tally:
-        training = Training(plan, out, work, jobs, tally, console.say)
+        training = Training(plan, out, work_folder(work, out), jobs, tally, console.say)
         if pairs:
             training.fine_tune([pair for path in pairs for pair in read_file_pairs(path)], paths or (), start)
         else:

@@ -9,7 +9,7 @@ from functools import cache, cached_property, partial
 import pluggy
 
 from acd_core.audio import Sound
-from acd_core.engine import Alignment, Boundary, Descriptor, Engine, Index, Storage
+from acd_core.engine import Alignment, Boundary, ClipDescriptor, Descriptor, Engine, Index, Storage
 from acd_core.errors import UsageError
 from acd_core.neural import segments, store
 from acd_core.neural.features import STORED_HOPS, Features, extract
@@ -44,6 +44,8 @@ class NeuralEngine(Engine):
         descriptor: Descriptor | None = self._plugins.hook.acd_descriptor(model=self.model())
         if descriptor is None:
             raise UsageError("the model is not one that `acd train` or an installed plugin made")
+        if isinstance(descriptor, ClipDescriptor):
+            raise UsageError("the model describes whole clips, and needs a new library with the cosine engine")
         return descriptor
 
     @cached_property

@@ -40,6 +40,15 @@ def open_session(model: bytes) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def open_labelled(model: bytes, key: str) -> tuple[onnxruntime.InferenceSession, dict[str, Any]] | None:
+    """Return the network and its settings, or None unless `model` is ONNX with settings under `key`."""
+    try:
+        session = open_session(model)
+        return session, json.loads(session.get_modelmeta().custom_metadata_map[key])
+    except (onnx_errors.InvalidProtobuf, onnx_errors.InvalidArgument, onnx_errors.Fail, KeyError):
+        return None
+
+
 def run_views(session: onnxruntime.InferenceSession, power: Floats, views: Sequence[int]) -> Floats:
     switches = {f"with_{name}": np.array([view in views], np.int64) for view, name in enumerate(VIEWS)}
     return np.concatenate(session.run([VIEWS[view] for view in views], {"power": power[None], **switches}))
@@ -61,11 +70,9 @@ class OnnxDescriptor:
     @classmethod
     def load(cls, model: bytes) -> OnnxDescriptor | None:
         """Return None unless `model` is a file written by `acd train`."""
-        try:
-            session = open_session(model)
-            settings = json.loads(session.get_modelmeta().custom_metadata_map[METADATA_KEY])
-        except (onnx_errors.InvalidProtobuf, onnx_errors.InvalidArgument, onnx_errors.Fail, KeyError):
+        if (opened := open_labelled(model, METADATA_KEY)) is None:
             return None
+        session, settings = opened
         if settings.pop("method") != METHOD:
             raise UsageError("the model was made by another release of acd: `acd upgrade` gives a library this one's")
         return cls(session, **settings)

@@ -86,11 +86,11 @@ def _metrics(
         recall, precision = running[TRUE] / n_true, running[TRUE] / np.maximum(running[PAIRS], 1)
         right_s = np.sqrt(running[RIGHT].prod(axis=0))
         segment_precision = right_s / np.maximum(np.sqrt(running[CLAIMED].prod(axis=0)), 1e-12)
-        segment_ap = _area(right_s / np.sqrt(true_query_s * true_reference_s), segment_precision)
+        segment_ap = area(right_s / np.sqrt(true_query_s * true_reference_s), segment_precision)
         false_rate = (running[PAIRS] - running[HITS]) / (query_hours * settings.reference_hours)
         ndcr = 1 - running[HITS] / n_true + FALSE_ALARM_COST * false_rate
     return {
-        "micro_ap": _area(recall, precision),
+        "micro_ap": area(recall, precision),
         **{f"recall_at_p{100 * least:g}": (recall * (precision >= least)).max(axis=1) for least in settings.precisions},
         "segment_ap": segment_ap if has_spans else segment_ap * np.nan,
         # Reporting nothing at all costs 1.
@@ -99,6 +99,7 @@ def _metrics(
     }
 
 
-def _area(recall: Doubles, precision: Doubles) -> Doubles:
-    area: Doubles = (np.diff(recall, prepend=0) * precision).sum(axis=1)
-    return area
+def area(recall: Doubles, precision: Doubles) -> Doubles:
+    """Return the average precision along the last axis."""
+    average: Doubles = (np.diff(recall, prepend=0) * precision).sum(axis=-1)
+    return average

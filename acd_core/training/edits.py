@@ -45,6 +45,10 @@ class Dice:
         draws = torch.rand(self.batch, *shape, generator=self.generator, device=self.generator.device)
         return low + (high - low) * draws
 
+    def choice(self, weights: Tensor) -> Tensor:
+        """Return a place in `weights` for each example, shaped (batch,)."""
+        return torch.multinomial(weights, self.batch, replacement=True, generator=self.generator)
+
     def chance(self, probability: float) -> Tensor:
         return (self.uniform(0, 1) < probability).float()
 

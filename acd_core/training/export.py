@@ -32,7 +32,7 @@ MIN_COSINE = 0.98
 
 def export(network: Network, examples: Sequence[Floats]) -> onnx.ModelProto:
     """Export to 8 bits, which runs nearly twice as fast. The `examples` of power set each layer's range."""
-    model = _quantised(_traced(network, VIEWS), examples, ["Conv", "Relu", "MaxPool"])
+    model = _quantised(traced(network, VIEWS), examples, ["Conv", "Relu", "MaxPool"])
     for view in VIEWS:
         _add_switch(model.graph, view)
     return model
@@ -41,7 +41,7 @@ def export(network: Network, examples: Sequence[Floats]) -> onnx.ModelProto:
 def export_restorer(restorer: Restorer, examples: Sequence[Floats]) -> bytes:
     padded = list(map(to_whole_strides, examples))
     return bytes(
-        _quantised(_traced(restorer, ["planes"]), padded, ["Conv", "Relu", "Add", "Resize"]).SerializeToString()
+        _quantised(traced(restorer, ["planes"]), padded, ["Conv", "Relu", "Add", "Resize"]).SerializeToString()
     )
 
 
@@ -58,25 +58,26 @@ def _add_switch(graph: onnx.GraphProto, view: str) -> None:
     del graph.value_info[:]
 
 
-def _traced(network: torch.nn.Module, outputs: Sequence[str]) -> bytes:
+def traced(network: torch.nn.Module, outputs: Sequence[str], source: str = "power", width: int = N_BINS) -> bytes:
+    """Export a network whose one input, called `source`, is shaped (1, any length, width)."""
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter is deprecated, but needs no further packages and keeps the time axis free.
         torch.onnx.export(
             network.cpu().eval(),
-            (torch.ones(1, 64, N_BINS),),
+            (torch.ones(1, 64, width),),
             file,  # type: ignore[arg-type]
-            input_names=["power"],
+            input_names=[source],
             output_names=list(outputs),
-            dynamic_axes={"power": {1: "n_frames"}},
+            dynamic_axes={source: {1: "n_frames"}},
             opset_version=17,
             dynamo=False,
         )
     return file.getvalue()
 
 
-def _quantised(traced: bytes, examples: Sequence[Floats], kinds: list[str]) -> onnx.ModelProto:
-    model = onnx.load_from_string(traced)
+def _quantised(exported: bytes, examples: Sequence[Floats], kinds: list[str]) -> onnx.ModelProto:
+    model = onnx.load_from_string(exported)
     nodes = list(model.graph.node)
     convolutions = [place for place, node in enumerate(nodes) if node.op_type == "Conv"]
     # The first layer reads the contrast itself, which loses most by rounding, and is no faster in 8 bits.

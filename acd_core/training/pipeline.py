@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 import onnx
@@ -37,13 +35,12 @@ from acd_core.training.pairs import PairSampler, labelled_example
 from acd_core.training.plan import Plan
 from acd_core.training.reading import read_recording
 from acd_core.training.sampler import Sampler
-from acd_core.training.trainer import Trainer
+from acd_core.training.trainer import Trainer, torch_device
 from acd_core.training.trials import QUERIES_PER_TASK, Trials, without_duplicates
 from acd_core.tuning import Tuning
 
 MIN_RECORDINGS = 12
 MIN_COPIES = 2
-CHECKPOINT_EVERY_S = 30
 DECOY_SHARE, MIN_DECOYS = 0.4, 12
 # Editing a file's copies costs about this many times as much as reading it.
 _EDITING_COST = 3
@@ -111,7 +108,7 @@ class Training:
 
     def _prepare(self) -> torch.device:
         """Fail now on whatever would fail after hours."""
-        device = self.plan.torch_device()
+        device = torch_device(self.plan.device)
         for folder in (self.out.parent, self.work):
             folder.mkdir(parents=True, exist_ok=True)
         if self.jobs:
@@ -147,16 +144,7 @@ class Training:
         return corpus
 
     def _run(self, name: str, trainer: Trainer) -> None:
-        if (checkpoint := self.work / f"{name}.pt").exists():
-            trainer.resume(checkpoint)
-            self.say(f"Resuming the {name} after step {trainer.step:,}")
-        losses, saved_at_s = [], time.monotonic()
-        for loss in self.tally.track(trainer.run(), f"Training the {name}", trainer.n_steps - trainer.step):
-            losses.append(loss)
-            if trainer.step == trainer.n_steps or time.monotonic() - saved_at_s > CHECKPOINT_EVERY_S:
-                trainer.save(checkpoint)
-                self.say(f"Step {trainer.step:,} of {trainer.n_steps:,}: loss {fmean(losses):.3f}")
-                losses, saved_at_s = [], time.monotonic()
+        trainer.finish(self.work / f"{name}.pt", f"the {name}", self.tally, self.say)
 
     def _export(self, network: Network, trained: Corpus, checked: Corpus) -> onnx.ModelProto:
         model = export.export(network, trained.samples(200))

@@ -1,34 +1,68 @@
-"""The loop that trains either network, and can stop and resume at any step with the same result."""
+"""The loop that trains every network, and can stop and resume at any step with the same result."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from statistics import fmean
 
 import torch
+import xxhash
 from torch import nn
 
+from acd_core.errors import UsageError
+from acd_core.tally import Tally
 from acd_core.training.edits import Dice
 from acd_core.training.muon import Muon
 
 # As a share of the size of each layer's weights.
 FINE_TUNING_RATE = 2e-3
+# A large pretrained encoder forgets what it knows at anything like the other rates.
+PRETRAINED_RATE = 5e-6
+CHECKPOINT_EVERY_S = 30
+
+
+def torch_device(name: str | None) -> torch.device:
+    if name not in (None, "cpu", "cuda"):
+        raise UsageError(f"the device is cpu or cuda, not {name!r}")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise UsageError("torch finds no CUDA device")
+    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+def run_name(*inputs: object) -> str:
+    """Name a checkpoint after all that went into it, so that a changed run never resumes from it."""
+    digest = xxhash.xxh3_64()
+    for each in inputs:
+        digest.update(each if isinstance(each, bytes) else ascii(each).encode())
+    return digest.hexdigest()
 
 
 class Trainer:
     def __init__(
-        self, lesson: nn.Module, n_steps: int, batch: int, seed: int, device: torch.device, *, fine: bool = False
+        self,
+        lesson: nn.Module,
+        n_steps: int,
+        batch: int,
+        seed: int,
+        device: torch.device,
+        *,
+        fine: bool = False,
+        pretrained: Iterable[nn.Parameter] = (),
     ) -> None:
         """A `lesson` holds a network, and maps Dice to a loss. With `fine`, that network came from an export."""
         self.step, self.n_steps = 0, n_steps
         self._lesson = lesson.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._seed, self._dice = seed, Dice(torch.Generator(device), batch)
-        parameters = list(lesson.parameters())
+        slow = dict.fromkeys(pretrained)
+        parameters = [p for p in lesson.parameters() if p not in slow]
         # Muon's steps are all of one size, which is too large for a narrow output layer.
-        wide = {p for p in parameters if p.ndim > 1 and len(p) >= 32}
+        wide = dict.fromkeys(p for p in parameters if p.ndim > 1 and len(p) >= 32)
         self._optimisers: list[torch.optim.Optimizer] = [
-            Muon([p for p in parameters if p in wide], lr=0.02, weight_decay=0.03),
+            *([Muon(list(wide), lr=0.02, weight_decay=0.03)] if wide else []),
             torch.optim.AdamW([p for p in parameters if p not in wide], lr=0.005, weight_decay=0),
+            *([torch.optim.Adam(list(slow), lr=PRETRAINED_RATE)] if slow else []),
         ]
         if fine:
             # An export has folded in the batch norms, so each layer has its own scale, and its steps must too.
@@ -52,6 +86,19 @@ class Trainer:
             self.step += 1
             yield loss.item()
 
+    def finish(self, checkpoint: Path, name: str, tally: Tally, say: Callable[[str], None]) -> None:
+        """Go on from `checkpoint` if there is one, and keep it up to date."""
+        if checkpoint.exists():
+            self.resume(checkpoint)
+            say(f"Resuming {name} after step {self.step:,}")
+        losses, saved_at_s = [], time.monotonic()
+        for loss in tally.track(self.run(), f"Training {name}", self.n_steps - self.step):
+            losses.append(loss)
+            if self.step == self.n_steps or time.monotonic() - saved_at_s > CHECKPOINT_EVERY_S:
+                self.save(checkpoint)
+                say(f"Step {self.step:,} of {self.n_steps:,}: loss {fmean(losses):.3f}")
+                losses, saved_at_s = [], time.monotonic()
+
     def save(self, path: Path) -> None:
         optimisers = [optimiser.state_dict() for optimiser in self._optimisers]
         partial = path.with_suffix(".partial")
@@ -59,7 +106,7 @@ class Trainer:
         partial.replace(path)
 
     def resume(self, path: Path) -> None:
-        checkpoint = torch.load(path, map_location="cpu")
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
         self.step = checkpoint["step"]
         self._lesson.load_state_dict(checkpoint["lesson"])
         for optimiser, state in zip(self._optimisers, checkpoint["optimisers"], strict=True):

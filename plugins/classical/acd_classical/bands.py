@@ -11,24 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import NARROWBAND_HZ, Floats, Sound
-from acd_core.spectra import Spectra
+from acd_core.spectra import Shape, Spectra
 
 # Of a frame's bands together: 85 dB under full scale.
 SILENT_POWER = 3e-9
-
-# Maps the FFT's frequencies in Hz, as a column, to each band's weights.
-Shape = Callable[[NDArray[Any]], NDArray[Any]]
-
-
-def mel(n_bands: int, low_hz: float, high_hz: float) -> Shape:
-    """Triangles that reach from each neighbour's centre to the other's."""
-
-    def weights(hz: NDArray[Any]) -> NDArray[Any]:
-        low, high = np.log1p(np.divide([low_hz, high_hz], 700))
-        places = (np.log1p(hz / 700) - low) / (high - low) * (n_bands + 1)
-        return np.asarray(np.maximum(0, 1 - np.abs(places - np.arange(1, n_bands + 1))))
-
-    return weights
 
 
 def logarithmic(n_bands: int, low_hz: float, high_hz: float) -> Shape:

@@ -10,7 +10,7 @@ from typer import Argument, Option, Typer
 import acd_core
 from acd_core import InputError, UsageError
 from acd_core.cli.options import Db, Jobs, needing
-from acd_label_studio.ordering import DEFAULT_ORDER, Order
+from acd_core.selection import DEFAULT_ORDER, Order
 
 label = Typer(help="Have people judge pairs in Label Studio, and learn from it.", no_args_is_help=True)
 
@@ -18,6 +18,9 @@ DEFAULT_WORK, DEFAULT_HOST, DEFAULT_PORT = Path("labelling"), "127.0.0.1", 9090
 Work = Annotated[Path, Option(metavar="DIR", help="Holds the project's clips, labels and model.", file_okay=False)]
 Token = Annotated[
     str | None, Option(envvar="LABEL_STUDIO_API_KEY", help="A personal access token, or a legacy one.", metavar="TEXT")
+]
+Url = Annotated[
+    str | None, Option(envvar="LABEL_STUDIO_URL", help="Label Studio's.", show_default="http://localhost:8080")
 ]
 Host = Annotated[str, Option(help="The address that the backend listens on.")]
 Password = Annotated[
@@ -42,9 +45,7 @@ def setup(
             dir_okay=False,
         ),
     ] = None,
-    url: Annotated[
-        str | None, Option(envvar="LABEL_STUDIO_URL", help="Label Studio's.", show_default="http://localhost:8080")
-    ] = None,
+    url: Url = None,
     token: Token = None,
     work: Work = DEFAULT_WORK,
     order: Annotated[Order | None, Option(help="Which pairs come first.", show_default=DEFAULT_ORDER.value)] = None,
@@ -63,14 +64,14 @@ def setup(
 
     with needing("label", "labelling"):
         from acd_label_studio import choosing, connecting, loop
-        from acd_label_studio.studio import Studio
+        from acd_label_studio.studio import DEFAULT_URL, Studio
         from acd_label_studio.workspace import Workspace
     if not queries and not pairs:
         raise UsageError("name some queries to match against the library, or pass --pairs")
     workspace = Workspace(work)
     if workspace.is_set_up and url and url.rstrip("/") != workspace.settings().url:
         raise UsageError(f"{work} belongs to {workspace.settings().url}: choose a new folder with --work")
-    studio = Studio(workspace.settings().url if workspace.is_set_up else url or "http://localhost:8080", token)
+    studio = Studio(workspace.settings().url if workspace.is_set_up else url or DEFAULT_URL, token)
     opened = acd_core.Library(db, create=False, jobs=jobs) if queries or db else acd_core.Library.temporary()
     with opened as library, console.counted() as tally:
         connecting.adopt_model(workspace, library.model())

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass
 
-from acd_core import AcdError, UsageError
+from acd_core import UsageError
 from acd_core.files import replace_file
+from acd_core.selection import Order
 from acd_core.tuning import Tuning
 from acd_label_studio.backend import standing_in
-from acd_label_studio.ordering import Order
 from acd_label_studio.studio import Studio
+from acd_label_studio.tasks import CONFIG
 from acd_label_studio.workspace import Settings, Workspace
 
 
@@ -40,16 +40,14 @@ def adopt_model(workspace: Workspace, model: bytes | None) -> None:
 def connect(workspace: Workspace, studio: Studio, title: str, order: Order, backend: Backend) -> None:
     """Do all of it, or leave no project behind."""
     url = backend.url or f"http://{f'[{backend.host}]' if ':' in backend.host else backend.host}:{backend.port}"
-    with standing_in(workspace, backend.host, backend.port, backend.password):
-        project = studio.create_project(title)
+    with (
+        standing_in(workspace, backend.host, backend.port, backend.password),
+        studio.creating_project(title, CONFIG) as project,
+    ):
         (probe := workspace.audio / "acd-probe.txt").write_text("acd")
         try:
             prefix = studio.add_storage(project, workspace.audio, probe.name)
             studio.connect_backend(project, url, backend.password)
             workspace.save_settings(Settings(studio.url, project, prefix, order, backend.host, backend.port))
-        except BaseException:
-            with suppress(AcdError):
-                studio.delete_project(project)
-            raise
         finally:
             probe.unlink()

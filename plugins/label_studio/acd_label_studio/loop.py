@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from acd_core import Tally
 from acd_core.files import replace_file
+from acd_core.selection import Order
 from acd_core.tuning import Tuning, refit
 from acd_label_studio import choosing, labels, tasks
-from acd_label_studio.ordering import Order
 from acd_label_studio.studio import Studio
 from acd_label_studio.workspace import Candidate, Workspace
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import httpx
 
 from acd_core import AcdError, UsageError
-from acd_label_studio.tasks import CONFIG, MODEL_VERSION
+from acd_label_studio.tasks import MODEL_VERSION
 from acd_label_studio.workspace import clip_url
 
+DEFAULT_URL = "http://localhost:8080"
 BACKEND_USER = "acd"
 _TASKS_PER_REQUEST = 500
 _RESTART = "in its environment, and restart it"
@@ -38,7 +40,7 @@ class Studio:
         except httpx.InvalidURL:
             parts = httpx.URL()
         if parts.scheme not in ("http", "https") or not parts.host or parts.username:
-            raise UsageError("Label Studio's URL looks like http://localhost:8080")
+            raise UsageError(f"Label Studio's URL looks like {DEFAULT_URL}")
         self._token = (token or "").strip()
         if not self._token or not (self._token.isascii() and self._token.isprintable()):
             raise UsageError("set LABEL_STUDIO_API_KEY, or pass --token: Label Studio has it under Account & Settings")
@@ -48,12 +50,17 @@ class Studio:
         self._is_personal = self._token.count(".") == 2
         self._authorisation = "" if self._is_personal else f"Token {self._token}"
 
-    def create_project(self, title: str) -> int:
-        settings = {"title": title, "label_config": CONFIG, "sampling": "Uncertainty sampling"}
-        return int(self._call("POST", "/api/projects/", json=settings).json()["id"])
-
-    def delete_project(self, project: int) -> None:
-        self._call("DELETE", f"/api/projects/{project}/")
+    @contextmanager
+    def creating_project(self, title: str, config: str) -> Iterator[int]:
+        """Give a new project's number, and delete the project again if it cannot be set up."""
+        settings = {"title": title, "label_config": config, "sampling": "Uncertainty sampling"}
+        project = int(self._call("POST", "/api/projects/", json=settings).json()["id"])
+        try:
+            yield project
+        except BaseException:
+            with suppress(AcdError):
+                self._call("DELETE", f"/api/projects/{project}/")
+            raise
 
     def add_storage(self, project: int, folder: Path, clip_name: str) -> str:
         """Have the folder served, and return its name from the document root, found by asking for one of its clips."""

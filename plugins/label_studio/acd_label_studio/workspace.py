@@ -12,8 +12,8 @@ from urllib.parse import parse_qs, quote, urlsplit
 
 from acd_core import InputError, Match
 from acd_core.files import replace_file
+from acd_core.selection import Order
 from acd_core.tuning import Tuning
-from acd_label_studio.ordering import Order
 
 FORMAT_VERSION = 1
 LONGEST_SHOWN_S, CONTEXT_S = 26.0, 2.0

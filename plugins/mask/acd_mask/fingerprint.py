@@ -7,11 +7,12 @@ import math
 import numpy as np
 from numba import njit
 
-from acd_classical.bands import SILENT_POWER, Filterbank, mel
+from acd_classical.bands import SILENT_POWER, Filterbank
 from acd_classical.hashed import Method
 from acd_classical.inverted import Codes, Prints
 from acd_core import Effort
 from acd_core.audio import Floats, Integers
+from acd_core.spectra import mel
 from acd_mask.regions import REACH_BANDS, REACH_FRAMES, comparisons
 
 # The paper's alpha and sigma: how the threshold that a peak sets in its band falls away.

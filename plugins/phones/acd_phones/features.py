@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from acd_classical.bands import SILENT_POWER, Filterbank, mel
+from acd_classical.bands import SILENT_POWER, Filterbank
 from acd_core.audio import Floats, Integers
+from acd_core.spectra import mel
 
 N_BANDS, N_CEPSTRA = 32, 13
 BANK = Filterbank(mel(N_BANDS, 100, 3600), np.hamming, window_samples=800, hop_samples=160, fft_samples=1024)

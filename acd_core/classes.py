@@ -1,0 +1,66 @@
+"""Files that each belong to a class, from a folder for each class or from a CSV."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from acd_core.errors import InputError
+from acd_core.plugins import installed_plugins
+from acd_core.sources import absolute, gather
+from acd_core.tables import read_table
+from acd_core.tally import Tally
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl")
+_LABEL_COLUMNS = ("label", "class", "category")
+
+
+@dataclass(frozen=True)
+class Example:
+    path: str
+    # Empty if it has none.
+    label: str
+    # Clips that were cut from one take share this, and are never taken as a test of each other.
+    recording: str
+
+
+def read_examples(path: Path, tally: Tally) -> list[Example]:
+    """Read a table, or a folder whose own folders name the classes. Audio outside of those has no label."""
+    if path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir():
+        return _listed(path)
+    root = absolute(path)
+    folders = sorted(each for each in root.iterdir() if each.is_dir()) if root.is_dir() else []
+    # A class's folder may be a link to somewhere else.
+    labels = {absolute(folder): folder.name.casefold() for folder in folders}
+    return [
+        Example(file.name, next((labels[each] for each in Path(file.name).parents if each in labels), ""), file.name)
+        for file in gather(root, installed_plugins(), tally)
+    ]
+
+
+def merged(examples: Iterable[Example]) -> list[Example]:
+    """Return each file once. A label counts for more than none, and two that differ are refused."""
+    by_path: dict[str, Example] = {}
+    for example in examples:
+        earlier = by_path.setdefault(example.path, example)
+        if not earlier.label:
+            by_path[example.path] = example
+        elif example.label not in ("", earlier.label):
+            raise InputError(f"{example.path} is labelled both {earlier.label!r} and {example.label!r}")
+    return list(by_path.values())
+
+
+def _listed(path: Path) -> list[Example]:
+    table = read_table(path, ("file",), (*_LABEL_COLUMNS, "recording"))
+    if len(columns := [name for name in _LABEL_COLUMNS if name in table.columns]) > 1:
+        raise InputError(f"{path} has columns for both {columns[0]} and {columns[1]}: rename one")
+    if not len(table):
+        raise InputError(f"{path} lists no files")
+    labels, examples = table.texts(columns[0] if columns else "label"), []
+    for row, (name, label, take) in enumerate(zip(table.texts("file"), labels, table.texts("recording"), strict=True)):
+        if not name or "\0" in name:
+            table.refuse(row, "the file has no usable name")
+        file = str(absolute(path.parent / Path(name).expanduser()))
+        examples.append(Example(file, label.casefold(), take or file))
+    return examples

@@ -1,0 +1,128 @@
+"""The engine for descriptors of whole clips: the nearest stored window, by cosine alone, with no verification."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pluggy
+
+from acd_core.audio import Doubles, Floats, Integers, Sound
+from acd_core.engine import Alignment, ClipDescriptor, Engine, Storage
+from acd_core.errors import UsageError
+from acd_core.odds import Chances, least_score, probability
+from acd_core.records import Effort
+from acd_core.windows import Window, Windows
+
+_SCHEMA = (
+    "CREATE TABLE cosine_model (model BLOB NOT NULL)",
+    "CREATE TABLE cosine_windows (recording INTEGER NOT NULL, start_s REAL NOT NULL, end_s REAL NOT NULL, vector BLOB)",
+    "CREATE INDEX cosine_windows_by_recording ON cosine_windows (recording)",
+)
+Row = tuple[float, float, bytes]
+
+
+@dataclass(frozen=True)
+class _Stored:
+    recordings: Integers
+    spans_s: Doubles
+    vectors: Floats
+
+
+class CosineEngine(Engine):
+    def __init__(self, storage: Storage, plugins: pluggy.PluginManager) -> None:
+        self._storage, self._database, self._plugins = storage, storage.database, plugins
+        self._loaded: dict[tuple[int, int], _Stored] = {}
+
+    @cached_property
+    def _descriptor(self) -> ClipDescriptor:
+        if not isinstance(descriptor := self._plugins.hook.acd_descriptor(model=self.model()), ClipDescriptor):
+            raise UsageError("the cosine engine needs a --model that describes whole clips, as from `acd clap train`")
+        return descriptor
+
+    def create(self, model: bytes | None) -> None:
+        for statement in _SCHEMA:
+            self._database.execute(statement)
+        self._database.execute("INSERT INTO cosine_model VALUES (?)", (model or b"",))
+        # Refuse a model that cannot run before the library exists.
+        self._descriptor.describe_clip(np.zeros(self._descriptor.rate_hz, np.float32))
+
+    def analyse(self, sounds: Iterable[Sound]) -> list[Row]:
+        return [
+            (start_s, end_s, self._descriptor.describe_clip(samples).astype("<f2").tobytes())
+            for start_s, end_s, samples in _windows(self._descriptor).cut(sounds)
+        ]
+
+    def store(self, recording: int, analysis: list[Row]) -> None:
+        rows = [(recording, *row) for row in analysis]
+        self._database.executemany("INSERT INTO cosine_windows VALUES (?, ?, ?, ?)", rows)
+
+    def forget(self, recording: int) -> None:
+        self._database.execute("DELETE FROM cosine_windows WHERE recording = ?", (recording,))
+
+    def matcher(self, among: Collection[int] | None, effort: Effort) -> _Matcher:
+        return _Matcher(self._descriptor, self._stored(), among)
+
+    def is_current(self, model: bytes | None) -> bool:
+        return model in (None, self.model())
+
+    def model(self) -> bytes:
+        return bytes(self._database.execute("SELECT model FROM cosine_model").fetchone()[0])
+
+    def facts(self) -> Mapping[str, str | int | float]:
+        return {"model": hashlib.sha256(self.model()).hexdigest()[:16], "descriptors": len(self._stored().recordings)}
+
+    def _stored(self) -> _Stored:
+        if (version := self._storage.version()) not in self._loaded:
+            rows = self._database.execute("SELECT * FROM cosine_windows").fetchall()
+            vectors = np.array([np.frombuffer(row[3], "<f2") for row in rows], np.float32)
+            spans_s = np.array([row[1:3] for row in rows]).reshape(-1, 2)
+            self._loaded = {version: _Stored(np.array([row[0] for row in rows], np.int64), spans_s, vectors)}
+        return self._loaded[version]
+
+
+def _windows(descriptor: ClipDescriptor) -> Windows:
+    return Windows(descriptor.rate_hz, descriptor.window_s, descriptor.window_s / 2)
+
+
+class _Matcher:
+    def __init__(self, descriptor: ClipDescriptor, stored: _Stored, among: Collection[int] | None) -> None:
+        self._descriptor, self._stored, self._windows = descriptor, stored, _windows(descriptor)
+        self._rows = np.flatnonzero([among is None or each in among for each in stored.recordings.tolist()])
+        self._library_s = len(stored.recordings) * descriptor.window_s / 2
+        self._chances, self._open = Chances(), list[Alignment]()
+
+    def feed(self, sound: Sound) -> list[Alignment]:
+        return [done for window in self._windows.feed(sound) for done in self._follow(window)]
+
+    def flush(self) -> list[Alignment]:
+        return [done for window in self._windows.flush() for done in self._follow(window)] + self._open
+
+    def ongoing(self) -> list[Alignment]:
+        return self._open
+
+    def _follow(self, window: Window) -> list[Alignment]:
+        """Join windows that go on through one reference, and return the run that this one ends."""
+        ended, self._open = self._open, self._nearest(window)
+        for earlier, later in zip(ended, self._open, strict=False):
+            slip_s = (later.reference_end_s - earlier.reference_end_s) - (later.query_end_s - earlier.query_end_s)
+            touching = later.query_start_s <= earlier.query_end_s and abs(slip_s) <= self._descriptor.window_s / 2
+            # A long shot must not lengthen a real copy.
+            if touching and later.recording == earlier.recording and (later.score >= 0.5) == (earlier.score >= 0.5):
+                ended, self._open = [], [earlier.joined(later)]
+        self._chances.note(ended)
+        return ended
+
+    def _nearest(self, window: Window) -> list[Alignment]:
+        if not len(self._rows):
+            return []
+        cosines = (self._stored.vectors @ self._descriptor.describe_clip(window.samples))[self._rows]
+        row, chances = self._rows[cosines.argmax()], self._chances.log(window.end_s, self._library_s)
+        score = probability(self._descriptor.log_odds(float(cosines.max())) - chances)
+        if score < least_score(self._library_s):
+            return []
+        start_s, end_s = self._stored.spans_s[row].tolist()
+        return [Alignment(int(self._stored.recordings[row]), score, window.start_s, window.end_s, start_s, end_s)]
