@@ -17,7 +17,7 @@ import httpx
 import numpy as np
 import platformdirs
 import pytest
-from conftest import acd, ffmpeg, seconds, write
+from conftest import acd, ffmpeg, hiss, hum, seconds, write
 from playwright.sync_api import sync_playwright
 
 from acd_core.demo import compose, sped_up
@@ -228,6 +228,30 @@ def test_the_whole_loop(studio, page, root, queries, library, tmp_path):
     report = json.loads(acd("score", tmp_path / "set", tmp_path / "found.jsonl", "--format", "json").stdout)
     assert (report["micro_ap"] > 0.8, report["n_copies"] >= 15) == (True, True)
     assert "edited-hard" not in {record["kind"] for record in found.records if record["score"] > 0.99}
+
+
+def test_the_countermeasure_asks_about_what_it_is_least_sure_of(studio, page, root, inside, tiny_encoder, monkeypatch):
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", TOKEN)
+    monkeypatch.chdir(root)
+    for number in range(4):
+        write(root / f"seed/real/{number}.wav", hiss(number))
+        write(root / f"seed/fake/{number}.wav", hum(number))
+        write(root / f"pool/{number}.wav", number / 3 * hiss(9) + (1 - number / 3) * hum(9))
+    inside("spoof", "train", "seed", "--encoder", tiny_encoder, "--steps", 30)
+    scores = {each["file"]: each["score"] for each in inside("spoof", "score", "pool", "--format", "jsonl").records}
+
+    assert "Sent 3 files" in inside("spoof", "send", "pool", "--count", 3, "--url", studio).stderr
+    assert "Sent 1 file " in inside("spoof", "send", "pool", "--count", 3).stderr
+    project = json.loads((root / "spoof-labelling/spoof.json").read_text())["project"]
+    page.goto(f"{studio}/projects/{project}/data?labeling=1")
+    eventually(lambda: page.locator("[data-testid=timebox-end-time] input").input_value().strip("0:"))
+    page.keyboard.press("2")
+    page.keyboard.press("Control+Enter")
+
+    eventually(lambda: "Wrote 1 label " in inside("spoof", "pull").stderr)
+    rows = list(csv.DictReader((labels := root / "spoof-labelling/spoof-labels.csv").open()))
+    assert rows == [{"file": min(scores, key=lambda name: abs(scores[name] - 0.5)), "label": "spoof"}]
+    assert "1 file read, 8 skipped" in inside("spoof", "train", "seed", labels, "--encoder", tiny_encoder).stderr
 
 
 def test_a_personal_token_and_a_password_work_and_wrong_tokens_are_explained(studio, page, root, queries, music):

@@ -1,0 +1,33 @@
+"""The fine-tuned CLAP baseline of Wen's *Audio Content Replication Detection*, as a descriptor."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from acd_core import hookimpl
+
+if TYPE_CHECKING:
+    import typer
+
+    from acd_core.engine import ClipDescriptor
+
+KIND = "acd.clap"
+
+
+@hookimpl
+def acd_descriptor(model: bytes) -> ClipDescriptor | None:
+    from acd_core.cli.options import needing
+    from acd_pretrained.heads import HeadFile
+
+    if (file := HeadFile.of(KIND, model)) is None:
+        return None
+    with needing("pretrained", "a CLAP model"):
+        from acd_clap.descriptor import ClapDescriptor
+    return ClapDescriptor(file)
+
+
+@hookimpl
+def acd_commands(app: typer.Typer) -> None:
+    from acd_clap.commands import clap
+
+    app.add_typer(clap, name="clap")

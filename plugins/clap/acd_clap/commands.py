@@ -1,0 +1,43 @@
+"""`acd clap train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+from acd_core.cli.options import Device, Out, Paths, Seed, Work, needing, work_folder
+from acd_pretrained import FROZEN_DEPTH, EncoderName, Layers
+
+clap = Typer(help="The CLAP baseline for copy detection.", no_args_is_help=True)
+
+
+@clap.command()
+def train(
+    paths: Paths,
+    out: Out = Path("clap.safetensors"),
+    encoder_name: EncoderName = "laion/clap-htsat-unfused",
+    layers: Layers = None,
+    steps: Annotated[int, Option(min=0, help="With 0, the frozen encoder is only calibrated.")] = 500,
+    clips: Annotated[int, Option(min=1, help="At most so many from the start of each file.")] = 2,
+    work: Work = None,
+    device: Device = None,
+    seed: Seed = 0,
+) -> None:
+    """Train two dense layers on a frozen encoder, for `--model`. Run it again to resume."""
+    from acd_core.cli import console
+    from acd_core.files import replace_file
+    from acd_core.plugins import installed_plugins
+    from acd_core.sources import gather
+
+    with needing("pretrained", "the CLAP baseline"):
+        from acd_clap import training
+        from acd_core.training.trainer import torch_device
+        from acd_pretrained.encoder import Encoder
+    encoder = Encoder(encoder_name, layers, depth=FROZEN_DEPTH).to(torch_device(device))
+    with console.counted() as tally:
+        names, plan = (
+            [file.name for file in gather(paths, installed_plugins(), tally)],
+            training.Plan(steps, clips, seed),
+        )
+        replace_file(out, training.train(names, encoder, plan, work_folder(work, out), tally, console.say))
+        console.say(f"Wrote {out}")

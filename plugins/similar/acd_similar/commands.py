@@ -1,0 +1,93 @@
+"""The commands. Each imports the heavy parts itself, so that `--help` is quick."""
+
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import acd_core
+from acd_core.cli.options import Db, Format, Formatted, Jobs, Out, Seed, Work, needing, work_folder
+from acd_similar.choices import Distance, Pairs
+
+Sets = Annotated[
+    list[Path],
+    Argument(metavar="SET...", help="A folder with a folder for each class, or a CSV of file and label.", exists=True),
+]
+ModelFile = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", help="From `acd similar-train`.", show_default="the shipped one", exists=True, dir_okay=False
+    ),
+]
+Distances = Annotated[Distance, Option(help="What to rank by.")]
+
+
+def similar(
+    queries: Annotated[list[Path], Argument(metavar="QUERY...", help="Audio files, and folders.", readable=False)],
+    db: Db = None,
+    count: Annotated[int, Option("--count", "-n", min=1, help="How many files to list for each.")] = 10,
+    distance: Distances = Distance.EUCLIDEAN,
+    model: ModelFile = None,
+    format_: Formatted = Format.TABLE,
+    jobs: Jobs = None,
+) -> None:
+    """List a library's sounds of the same kind as a query, nearest first."""
+    from acd_core.cli import console, output
+    from acd_core.plugins import installed_plugins
+    from acd_core.sources import gather
+    from acd_similar.search import Neighbour, Similar
+
+    with acd_core.Library(db, create=False, jobs=jobs) as library, console.counted() as tally:
+        names, found = [file.name for file in gather(queries, installed_plugins(), tally)], []
+        searcher = Similar(library, model, tally=tally)
+        for name in tally.track(names, "Searching", len(names)):
+            try:
+                found += searcher.search(name, count, distance=distance)
+                tally.read(name)
+            except (acd_core.DecodeError, OSError) as error:
+                tally.fail(name, error)
+        if format_ != Format.TABLE:
+            output.write_records(map(asdict, found), [each.name for each in fields(Neighbour)], format_)
+            return
+        for each in found:
+            if each.rank == 1:
+                output.line((f"Sounds most like {output.short(each.query)}", "bold"))
+            output.line(f"{each.rank:4}  ", (f"{each.distance:.2f}  ", "dim"), output.short(each.file))
+
+
+def similar_train(
+    sets: Sets,
+    out: Out = Path("similar.onnx"),
+    pairs: Annotated[Pairs, Option(help="Pairs of different classes: as many as of one, or all.")] = Pairs.UNBALANCED,
+    steps: Annotated[int, Option(min=1, help="Each takes a few milliseconds.")] = 300,
+    work: Work = None,
+    seed: Seed = 0,
+) -> None:
+    """Train `acd similar` on your own classes of sound. Run it again to resume."""
+    from acd_core.cli import console
+    from acd_core.files import replace_file
+    from acd_similar.sets import read_set
+
+    with console.counted() as tally:
+        examples = read_set(sets, tally)
+        with needing("train", "training"):
+            from acd_similar.training import Plan, train
+        replace_file(out, train(examples, Plan(pairs, steps, seed), work_folder(work, out), tally, console.say))
+        console.say(f"Wrote {out}")
+
+
+def similar_score(
+    sets: Sets, model: ModelFile = None, distance: Distances = Distance.EUCLIDEAN, format_: Formatted = Format.TABLE
+) -> None:
+    """Measure `acd similar` on labelled sounds: each searches the others, but for its own recording's."""
+    from acd_core.cli import console, output
+    from acd_core.vectors import Vectors
+    from acd_similar.model import Model
+    from acd_similar.sets import measure, read_set
+
+    with console.counted() as tally:
+        examples, network = read_set(sets, tally), Model(model)
+        vectors = Vectors(None, network.name, network.describe_file).of_files([each.path for each in examples], tally)
+        figures = measure(examples, vectors, distance)
+        output.show_info({name: round(value, 4) for name, value in figures.items()}, format_)

@@ -1,0 +1,159 @@
+"""The `acd spoof` commands. Each imports the heavy parts itself, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from acd_core import UsageError
+from acd_core.cli.options import Device, Format, Formatted, Out, Seed, Work, needing, work_folder
+from acd_label_studio.commands import Token, Url
+from acd_pretrained import FROZEN_DEPTH, EncoderName, Layers
+from acd_spoof.systems import System
+
+spoof = Typer(help="Train a detector of synthetic speech, and use it.", no_args_is_help=True)
+
+DEFAULT_MODEL, DEFAULT_PROJECT = Path("spoof.safetensors"), Path("spoof-labelling")
+Sets = Annotated[
+    list[Path], Argument(metavar="SET...", help="Audio, class folders, CSV or ASVspoof protocols.", readable=False)
+]
+Audio = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Holds a protocol's files.", show_default="its folder", exists=True, file_okay=False),
+]
+Model = Annotated[Path, Option(metavar="FILE", help="From `acd spoof train`.", exists=True, dir_okay=False)]
+Systems = Annotated[System, Option(help="How to choose from the pool.")]
+Folder = Annotated[Path, Option("--work", metavar="DIR", help="Holds the clips and labels.", file_okay=False)]
+
+
+@spoof.command()
+def train(
+    seed_set: Sets,
+    pool: Annotated[list[Path] | None, Option(metavar="SET", help="Labelled speech to choose more from.")] = None,
+    test: Annotated[list[Path] | None, Option(metavar="SET", help="Measure each round on this.")] = None,
+    system: Systems = System.NEGATIVE_ENERGY,
+    share: Annotated[float, Option(min=0, max=1, help="How much of the pool to choose in all.")] = 0.5,
+    rounds: Annotated[int, Option(min=1, help="In how many rounds.")] = 8,
+    steps: Annotated[int, Option(min=1, help="Of training, in each round.")] = 300,
+    encoder_name: EncoderName = "facebook/wav2vec2-large-xlsr-53",
+    layers: Layers = None,
+    fine_tune: Annotated[
+        bool | None, Option("--fine-tune/--frozen", help="Train the encoder too.", show_default="on CUDA")
+    ] = None,
+    audio: Audio = None,
+    out: Out = DEFAULT_MODEL,
+    work: Work = None,
+    device: Device = None,
+    seed: Seed = 0,
+    format_: Formatted = Format.TABLE,
+) -> None:
+    """Train on labelled speech, and on what is chosen from a pool. Run it again to resume."""
+    from acd_core.cli import console, output
+    from acd_core.files import replace_file
+    from acd_spoof.sets import read_set, require_both
+
+    with console.counted() as tally:
+        sets = [read_set(paths or (), audio, tally, labelled=True) for paths in (seed_set, pool, test)]
+        require_both("seed", sets[0])
+        with needing("pretrained", "the countermeasure"):
+            from acd_core.training.trainer import torch_device
+            from acd_pretrained.encoder import Encoder
+            from acd_spoof.learning import Learner, Plan
+        chosen = torch_device(device)
+        plan = Plan(system, share, rounds, steps, chosen.type == "cuda" if fine_tune is None else fine_tune, seed)
+        encoder = Encoder(encoder_name, layers, depth=1 if plan.fine_tune else FROZEN_DEPTH).to(chosen)
+        learner = Learner(encoder, sets[0], sets[1], sets[2], plan, work_folder(work, out), tally)
+        records, n_chosen = [], 0
+        for number, done in enumerate(learner.run(console.say)):
+            n_chosen, error = n_chosen + len(done.added), done.equal_error_rate
+            records.append(
+                {"round": number, "n_chosen": n_chosen, "n_pool": len(learner.pool), "equal_error_rate": error}
+            )
+            if format_ == Format.TABLE:
+                measured = "" if error is None else f", equal error rate {error:.1%}"
+                print(f"Round {number}: {n_chosen:,} of {len(learner.pool):,} from the pool{measured}", flush=True)
+        replace_file(out, learner.detector.serialise(with_encoder=plan.fine_tune))
+        if format_ != Format.TABLE:
+            output.write_records(records, list(records[0]), format_)
+        console.say(f"Wrote {out}")
+
+
+@spoof.command()
+def score(
+    paths: Sets,
+    model: Model = DEFAULT_MODEL,
+    threshold: Annotated[float, Option(min=0, max=1, help="Flag speech that scores at least this.")] = 0.5,
+    audio: Audio = None,
+    device: Device = None,
+    format_: Formatted = Format.TABLE,
+) -> None:
+    """Flag synthetic speech. Where the sets have labels, also give the equal error rate."""
+    import numpy as np
+
+    from acd_core.cli import console, output
+    from acd_core.odds import probability
+    from acd_core.scoring.ranking import equal_error_rate
+    from acd_spoof.sets import SPOOF, read_set
+
+    with needing("pretrained", "the countermeasure"):
+        from acd_spoof.detector import Detector, log_odds
+    with console.counted() as tally:
+        labels = read_set(paths, audio, tally, labelled=False)
+        odds = {name: log_odds(logits) for name, logits in Detector.load(model, device).hear(list(labels), tally)}
+        scores = {name: probability(each) for name, each in odds.items()}
+        if format_ == Format.TABLE:
+            for name, each in scores.items():
+                flag = ("synthetic  ", "red") if each >= threshold else " " * 11
+                output.line(flag, f"{each:.2f}  ", output.short(name))
+        else:
+            records = ({"file": name, "score": each, "flagged": each >= threshold} for name, each in scores.items())
+            output.write_records(records, ("file", "score", "flagged"), format_)
+        console.say(f"{sum(each >= threshold for each in scores.values()):,} of {len(scores):,} flagged as synthetic")
+        known = [name for name in odds if labels[name]]
+        if len({labels[name] for name in known}) > 1:
+            error = equal_error_rate(np.array([odds[n] for n in known]), np.array([labels[n] == SPOOF for n in known]))
+            console.say(f"Equal error rate on {console.count(len(known), 'labelled file')}: {error:.1%}")
+
+
+@spoof.command()
+def send(
+    pool: Sets,
+    model: Model = DEFAULT_MODEL,
+    count: Annotated[int, Option(min=1, help="How many files to ask about.")] = 100,
+    system: Systems = System.NEGATIVE_ENERGY,
+    folder: Folder = DEFAULT_PROJECT,
+    url: Url = None,
+    token: Token = None,
+    audio: Audio = None,
+    device: Device = None,
+    seed: Seed = 0,
+) -> None:
+    """Choose the files that are most worth a label, and send them to Label Studio. Run it again for more."""
+    from acd_core.cli import console
+    from acd_spoof.sets import read_set
+
+    if not system.is_active:
+        raise UsageError(f"the {system} system does not choose")
+    with needing("label", "labelling"):
+        from acd_spoof.asking import Project
+    with needing("pretrained", "the countermeasure"):
+        from acd_spoof.detector import Detector
+    project = Project.open(folder, url, token)
+    with console.counted() as tally:
+        sent = project.sent()
+        names = [name for name in read_set(pool, audio, tally, labelled=False) if name not in sent]
+        chosen, _ = system.choose(dict(Detector.load(model, device).hear(names, tally)), count, seed)
+        if chosen:
+            project.send(chosen, tally)
+        console.say(f"Sent {console.count(len(chosen), 'file')} to {project.studio.url}")
+
+
+@spoof.command()
+def pull(folder: Folder = DEFAULT_PROJECT, token: Token = None) -> None:
+    """Write people's answers to a CSV that `acd spoof train` reads."""
+    from acd_core.cli import console
+
+    with needing("label", "labelling"):
+        from acd_spoof.asking import Project
+    project = Project.open(folder, None, token)
+    console.say(f"Wrote {console.count(project.pull(), 'label')} to {project.labels}")

@@ -1,0 +1,88 @@
+"""The countermeasure: an encoder, a mean over time, and one linear layer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from acd_core import DecodeError, InputError, Tally
+from acd_core.audio import Floats
+from acd_core.excerpts import read_windows
+from acd_core.training.trainer import torch_device
+from acd_pretrained.encoder import Encoder
+from acd_pretrained.heads import HeadFile, serialise
+from acd_spoof.sets import CLASSES
+
+KIND = "acd.spoof"
+# Attention costs the square of this, so longer files are heard in parts.
+WINDOW_S = 10.0
+
+
+class Head(nn.Module):
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, n_inputs: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(n_inputs))
+        self.register_buffer("spread", torch.ones(n_inputs))
+        self.linear = nn.Linear(n_inputs, len(CLASSES))
+        # From zero the logits stay opposite, so that their energy measures doubt and not a chance offset.
+        for weights in self.linear.parameters():
+            nn.init.zeros_(weights)
+
+    def forward(self, features: Tensor) -> Tensor:
+        logits: Tensor = self.linear((features - self.mean) / self.spread)
+        return logits
+
+
+class Detector:
+    def __init__(self, encoder: Encoder, head: Head) -> None:
+        self.encoder, self.head = encoder, head
+
+    @classmethod
+    def load(cls, path: Path, device: str | None = None) -> Detector:
+        if (file := HeadFile.of(KIND, path.read_bytes())) is None:
+            raise InputError(f"{path} is not a model from `acd spoof train`")
+        weights, encoder = file.weights(), file.encoder()
+        head = Head(len(weights["mean"]))
+        head.load_state_dict({name: weights.pop(name) for name in head.state_dict()})
+        if weights:
+            encoder.load_state_dict(weights)
+        return cls(encoder.to(torch_device(device)), head.to(torch_device(device)))
+
+    def serialise(self, *, with_encoder: bool) -> bytes:
+        return serialise(
+            KIND, self.encoder, {**self.head.state_dict(), **(self.encoder.state_dict() if with_encoder else {})}
+        )
+
+    def logits(self, features: Floats) -> list[float]:
+        with torch.inference_mode():
+            return list(self.head(torch.tensor(features, device=self.head.mean.device)).tolist())
+
+    def hear(self, names: list[str], tally: Tally) -> Iterator[tuple[str, list[float]]]:
+        """Yield the logits of each file that can be read."""
+        for name in tally.track(names, "Listening", len(names)):
+            try:
+                yield name, self.logits(features_of(self.encoder, name))
+                tally.read(name)
+            except DecodeError as error:
+                tally.fail(name, error)
+
+
+def features_of(encoder: Encoder, name: str) -> Floats:
+    vectors = [encoder.embed(window) for window in read_windows(name, encoder.rate_hz, WINDOW_S)]
+    if not vectors:
+        raise DecodeError("it is silent")
+    mean: Floats = np.mean(vectors, axis=0)
+    return mean
+
+
+def log_odds(logits: Iterable[float]) -> float:
+    """That the speech is synthetic."""
+    bonafide, spoof = logits
+    return spoof - bonafide
