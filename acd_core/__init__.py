@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from acd_core.audio import Audio, Block, Raw, Sound
     from acd_core.catalogue import Entry
+    from acd_core.checkup import Checkup, check
     from acd_core.engine import Alignment, Engine, Index, Storage
     from acd_core.errors import AcdError, DecodeError, InputError, LibraryError, UsageError
     from acd_core.hookspecs import hookimpl
@@ -21,6 +22,7 @@ __all__ = [
     "Alignment",
     "Audio",
     "Block",
+    "Checkup",
     "Clip",
     "Cluster",
     "DecodeError",
@@ -40,12 +42,25 @@ __all__ = [
     "Storage",
     "Tally",
     "UsageError",
+    "check",
     "clock",
     "compare",
     "hookimpl",
 ]
 # Cheapest first.
-_MODULES = ("errors", "records", "tally", "hookspecs", "audio", "engine", "sources", "parallel", "catalogue", "library")
+_MODULES = (
+    "errors",
+    "records",
+    "tally",
+    "hookspecs",
+    "audio",
+    "engine",
+    "sources",
+    "parallel",
+    "catalogue",
+    "library",
+    "checkup",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -23,6 +23,8 @@ BLOCK_SAMPLES = 1 << 18
 NARROWBAND_HZ = 8000
 MIN_RATE_HZ, MAX_RATE_HZ = 1000, 1_536_000
 MAX_CHANNELS = 64
+# Of a file or a clip. A stream may go on for ever.
+MAX_HOURS = 168
 _WIDE_ENCODINGS = ("s16", "s24", "s32", "u16", "u24", "u32", "f32", "f64")
 RAW_ENCODINGS = (*(name + order for name in _WIDE_ENCODINGS for order in ("le", "be")), "s8", "u8", "alaw", "mulaw")
 
@@ -65,10 +67,6 @@ class Coded(Protocol):
     def size_bytes(self) -> int:
         """Known once the blocks are read."""
 
-    @property
-    def damaged(self) -> bool:
-        """Whether some of the audio was lost. Known once the blocks are read."""
-
     def hash(self) -> bytes:
         """Equal only for audio that decodes alike. Called in place of reading the blocks, it skips the decoding."""
 
@@ -81,6 +79,8 @@ class Audio:
     codec: str = "pcm"
     lossless: bool = True
     coded: Coded | None = None
+    # Says whether some of the audio was lost, once the blocks are read.
+    damaged: Callable[[], bool] = lambda: False
 
 
 @runtime_checkable
@@ -142,15 +142,30 @@ class Sound:
     narrowband: Floats
 
 
-def listen(blocks: Iterable[Block], mono_hz: int = NARROWBAND_HZ) -> Iterator[Sound]:
+def check_limits(rate_hz: int, n_channels: int, duration_s: float = 0.0) -> None:
+    if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+        raise DecodeError(f"its sample rate of {rate_hz:,} Hz is outside {MIN_RATE_HZ:,} to {MAX_RATE_HZ:,}")
+    if not 1 <= n_channels <= MAX_CHANNELS:
+        raise DecodeError(f"it has {n_channels} channels, and the limit is {MAX_CHANNELS}")
+    if duration_s > MAX_HOURS * 3600:
+        raise DecodeError(f"it is longer than the limit of {MAX_HOURS} hours")
+
+
+def keep_memory() -> None:
+    """Once glibc has freed a block this large, it reuses audio buffers instead of paging each one in anew."""
+    np.empty(30 << 20, np.uint8)
+
+
+def listen(blocks: Iterable[Block], mono_hz: int = NARROWBAND_HZ, *, endless: bool = False) -> Iterator[Sound]:
     """Resample once for everything that needs it. Audio without a sample raises DecodeError."""
-    empty = True
+    empty, heard_s = True, 0.0
     for rate_hz, run in groupby(blocks, key=attrgetter("sample_rate_hz")):
         empty = False
-        if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
-            raise DecodeError(f"its sample rate of {rate_hz:,} Hz is outside {MIN_RATE_HZ:,} to {MAX_RATE_HZ:,}")
+        check_limits(rate_hz, 1)
         resampler = soxr.ResampleStream(rate_hz, mono_hz, 1, quality="MQ")
         for block in run:
+            heard_s += 0 if endless else block.duration_s
+            check_limits(rate_hz, len(block.samples), heard_s)
             yield Sound(block, resampler.resample_chunk(np.ascontiguousarray(block.mono)))
         nothing = Block(np.empty((1, 0), np.float32), rate_hz)
         yield Sound(nothing, resampler.resample_chunk(nothing.mono, last=True))

@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import platformdirs
 
 from acd_core import findings
-from acd_core.errors import LibraryError
+from acd_core.errors import LibraryError, UsageError
 from acd_core.profile import N_BANDS, Profile
-from acd_core.sources import Stamp
+from acd_core.sources import PathLike, Stamp
 
 FILE_NAME = "library.sqlite"
 FORMAT_VERSION = 1
@@ -54,7 +55,8 @@ CREATE TABLE files (
     recording INTEGER NOT NULL REFERENCES recordings,
     size_bytes INTEGER NOT NULL,
     modified_ns INTEGER,
-    changed_ns INTEGER
+    changed_ns INTEGER,
+    drive BLOB NOT NULL
 );
 CREATE INDEX files_by_recording ON files (recording);
 CREATE TABLE distinct_pairs (one BLOB NOT NULL, other BLOB NOT NULL, PRIMARY KEY (one, other))
@@ -67,6 +69,8 @@ class Entry:
     """A file in a library. Files with the same bytes share one `recording`."""
 
     path: str
+    # The mount point that it was found under; empty for a clip.
+    drive: str
     duration_s: float
     codec: str
     lossless: bool
@@ -82,6 +86,10 @@ class Entry:
     modified_ns: int | None
     recording: int
     samples_hash: bytes
+
+    def has_changed(self) -> bool:
+        """Say whether another file, or another version of it, now has its name."""
+        return os.path.isfile(self.path) and os.stat(self.path).st_mtime_ns != self.modified_ns
 
 
 class Hashes(NamedTuple):
@@ -143,13 +151,13 @@ class Catalogue:
 
     def entries(self) -> list[Entry]:
         rows = self.database.execute(
-            """SELECT name, duration_s, codec, lossless, damaged, bitrate_kbps, sample_rate_hz, n_channels, bit_depth,
-            bandwidth_hz, sounding_s, size_bytes, modified_ns,
-            id, samples_hash FROM files JOIN recordings ON id = recording ORDER BY name"""
+            """SELECT name, drive, duration_s, codec, lossless, damaged, bitrate_kbps, sample_rate_hz, n_channels,
+            bit_depth, bandwidth_hz, sounding_s, size_bytes, modified_ns, id, samples_hash
+            FROM files JOIN recordings ON id = recording ORDER BY name"""
         )
         return [
-            Entry(os.fsdecode(name), length, codec, bool(lossless), bool(damaged), *rest)
-            for name, length, codec, lossless, damaged, *rest in rows
+            Entry(os.fsdecode(name), os.fsdecode(drive), length, codec, bool(lossless), bool(damaged), *rest)
+            for name, drive, length, codec, lossless, damaged, *rest in rows
         ]
 
     def stamp(self, name: str) -> Stamp | None:
@@ -167,6 +175,25 @@ class Catalogue:
         rows = self.database.execute("SELECT name FROM files WHERE recording = ? ORDER BY name", (recording,))
         return [os.fsdecode(name) for (name,) in rows]
 
+    def drives(self, recording: int) -> dict[str, str]:
+        """Return the drive of each file that holds a recording."""
+        rows = self.database.execute("SELECT name, drive FROM files WHERE recording = ?", (recording,))
+        return {os.fsdecode(name): os.fsdecode(drive) for name, drive in rows}
+
+    def recordings(self) -> list[int]:
+        return [recording for (recording,) in self.database.execute("SELECT id FROM recordings")]
+
+    def is_damaged(self, recording: int) -> bool:
+        return bool(self.database.execute("SELECT damaged FROM recordings WHERE id = ?", (recording,)).fetchone()[0])
+
+    def spoil(self, recordings: Iterable[int]) -> list[str]:
+        """Make these recordings' files, and any whose recording is lost, look new. Return all that are waiting so."""
+        query = "UPDATE recordings SET content_hash = randomblob(16), header_hash = NULL WHERE id = ?"
+        self.database.executemany(query, rows := [(recording,) for recording in recordings])
+        self.database.executemany("UPDATE files SET changed_ns = -1 WHERE recording = ?", rows)
+        self.database.execute("UPDATE files SET changed_ns = -1 WHERE recording NOT IN (SELECT id FROM recordings)")
+        return [os.fsdecode(name) for (name,) in self.database.execute("SELECT name FROM files WHERE changed_ns = -1")]
+
     def find(self, hashes: Hashes) -> int | None:
         """Return the recording with the same bytes, or the same coded audio."""
         query = "SELECT id FROM recordings WHERE content_hash = ? OR (header_hash = ? AND coded_hash = ?)"
@@ -182,7 +209,10 @@ class Catalogue:
 
     def profile(self, recording: int) -> Profile | None:
         row = self.database.execute(f"SELECT {_PROFILE_COLUMNS} FROM recordings WHERE id = ?", (recording,)).fetchone()
-        return replace(stored := Profile(*row), envelope=_unpacked(stored.envelope)) if row else None
+        try:
+            return replace(stored := Profile(*row), envelope=_unpacked(stored.envelope)) if row else None
+        except (zlib.error, TypeError) as error:
+            raise LibraryError(f"the library in {self.directory} is damaged: run `acd check`") from error
 
     def insert(self, recording: Recording) -> int:
         hashes, *head, profile = vars(recording).values()
@@ -192,9 +222,9 @@ class Catalogue:
         query = f"INSERT INTO recordings ({columns}) VALUES ({', '.join('?' * len(values))}) RETURNING id"
         return int(self.database.execute(query, values).fetchall()[0][0])
 
-    def link(self, name: str, recording: int, stamp: Stamp) -> None:
-        values = (os.fsencode(name), recording, *stamp)
-        self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", values)
+    def link(self, name: str, recording: int, stamp: Stamp, drive: str) -> None:
+        values = (os.fsencode(name), recording, *stamp, os.fsencode(drive))
+        self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def unlink(self, names: Iterable[str]) -> None:
         self.database.executemany("DELETE FROM files WHERE name = ?", [(os.fsencode(name),) for name in names])
@@ -237,7 +267,28 @@ class Catalogue:
         try:
             yield
         except sqlite3.Error as error:
-            raise LibraryError(f"cannot use the library in {self.directory}: {error}") from error
+            advice = ": run `acd check`" * is_damage(error)
+            raise LibraryError(f"cannot use the library in {self.directory}: {error}{advice}") from error
+
+
+def locate(directory: PathLike | None, *, create: bool) -> Path:
+    """Return a library's folder, by default in the user's data folder."""
+    folder = (platformdirs.user_data_path("acd") if directory is None else Path(directory)).absolute()
+    if os.fsencode(folder).decode(errors="replace") != str(folder):
+        raise UsageError("the library's path is not UTF-8, and index files cannot be opened there")
+    if create:
+        folder.mkdir(parents=True, exist_ok=True)
+    elif not (folder / FILE_NAME).exists():
+        raise absence(folder)
+    return folder
+
+
+def absence(directory: Path) -> LibraryError:
+    return LibraryError(f"there is no library in {directory}: `acd index` makes one")
+
+
+def is_damage(error: BaseException | None) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 @contextmanager

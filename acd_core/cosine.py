@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ import numpy as np
 import pluggy
 
 from acd_core.audio import Doubles, Floats, Integers, Sound
-from acd_core.engine import Alignment, ClipDescriptor, Engine, Storage
+from acd_core.engine import Alignment, ClipDescriptor, Damage, Engine, Storage
 from acd_core.errors import UsageError
 from acd_core.odds import Chances, least_score, probability
 from acd_core.records import Effort
@@ -62,6 +62,11 @@ class CosineEngine(Engine):
 
     def forget(self, recording: int) -> None:
         self._database.execute("DELETE FROM cosine_windows WHERE recording = ?", (recording,))
+
+    def check(self, recordings: Set[int]) -> Damage:
+        for stray in set(self._stored().recordings.tolist()) - recordings:
+            self.forget(stray)
+        return Damage()
 
     def matcher(self, among: Collection[int] | None, effort: Effort) -> _Matcher:
         return _Matcher(self._descriptor, self._stored(), among)

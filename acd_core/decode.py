@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import errno
 import math
-import os
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
@@ -19,17 +19,20 @@ from av.container import InputContainer
 from av.packet import Packet
 from av.stream import Disposition
 
-from acd_core.audio import BLOCK_SAMPLES, Audio, Block, Raw, Readable, to_floats
+from acd_core.audio import BLOCK_SAMPLES, Audio, Block, Raw, Readable, check_limits, to_floats
+from acd_core.cuts import SLACK_S, lacks_its_end, promised_s
 from acd_core.errors import DecodeError
 from acd_core.timeline import on_time
 
 # No playlist formats: FFmpeg would decode whatever files they name.
 CONTAINERS = (
     "mp3,flac,ogg,wav,w64,aiff,mov,matroska,asf,wv,ape,tta,aac,ac3,eac3,caf,au,avi,mpegts,mpeg,flv,amr,mpc,mpc8,dsf,"
-    "g722,nut"
+    "g722,nut,dts,truehd,shn,tak,rm,iff,mxf,loas,voc"
 )
 LOSSLESS = ("pcm_s", "pcm_f", "flac", "alac", "wavpack", "ape", "tta", "wmalossless", "truehd", "mlp", "dsd")
 STREAM_BLOCK_S = 0.512
+_TAGS = (b"ID3", b"TAG", b"APETAGEX")
+_DISK_ERRORS = (errno.EIO, errno.ESTALE, errno.ENODEV, errno.ENOTCONN)
 
 # Options must be given before the format is known, so some go unused.
 warnings.filterwarnings("ignore", "The demuxer did not use", module=__name__)
@@ -38,15 +41,38 @@ warnings.filterwarnings("ignore", "The demuxer did not use", module=__name__)
 def decode(path: Path) -> Audio:
     """Open `path`. Damaged packets are skipped; a file with no audio raises DecodeError."""
     try:
-        container = _open(path)
-    except av.FFmpegError as error:
-        return _decode_with_libsndfile(path, error)
+        return _decode_with_ffmpeg(path)
+    except (av.FFmpegError, DecodeError) as error:
+        from acd_core import sndfile
+
+        if other := sndfile.decode(path):
+            return other
+        if isinstance(error, DecodeError):
+            raise
+        raise DecodeError(_why_unopened(path)) from error
+
+
+def _why_unopened(path: Path) -> str:
+    with path.open("rb") as file:
+        head = file.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if not path.stat().st_size:
+        return "it is empty"
+    if head.lower().startswith((b"#extm3u", b"ffconcat", b"[playlist]")):
+        return "it is a playlist, and those are never followed"
+    if head[4:8] == b"ftyp":
+        return "it is damaged: its MP4 index is missing, as when a file is cut short"
+    return "it is damaged, or not in a known audio format"
+
+
+def _decode_with_ffmpeg(path: Path) -> Audio:
+    container = _open(path)
     codec = _audio_stream(container).codec_context.codec.canonical_name
     videos = [video for video in container.streams.video if not video.disposition & Disposition.attached_pic]
     # Said with the codec, because deleting such a file as a duplicate loses more than the audio that was compared.
     extras = "+video" * bool(videos) + "+tracks" * (len(container.streams.audio) > 1)
     packets = _Packets(path, container, codec + extras)
-    return Audio(_blocks(on_time(packets.frames(), container)), codec + extras, codec.startswith(LOSSLESS), packets)
+    blocks = _blocks(on_time(packets.frames(), container))
+    return Audio(blocks, codec + extras, codec.startswith(LOSSLESS), packets, packets.damaged)
 
 
 def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
@@ -100,33 +126,49 @@ class _Packets:
         # The times say what a player trims, unless the length is a guess from the file's size, tags and all.
         guessed = container.format.name in ("asf", "aac", "ac3", "eac3", "mp3") and not stream.start_time
         times = (stream.start_time, None if guessed else stream.duration)
-        self._n_promised_samples = 0
-        if container.format.name == "flac":
-            self._n_promised_samples = stream.duration or 0
+        self._promised_s, self._is_exact = promised_s(container, stream), container.format.name == "flac"
+        self._start_s = float((stream.start_time or 0) * (stream.time_base or 0))
+        if context.sample_rate and context.channels:
+            check_limits(context.sample_rate, context.channels, self._promised_s)
+        if self._is_exact:
             context.options = {"err_detect": "crccheck+explode"}
         header = (codec, context.sample_rate, context.layout.name, context.extradata, times)
         self._digest = xxhash.xxh3_128(repr(header).encode())
         self.header_hash = self._digest.digest()
         self._last_byte = self.size_bytes = 0
-        self.damaged = False
+        self._has_lost = False
         self._unread = self._all()
 
     def frames(self) -> Iterator[AudioFrame]:
         # Runs for every packet, so it does as little as it can.
-        n_samples, failed = 0, False
+        n_samples, failed, frame = 0, False, None
         for packet in self._unread:
             try:
                 frames = packet.decode()
             except av.FFmpegError:
-                # Before the first frame and after the last, it is usually a tag.
-                failed = n_samples > 0
+                # Before the first frame and after the last it is usually a tag, as it is where two files were joined.
+                if n_samples and bytes(packet).startswith(_TAGS):
+                    self._promised_s = 0
+                else:
+                    failed = n_samples > 0
                 continue
             for frame in frames:
                 if failed:
-                    self.damaged = True
+                    self._has_lost = True
                 n_samples += frame.samples
                 yield frame
-        self.damaged |= n_samples < self._n_promised_samples
+        if frame is None:
+            return
+        if self._is_exact:
+            self._has_lost |= n_samples < round(self._promised_s * frame.sample_rate)
+        else:
+            reached_s = max(
+                n_samples / frame.sample_rate, (frame.time or 0) + frame.samples / frame.sample_rate - self._start_s
+            )
+            self._has_lost |= reached_s < self._promised_s - SLACK_S or lacks_its_end(self._path)
+
+    def damaged(self) -> bool:
+        return self._has_lost
 
     def hash(self) -> bytes:
         deque(self._unread, maxlen=0)
@@ -139,7 +181,12 @@ class _Packets:
                 self._last_byte = _next_ogg_link(self._path, self._last_byte)
                 self._container = _open(self._path, self._last_byte)
         except av.FFmpegError as error:
-            raise DecodeError(f"it is damaged ({error.strerror})") from error
+            # A disk that fails says nothing about the file.
+            if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
+                raise
+            if not self.size_bytes:
+                raise DecodeError(f"it is damaged ({error.strerror})") from error
+            self._has_lost = True
 
     def _link(self) -> Generator[Packet[AudioStream], None, bool]:
         """Read as far as FFmpeg can go, and say whether that was the end."""
@@ -196,24 +243,3 @@ def _drain(fifo: av.AudioFifo, n_samples: int = 0) -> Iterator[Block]:
     if not frame.format.is_planar:
         samples = samples.reshape(frame.samples, -1).T
     yield Block(to_floats(samples), frame.sample_rate)
-
-
-def _decode_with_libsndfile(path: Path, refusal: av.FFmpegError) -> Audio:
-    """Read the healthy Ogg Vorbis files that FFmpeg calls invalid."""
-    with path.open("rb") as file:
-        magic = file.read(4)
-    unreadable = DecodeError("it is damaged, or not in a known audio format" if magic else "it is empty")
-    if magic != b"OggS":
-        raise unreadable from refusal
-    import soundfile
-
-    def blocks() -> Iterator[Block]:
-        try:
-            with soundfile.SoundFile(os.fsencode(path)) as sound:
-                # Not `sound.blocks()`, which invents audio up to the length in the header.
-                while len(samples := sound.read(BLOCK_SAMPLES, dtype="float32", always_2d=True)):
-                    yield Block(to_floats(samples.T), sound.samplerate)
-        except soundfile.LibsndfileError as error:
-            raise unreadable from error
-
-    return Audio(blocks(), "vorbis", lossless=False)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -101,6 +101,14 @@ class Storage:
         return self.database.execute("PRAGMA data_version").fetchone()[0], self.database.total_changes
 
 
+@dataclass(frozen=True)
+class Damage:
+    # Those that must be analysed again.
+    recordings: Set[int] = frozenset()
+    # A sentence for each thing that the engine has put right itself, or that `settle` will.
+    repairs: Sequence[str] = ()
+
+
 class Matcher(Protocol):
     """Matches one query. Each call returns the alignments that have become final."""
 
@@ -143,6 +151,10 @@ class Engine(ABC):
 
     def settle(self, tally: Tally) -> None:  # noqa: B027
         """Do the work that pays only after a batch of changes, such as building an index. `tally` shows progress."""
+
+    def check(self, recordings: Set[int]) -> Damage:
+        """Verify what is stored of `recordings`, and forget any others. This runs in a transaction that writes."""
+        return Damage()
 
     def index(self) -> str | None:
         """Name the nearest-neighbour index in use, if there is a choice."""

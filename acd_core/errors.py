@@ -1,5 +1,8 @@
 """The errors that acd raises on purpose. Each message is fit to show to a user."""
 
+import shlex
+import sys
+
 
 class AcdError(Exception):
     """Something could not be read or written."""
@@ -19,3 +22,9 @@ class UsageError(AcdError, ValueError):
 
 class InputError(AcdError):
     """A table, a dataset or a set of labels cannot be used as it stands."""
+
+
+def lacking(extra: str, job: str, module: str | None) -> UsageError:
+    """Name the command that adds an extra. pip sees that acd is there already, wherever it came from."""
+    command = shlex.join([sys.executable, "-m", "pip", "install", f"audio-copy-detection[{extra}]"])
+    return UsageError(f"{job} needs {module}: run `{command}`")

@@ -29,10 +29,15 @@ def read_windows(path: PathLike, rate_hz: int, length_s: float) -> Iterator[Floa
 
 def excerpts(path: PathLike, spans_s: Sequence[tuple[float, float]], rate_hz: int) -> list[Floats]:
     """Return the audio of each (start, end), as far as there is any, in one pass through the file."""
+    return cut(read_mono(path, rate_hz), spans_s, rate_hz)
+
+
+def cut(parts: Iterator[Floats], spans_s: Sequence[tuple[float, float]], rate_hz: int) -> list[Floats]:
+    """Take no more of `parts` than the spans need."""
     bounds = np.rint(np.multiply(spans_s, rate_hz)).astype(int)
     pieces: list[list[Floats]] = [[] for _ in bounds]
     at = 0
-    for part in read_mono(path, rate_hz):
+    for part in parts:
         for (start, stop), found in zip((bounds - at).clip(0), pieces, strict=True):
             found.append(part[start:stop].copy())
         if (at := at + len(part)) >= bounds.max():

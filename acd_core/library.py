@@ -10,14 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-import platformdirs
-
 from acd_core import catalogue
-from acd_core.audio import Raw, Readable
+from acd_core.audio import Audio, Raw, Readable
 from acd_core.catalogue import Entry
+from acd_core.drives import is_gone
 from acd_core.duplicates import compare_pairs, find_duplicates
 from acd_core.engine import ClipDescriptor
-from acd_core.errors import DecodeError, LibraryError, UsageError
+from acd_core.errors import DecodeError, UsageError
 from acd_core.keeper import Key, Taste
 from acd_core.parallel import Jobs, spread
 from acd_core.plugins import CLIP_ENGINE, DEFAULT_ENGINE
@@ -27,7 +26,7 @@ from acd_core.sources import AudioLike, Clip, File, PathLike, absolute, gather, 
 from acd_core.tally import Tally
 from acd_core.upgrade import upgrade
 from acd_core.watch import Watch
-from acd_core.writer import Writer, is_gone
+from acd_core.writer import Writer
 
 Inputs = AudioLike | Iterable[AudioLike]
 
@@ -54,24 +53,17 @@ class Library:
         jobs: Jobs = None,
         plugins: Sequence[object] = (),
     ) -> None:
-        self.directory = (platformdirs.user_data_path("acd") if directory is None else Path(directory)).absolute()
         self.jobs = jobs
         model_bytes = _read_model(model)
         if effort not in set(Effort):
             raise UsageError(f"the effort is one of {', '.join(Effort)}; not {effort!r}")
-        if os.fsencode(self.directory).decode(errors="replace") != str(self.directory):
-            raise UsageError("the library's path is not UTF-8, and index files cannot be opened there")
-        absent = LibraryError(f"there is no library in {self.directory}: `acd index` makes one")
-        if create:
-            self.directory.mkdir(parents=True, exist_ok=True)
-        elif not (self.directory / catalogue.FILE_NAME).exists():
-            raise absent
+        self.directory = catalogue.locate(directory, create=create)
         self._reader = Reader(self.directory, plugins, Effort(effort))
         self._catalogue, self._writer = self._reader.catalogue, Writer(self._reader)
         try:
             if self._catalogue.is_blank:
                 if not create:
-                    raise absent
+                    raise catalogue.absence(self.directory)
                 self._writer.create(engine or self._engine_for(model_bytes), model_bytes)
             self._check_choices(engine, model_bytes)
         except Exception:
@@ -142,8 +134,9 @@ class Library:
                 if isinstance(result, Exception):
                     tally.fail(source.name, result)
                 else:
-                    tally.read(source.name)
-                    yield from result
+                    matches, is_damaged = result
+                    tally.read(source.name, damaged=is_damaged)
+                    yield from matches
 
     def watch(
         self, stream: Readable | PathLike | Clip, *, raw: Raw | None = None, threshold: float = DEFAULT_THRESHOLD
@@ -156,11 +149,11 @@ class Library:
         if isinstance(stream, Readable):
             from acd_core.decode import decode_stream
 
-            return Watch(self._reader, "-", decode_stream(stream, raw), threshold)
+            return Watch(self._reader, "-", Audio(decode_stream(stream, raw)), threshold)
         if raw:
             raise UsageError("raw audio must come as a binary stream")
         source = stream if isinstance(stream, Clip) else File.at(absolute(stream))
-        return Watch(self._reader, source.name, source.audio(self._reader.plugins).blocks, threshold)
+        return Watch(self._reader, source.name, source.audio(self._reader.plugins), threshold)
 
     def duplicates(
         self,
@@ -210,8 +203,8 @@ class Library:
         return [entry for entry in entries if entry.path in places or entry.path.startswith(folders)]
 
     def missing(self, under: Iterable[PathLike] | None = None) -> list[Entry]:
-        """List the files that are no longer where they were."""
-        return [entry for entry in self.entries(under) if is_gone(entry.path, entry.modified_ns)]
+        """List the files that are no longer where they were. Those on a drive that is not mounted do not count."""
+        return [entry for entry in self.entries(under) if is_gone(entry.path, entry.drive)]
 
     def remove(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
         """Forget files, folders or named clips, whether or not they still exist, and return their names."""
@@ -221,14 +214,15 @@ class Library:
 
     def mark_distinct(self, one: PathLike, other: PathLike, *, distinct: bool = True) -> None:
         """Remember that two files are not duplicates, or take that back. It holds through moves and tag edits."""
+        if absolute(one) == absolute(other):
+            raise UsageError("a verdict needs two different files")
+        self.add_verdicts([frozenset(map(self._reader.samples_hash, (one, other)))], distinct=distinct)
+
+    def add_verdicts(self, verdicts: Iterable[frozenset[bytes]], *, distinct: bool = True) -> None:
+        """Take over what `verdicts` gives for another library."""
         with self._writer.lock(), self._catalogue.transaction(write=True):
-            hashes = [
-                self._catalogue.samples_hash(os.fspath(path)) or self._catalogue.samples_hash(str(absolute(path)))
-                for path in (one, other)
-            ]
-            if None in hashes:
-                raise UsageError("both must be files in the library")
-            self._catalogue.mark_distinct(frozenset(filter(None, hashes)), distinct=distinct)
+            for pair in verdicts:
+                self._catalogue.mark_distinct(pair, distinct=distinct)
 
     def verdicts(self) -> set[frozenset[bytes]]:
         """Return the pairs that are marked distinct, each as its entries' `samples_hash`."""
@@ -302,8 +296,8 @@ def compare(
 
 
 class _Strict(Tally):
-    def warn(self, message: str) -> None:
-        raise DecodeError(message)
+    def fail(self, name: str, cause: str | Exception) -> None:
+        raise DecodeError(f"cannot read {name}: {getattr(cause, 'strerror', None) or cause}")
 
 
 def _listed(paths: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import gc
-import os
 import signal
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
@@ -16,10 +14,11 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from acd_core.errors import AcdError, UsageError
+from acd_core.audio import keep_memory
+from acd_core.errors import AcdError, UsageError, lacking
+from acd_core.isolation import exit_with_parent
 
 Context = TypeVar("Context")
 Item = TypeVar("Item")
@@ -44,7 +43,7 @@ class Cluster:
         if not self.address.strip():
             raise UsageError("the cluster's address is empty")
         if not find_spec("distributed"):
-            raise UsageError("a cluster needs distributed: run `pip install '.[cluster]'` in acd's folder")
+            raise lacking("cluster", "a cluster", "distributed")
 
 
 # Where work runs: in at most so many processes, on a cluster, or by default on every core.
@@ -71,7 +70,7 @@ def spread(
         if (n_workers := min(jobs or loky.cpu_count(), len(items))) > 1:
             yield from _in_processes(work, items, context, n_workers, cost_s)
             return
-    _keep_memory()
+    keep_memory()
     # The matrices are small, and BLAS threads would only spin.
     with threadpool_limits(1, "blas"):
         yield from (work(context, item) for item in items)
@@ -112,29 +111,18 @@ def _in_processes(
 
 
 def _on_cluster(work: Callable[[Context, Item], Result], context: Context, batch: Sequence[Item]) -> list[Result]:
-    _keep_memory()
+    keep_memory()
     with threadpool_limits(1, "blas"):
         return [work(context, item) for item in batch]
-
-
-def _keep_memory() -> None:
-    """Once glibc has freed a block this large, it reuses audio buffers instead of paging each one in anew."""
-    np.empty(30 << 20, np.uint8)
 
 
 def _start_worker(context: object) -> None:
     global _worker_context
     _worker_context = context
-    _keep_memory()
-    # Decoding makes objects by the million, and each round of the collector would walk the imports again.
+    keep_memory()
+    # Each round of the collector would walk the imports again.
     gc.set_threshold(100_000)
-    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
-
-
-def _exit_with_parent(parent_pid: int) -> None:
-    while os.getppid() == parent_pid:
-        time.sleep(1)
-    os._exit(1)
+    exit_with_parent()
 
 
 @contextmanager

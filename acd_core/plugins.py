@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import pluggy
 
-from acd_core import hookspecs
+from acd_core import hookspecs, isolation
 from acd_core.hookspecs import hookimpl
 
 if TYPE_CHECKING:
@@ -24,17 +24,20 @@ if TYPE_CHECKING:
     from acd_core.engine import Descriptor, Engine, Index, Storage
 
 DEFAULT_ENGINE, CLIP_ENGINE, DEFAULT_INDEX = "neural", "cosine", "annoy"
-_SUFFIXES = """3gp aac ac3 aif aifc aiff alac amr ape au avi caf dsf flac flv g722 m4a m4b m4v mka mkv mov mp2 mp3 mp4
-    mpc mpeg mpg nut oga ogg ogv opus spx tta w64 wav webm wma wmv wv"""
+_SUFFIXES = """3gp aac ac3 aif aifc aiff alac amr ape au avi caf dff dsf dts eac3 flac flv g722 m2ts m4a m4b m4v mka mkv
+    mov mp2 mp3 mp4 mpc mpeg mpg mxf nut oga ogg ogv opus ra rf64 rm shn spx tak tta voc w64 wav webm wma wmv wv"""
 
 
-def load_plugins(extra: Iterable[object] = ()) -> pluggy.PluginManager:
-    """Return a manager holding the built-ins, every `acd` entry point, then `extra`."""
+def load_plugins(extra: Iterable[object] = (), *, isolated: bool = True) -> pluggy.PluginManager:
+    """Return a manager holding the built-ins, every `acd` entry point, then `extra`.
+
+    When `isolated`, a file that `extra` declines goes to the installed decoders in another process.
+    """
     manager = pluggy.PluginManager("acd")
     manager.add_hookspecs(hookspecs)
     manager.register(sys.modules[__name__])
     manager.load_setuptools_entrypoints("acd")
-    for plugin in extra:
+    for plugin in (*[isolation] * isolated, *extra):
         manager.register(plugin)
     return manager
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import os
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,16 +11,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from acd_core.audio import listen
+from acd_core.audio import Audio, listen
 from acd_core.catalogue import Catalogue, Hashes, Recording, freezing
-from acd_core.engine import Alignment, Engine, Storage
+from acd_core.engine import Alignment, Engine, Matcher, Storage
 from acd_core.errors import DecodeError, UsageError
 from acd_core.judge import judge, whole
 from acd_core.parallel import Cluster, Jobs
 from acd_core.plugins import load_plugins
 from acd_core.profile import Profile, Profiler
 from acd_core.records import Effort, Match
-from acd_core.sources import Source
+from acd_core.sources import File, PathLike, Source, absolute
 
 # Each related recording's records, without names.
 Relations = dict[int, list[Match]]
@@ -90,14 +91,32 @@ class Reader:
         profile, coded = profiler.profile(), audio.coded
         bitrate_kbps = (coded or source.stamp).size_bytes * 8 / 1000 / profile.duration_s
         hashes = Hashes(content_hash, coded.header_hash, coded.hash()) if coded else Hashes(content_hash)
-        damaged = coded is not None and coded.damaged
-        return Analysed(Recording(hashes, audio.codec, audio.lossless, damaged, bitrate_kbps, profile), analysis)
+        return Analysed(
+            Recording(hashes, audio.codec, audio.lossless, audio.damaged(), bitrate_kbps, profile), analysis
+        )
 
-    def match(self, source: Source, threshold: float) -> list[Match] | Exception:
-        """Return the records for every file that holds some of `source`, best pair first."""
+    def samples_hash(self, name: PathLike) -> bytes:
+        """Return the hash of a file as it is now or, if it is a clip or cannot be found, as the library knew it."""
+        path = absolute(name)
+        with self.catalogue.transaction():
+            known = self.catalogue.samples_hash(os.fspath(name)) or self.catalogue.samples_hash(str(path))
+            if known and (not os.path.exists(path) or self.catalogue.stamp(str(path)) in (None, File.at(path).stamp)):
+                return known
+        if not path.is_file():
+            raise UsageError(f"{os.fspath(name)} is neither a file nor in the library")
+        try:
+            deque((profiler := Profiler()).tap(listen(File.at(path).audio(self.plugins).blocks)), maxlen=0)
+        except DecodeError as error:
+            raise DecodeError(f"cannot read {path}: {error}") from error
+        return profiler.samples_hash
+
+    def match(self, source: Source, threshold: float) -> tuple[list[Match], bool] | Exception:
+        """Return the records for every file that holds some of `source`, best pair first, and whether it is damaged."""
         with self.catalogue.transaction():
             try:
-                aligned = self.align(source, None, threshold)
+                # The engine loads while the decoders start.
+                matcher = self.engine.matcher(None, self.effort)
+                aligned = self._align(audio := source.audio(self.plugins), matcher, None, threshold)
             except (DecodeError, OSError) as error:
                 return error
             relations = self.judge(*aligned, threshold) if aligned else {}
@@ -107,14 +126,18 @@ class Reader:
                 for recording, matches in ranked
                 for name in self.catalogue.names(recording)
                 for match in matches
-            ]
+            ], audio.damaged()
 
     def align(
         self, source: Source, among: Collection[int] | None, threshold: float
     ) -> tuple[Profile, list[Alignment]] | None:
         """Return the query's profile and alignments, or None if nothing reaches `threshold`."""
-        profiler, matcher = Profiler(), self.engine.matcher(among, self.effort)
-        sounds = profiler.tap(listen(source.audio(self.plugins).blocks))
+        return self._align(source.audio(self.plugins), self.engine.matcher(among, self.effort), among, threshold)
+
+    def _align(
+        self, audio: Audio, matcher: Matcher, among: Collection[int] | None, threshold: float
+    ) -> tuple[Profile, list[Alignment]] | None:
+        sounds = (profiler := Profiler()).tap(listen(audio.blocks))
         alignments = [found for sound in sounds for found in matcher.feed(sound)] + matcher.flush()
         # The same samples are a copy even where an engine has nothing to go by, as in a click or a hum.
         twins = [each for each in self.catalogue.with_samples(profiler.samples_hash) if among is None or each in among]

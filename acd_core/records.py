@@ -74,6 +74,12 @@ class Match:
             phrases.append(f"{abs(self.semitones):.1f} semitones {'up' if self.semitones > 0 else 'down'}")
         return phrases
 
+    def edit(self) -> str:
+        """Say what was done to the reference, as far as that is known."""
+        if not self.kind.is_edited:
+            return "the same samples" if self.kind == Kind.EXACT else "the same audio, re-encoded or at another level"
+        return ", ".join(self.changes()) or "cut, filtered or mixed with other sound, at the same speed and pitch"
+
     def sentence(self, query: str | None = None, reference: str | None = None) -> str:
         """Describe the match in words, under other names for the files if they are given."""
         query, reference = query or self.query, reference or self.reference

@@ -7,9 +7,10 @@ its recordings are searched from memory, as the latest are, until the next write
 from __future__ import annotations
 
 import hashlib
+import os
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -18,7 +19,7 @@ import numpy as np
 import xxhash
 
 from acd_core.audio import Integers
-from acd_core.engine import Storage
+from acd_core.engine import Damage, Storage
 from acd_core.sources import File
 
 Opened = TypeVar("Opened")
@@ -66,6 +67,7 @@ class Segments(ABC, Generic[Opened]):
         self._database, self._folder, self._table = storage.database, storage.folder, table
         self._version, self._min_size, self._max_size = storage.version, min_size, max_size
         self._opened: dict[str, tuple[Integers, Opened]] = {}
+        self._stamps: dict[str, str] = {}
         self._contents: dict[tuple[int, int], Contents[Opened]] = {}
 
     @abstractmethod
@@ -85,12 +87,26 @@ class Segments(ABC, Generic[Opened]):
 
     def contents(self) -> Contents[Opened]:
         """Return what there is to search. This costs next to nothing until the library changes."""
+        # A file that is cut while it is mapped would crash the next search.
+        if any(_stamp(self._folder / name) != stamp for name, stamp in self._stamps.items()):
+            self._opened, self._stamps, self._contents = {}, {}, {}
         if (version := self._version()) not in self._contents:
             sizes, held = self.sizes(), self._sound_segments()
             segments = [opened for _, opened in self._opened.values()]
             segments += self.in_memory(_left_out(sizes, held.values()))
             self._contents = {version: Contents(sizes, sum(sizes.values()), segments)}
         return self._contents[version]
+
+    def check(self, recordings: Set[int], forget: Callable[[int], None]) -> Damage:
+        """Read every file through, and drop those that have changed. Name the `recordings` that are not stored."""
+        repairs, stored = [], self.sizes().keys()
+        for stray in stored - recordings:
+            forget(stray)
+        for name, checksum in self._database.execute(f"SELECT name, checksum FROM {self._table}").fetchall():
+            if not (path := self._folder / name).is_file() or _checksum(path) != checksum:
+                self._database.execute(f"DELETE FROM {self._table} WHERE name = ?", (name,))
+                repairs.append(f"The index file {name} was damaged or missing, and is built again")
+        return Damage(recordings - stored, repairs)
 
     def settle(self) -> None:
         """Index the recordings that no sound segment holds."""
@@ -116,7 +132,10 @@ class Segments(ABC, Generic[Opened]):
 
     def _sound_segments(self) -> dict[str, Integers]:
         names = [name for (name,) in self._database.execute(f"SELECT name FROM {self._table}")]
-        self._opened = {name: found for name in names if (found := self._opened.get(name) or self._open(name))}
+        stamps = {name: _stamp(self._folder / name) for name in names}
+        untouched = {name: found for name, found in self._opened.items() if stamps.get(name) == self._stamps[name]}
+        self._opened = {name: found for name in names if (found := untouched.get(name) or self._open(name))}
+        self._stamps = {name: stamps[name] for name in self._opened}
         return {name: stretches for name, (stretches, _) in self._opened.items()}
 
     def _open(self, name: str) -> tuple[Integers, Opened] | None:
@@ -140,6 +159,9 @@ class Segments(ABC, Generic[Opened]):
         self._folder.mkdir(exist_ok=True)
         try:
             stretches = self.build(sizes, path)
+            # After a power cut, its size and times could be right and its contents not.
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
         except BaseException:
             path.unlink(missing_ok=True)
             raise
@@ -165,7 +187,10 @@ def _left_out(sizes: Sizes, held: Iterable[Integers]) -> Sizes:
 
 
 def _stamp(path: Path) -> str:
-    return " ".join(map(str, File.at(path).stamp))
+    try:
+        return " ".join(map(str, File.at(path).stamp))
+    except OSError:
+        return ""
 
 
 def _checksum(path: Path) -> bytes:

@@ -17,9 +17,14 @@ class Tally:
     n_skipped: int = 0
     # The cause for each file that could not be read.
     failures: dict[str, str] = field(default_factory=dict)
+    # Of those that were read, the ones that have lost some of their audio.
+    damaged: list[str] = field(default_factory=list)
 
-    def read(self, name: str) -> None:
+    def read(self, name: str, *, damaged: bool = False) -> None:
         self.n_read += 1
+        if damaged:
+            self.damaged.append(name)
+            self.warn(f"{name} is damaged or cut short, and is used as far as it goes")
 
     def skip(self, name: str) -> None:
         self.n_skipped += 1

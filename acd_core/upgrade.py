@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from contextlib import closing
@@ -22,10 +23,12 @@ def upgrade(writer: Writer, model: bytes | None, jobs: Jobs, tally: Tally) -> bo
     old = writer.reader
     with writer.lock(tally):
         with old.catalogue.transaction():
-            if old.engine.is_current(model):
-                return False
+            is_current = old.engine.is_current(model)
             engine, old_folder = old.catalogue.settings()
             entries, verdicts, index = old.catalogue.entries(), old.catalogue.distinct_pairs(), old.engine.index()
+        sweep(old)
+        if is_current:
+            return False
         _refuse_without(entry.path for entry in entries if entry.modified_ns is None or not os.path.isfile(entry.path))
         # Named after the engine's random folder, so that it cannot be one of the user's.
         staged = _staged(old, engine, model, old.directory / f"{old_folder}-upgrade")
@@ -37,14 +40,23 @@ def upgrade(writer: Writer, model: bytes | None, jobs: Jobs, tally: Tally) -> bo
             _refuse_without(tally.failures)
             staged.remove({entry.path for entry in new.catalogue.entries()} - {entry.path for entry in entries})
             with new.catalogue.transaction(write=True):
-                for pair in verdicts:
-                    new.catalogue.mark_distinct(pair)
+                for pair in verdicts | new.catalogue.distinct_pairs():
+                    new.catalogue.mark_distinct(pair, distinct=pair in verdicts)
                 _, folder = new.catalogue.settings()
             shutil.copytree(new.directory / folder, old.directory / folder, dirs_exist_ok=True)
             new.catalogue.overwrite(old.catalogue)
-        shutil.rmtree(new.directory)
-        shutil.rmtree(old.directory / old_folder, ignore_errors=True)
+        sweep(old)
     return True
+
+
+def sweep(reader: Reader) -> bool:
+    """Delete the folders of earlier models, and say whether there were any. The caller holds the writers' lock."""
+    with reader.catalogue.transaction():
+        _, own = reader.catalogue.settings()
+    folders = [path for path in reader.directory.iterdir() if re.fullmatch(r"engine-[0-9a-f]{8}(-upgrade)?", path.name)]
+    for path in (stale := [path for path in folders if not path.name.startswith(own)]):
+        shutil.rmtree(path, ignore_errors=True)
+    return bool(stale)
 
 
 def _staged(old: Reader, engine: str, model: bytes | None, directory: Path) -> Writer:

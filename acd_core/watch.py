@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Literal
 
-from acd_core.audio import Block, Sound, listen
+from acd_core.audio import Audio, Sound, listen
 from acd_core.engine import Alignment, Boundary, Engine, LiveMatcher, Matcher
 from acd_core.errors import DecodeError
 from acd_core.judge import judge, judge_occurrence
@@ -44,8 +44,8 @@ class _Occurrence:
 class Watch:
     """The events of one stream. Iterate once; `heard_s` says how far it has got."""
 
-    def __init__(self, reader: Reader, name: str, blocks: Iterable[Block], threshold: float) -> None:
-        self._reader, self._name, self._blocks, self._threshold = reader, name, blocks, threshold
+    def __init__(self, reader: Reader, name: str, audio: Audio, threshold: float) -> None:
+        self._reader, self._name, self._audio, self._threshold = reader, name, audio, threshold
         self._profiler, self._numbers = Profiler(), count(1)
         self._open: list[_Occurrence] = []
         self._engine: Engine | None = None
@@ -59,9 +59,14 @@ class Watch:
     def heard_s(self) -> float:
         return self._profiler.duration_s
 
+    @property
+    def damaged(self) -> bool:
+        """Whether a file had lost some of its audio. Known at the end."""
+        return self._audio.damaged()
+
     def __iter__(self) -> Iterator[Event]:
         try:
-            for sound in self._profiler.tap(listen(self._blocks)):
+            for sound in self._profiler.tap(listen(self._audio.blocks, endless=True)):
                 yield from self._step(sound)
         except (DecodeError, OSError):
             # What was playing when the input broke has ended too.

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
 import filelock
 
+from acd_core.drives import drive_finder, is_gone
 from acd_core.errors import DecodeError
 from acd_core.parallel import Jobs, spread
 from acd_core.reader import Analysed, Reader
@@ -34,7 +35,7 @@ class Writer:
 
     def add(self, sources: Sequence[Source], jobs: Jobs, tally: Tally) -> None:
         with self._writing(tally):
-            changed = []
+            changed, drive_of = [], drive_finder()
             with self._catalogue.transaction():
                 for source in sources:
                     if isinstance(source, File) and self._catalogue.stamp(source.name) == source.stamp:
@@ -48,11 +49,13 @@ class Writer:
                         # What was stored under this name describes bytes that have been replaced.
                         self._catalogue.unlink([source.name])
                     elif not isinstance(result, Exception):
-                        self._store(source, result)
+                        is_damaged = self._store(
+                            source, result, drive_of(source.name) if isinstance(source, File) else ""
+                        )
                 if isinstance(result, Exception):
                     tally.fail(source.name, result)
                 else:
-                    tally.read(source.name)
+                    tally.read(source.name, damaged=is_damaged)
 
     def remove(self, names: Iterable[str]) -> None:
         with self._writing(), self._catalogue.transaction(write=True):
@@ -63,17 +66,8 @@ class Writer:
             self.reader.engine.use_index(name)
             self.reader.engine.settle(Tally())
 
-    @contextmanager
-    def lock(self, tally: Tally | None = None) -> Iterator[None]:
-        """Writers take turns. Readers never wait."""
-        lock = filelock.FileLock(self.reader.directory / "writer.lock")
-        try:
-            held = lock.acquire(timeout=1)
-        except filelock.Timeout:
-            (tally or Tally()).warn(f"waiting for another process to finish writing to {self.reader.directory}")
-            held = lock.acquire()
-        with held:
-            yield
+    def lock(self, tally: Tally | None = None) -> AbstractContextManager[None]:
+        return taking_turns(self.reader.directory, tally or Tally())
 
     @contextmanager
     def _writing(self, tally: Tally | None = None) -> Iterator[None]:
@@ -90,7 +84,8 @@ class Writer:
             with self.reader.shared(jobs) as reader:
                 yield from spread(Reader.analyse, some, reader, jobs=jobs, cost_s=reading_cost_s(some))
 
-    def _store(self, source: Source, result: Analysed | int) -> None:
+    def _store(self, source: Source, result: Analysed | int, drive: str) -> bool:
+        """Return whether the audio is damaged."""
         if isinstance(result, int):
             recording = result
         elif (known := self._catalogue.find(result.recording.hashes)) is not None:
@@ -100,10 +95,20 @@ class Writer:
             self.reader.engine.store(recording, result.analysis)
         if isinstance(source, File):
             # The same bytes under a name that has gone: the file was moved.
-            stamps = {name: self._catalogue.stamp(name) for name in self._catalogue.names(recording)}
-            self._catalogue.unlink(name for name, stamp in stamps.items() if stamp and is_gone(name, stamp.modified_ns))
-        self._catalogue.link(source.name, recording, source.stamp)
+            held = self._catalogue.drives(recording)
+            self._catalogue.unlink(name for name in held if is_gone(name, held[name]))
+        self._catalogue.link(source.name, recording, source.stamp, drive)
+        return self._catalogue.is_damaged(recording)
 
 
-def is_gone(name: str, modified_ns: int | None) -> bool:
-    return modified_ns is not None and not os.path.exists(name)
+@contextmanager
+def taking_turns(directory: Path, tally: Tally) -> Iterator[None]:
+    """Writers wait for each other. Readers never wait."""
+    lock = filelock.FileLock(directory / "writer.lock")
+    try:
+        held = lock.acquire(timeout=1)
+    except filelock.Timeout:
+        tally.warn(f"waiting for another process to finish writing to {directory}")
+        held = lock.acquire()
+    with held:
+        yield

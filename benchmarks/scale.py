@@ -55,7 +55,7 @@ def fill(library: acd_core.Library, files: list[Path], hours: int) -> None:
                 name, n_stored = f"filler {n_stored}", n_stored + 1
                 recording = catalogue.insert(Recording(Hashes(name.encode()), "pcm", True, False, 0, profile))
                 library._reader.engine.store(recording, analysis)
-                catalogue.link(name, recording, Stamp(0))
+                catalogue.link(name, recording, Stamp(0), "")
 
 
 def libraries(arguments: argparse.Namespace) -> None:

@@ -74,7 +74,7 @@ def test_a_trained_baseline_is_a_model_like_any_other(inside, clips, tiny_encode
 
     (tmp_path / "sitecustomize.py").write_text(BLOCK)
     bare = acd("match", clips / "0.flac", "--db", tmp_path / "db", env=os.environ | {"PYTHONPATH": str(tmp_path)})
-    assert (bare.status, "needs transformers: run `pip install '.[pretrained]'`" in bare.stderr) == (2, True)
+    assert (bare.status, "-m pip install 'audio-copy-detection[pretrained]'`" in bare.stderr) == (2, True)
 
     network = transformers.AutoModel.from_pretrained(encoder)
     transformers.Wav2Vec2Model(network.config).save_pretrained(encoder)

@@ -6,8 +6,7 @@ import pytest
 import soundfile
 from conftest import ffmpeg, seconds, write
 
-from acd_core import DecodeError
-from acd_core.decode import _decode_with_libsndfile
+from acd_core import DecodeError, sndfile
 from acd_core.demo import RATE_HZ
 
 
@@ -50,7 +49,7 @@ def test_opposite_polarity_and_nan_do_not_hide_the_audio(library, tunes, tmp_pat
 
 
 def test_the_second_decoder_reads_all_of_an_ogg_file(tunes, tmp_path):
-    audio = _decode_with_libsndfile(write(tmp_path / "a.ogg", seconds(tunes[0], 0, 10)), None)
+    audio = sndfile.decode(write(tmp_path / "a.ogg", seconds(tunes[0], 0, 10)))
 
     assert sum(block.duration_s for block in audio.blocks) == pytest.approx(10)
 
@@ -61,7 +60,7 @@ def test_the_second_decoder_reads_all_of_an_ogg_file(tunes, tmp_path):
         (b"", "empty"),
         (b"<html>404</html>", "not in a known audio format"),
         (b"OggS and no more", "not in a known audio format"),
-        (b"ffconcat version 1.0\nfile tune0.flac\n", "not in a known audio format"),
+        (b"ffconcat version 1.0\nfile tune0.flac\n", "it is a playlist"),
     ],
 )
 def test_a_file_without_audio_of_its_own_is_refused_with_the_cause(library, music, tmp_path, content, cause):

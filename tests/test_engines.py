@@ -161,7 +161,7 @@ def test_a_missing_extra_is_named(engine, tmp_path):
 
     done = subprocess.run(command, capture_output=True, text=True, check=False)
 
-    assert (done.returncode, "pip install '.[classical]'" in done.stderr) == (2, True)
+    assert (done.returncode, "pip install 'audio-copy-detection[classical]'" in done.stderr) == (2, True)
 
 
 def test_clips_from_memory_cannot_be_searched_again_and_say_so(tunes):

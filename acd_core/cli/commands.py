@@ -1,15 +1,18 @@
 """The built-in commands. Each imports the heavy parts itself, so that `--help` is quick."""
 
+import logging
+import os
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack, chdir, suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 import acd_core
+from acd_core import isolation
 from acd_core.cli.options import (
     AnyFormat,
     ClusterAddress,
@@ -18,6 +21,7 @@ from acd_core.cli.options import (
     EngineName,
     Format,
     Formatted,
+    Html,
     Jobs,
     Model,
     Paths,
@@ -25,8 +29,9 @@ from acd_core.cli.options import (
     resolve_format,
     workers,
 )
-from acd_core.errors import DecodeError, UsageError
+from acd_core.errors import DecodeError, LibraryError, UsageError
 from acd_core.records import DEFAULT_THRESHOLD, Effort
+from acd_core.words import printable
 
 
 def dupes(
@@ -38,6 +43,7 @@ def dupes(
         ),
     ] = None,
     format_: Formatted = Format.TABLE,
+    html: Html = None,
     threshold: Threshold = DEFAULT_THRESHOLD,
     effort: Efforts = Effort.NORMAL,
     engine: EngineName = None,
@@ -53,7 +59,13 @@ def dupes(
     else:
         opened = acd_core.Library(db, engine=engine, model=model, effort=effort, jobs=workers(jobs, cluster))  # type: ignore[assignment]
     with opened as library, console.counted() as tally:
-        output.show_duplicates(library.duplicates(paths, threshold=threshold, tally=tally), library.entries(), format_)
+        if db is None:
+            with suppress(LibraryError), acd_core.Library(os.environ.get("ACD_DB") or None, create=False) as usual:
+                library.add_verdicts(usual.verdicts())
+        records, entries = library.duplicates(paths, threshold=threshold, tally=tally), library.entries()
+        output.show_duplicates(records, entries, format_)
+        if html:
+            output.write_page(html, records, entries, db=db, jobs=jobs, tally=tally)
 
 
 def index(
@@ -88,6 +100,7 @@ def match(
     paths: Paths,
     db: Db = None,
     format_name: AnyFormat = Format.TABLE,
+    html: Html = None,
     threshold: Threshold = DEFAULT_THRESHOLD,
     effort: Efforts = Effort.NORMAL,
     model: Annotated[
@@ -98,17 +111,23 @@ def match(
     cluster: ClusterAddress = None,
 ) -> None:
     """Find a library's audio inside files and folders."""
+    isolation.prepare()
     from acd_core.cli import console, output
 
     format_ = resolve_format(format_name)
     if not isinstance(format_, Format) and (len(paths) > 1 or paths[0].is_dir()):
         raise UsageError(f"--format {format_name} describes one file, so name only one")
+    if not isinstance(format_, Format) and html:
+        raise UsageError(f"--html does not go with --format {format_name}")
     with (
         acd_core.Library(db, create=False, model=model, effort=effort, jobs=workers(jobs, cluster)) as library,
         console.counted() as tally,
     ):
         if isinstance(format_, Format):
-            output.show_matches(library.match_many(paths, threshold=threshold, tally=tally), format_)
+            matches = library.match_many(paths, threshold=threshold, tally=tally)
+            output.show_matches(kept := list(matches) if html else matches, format_)
+            if html:
+                output.write_page(html, list(kept), library.entries(), jobs=jobs, tally=tally)
             return
         try:
             watch = library.watch(paths[0], threshold=threshold)
@@ -117,22 +136,28 @@ def match(
             tally.fail(str(paths[0]), error)
         else:
             output.write_document(format_, events, watch.heard_s, threshold, sys.stdout)
-            tally.read(str(paths[0]))
+            tally.read(str(paths[0]), damaged=watch.damaged)
 
 
 def compare(
     a: Annotated[Path, Argument(help="The suspected copy.", readable=False)],
     b: Annotated[Path, Argument(help="The original.", readable=False)],
     format_: Formatted = Format.TABLE,
+    html: Html = None,
     threshold: Threshold = DEFAULT_THRESHOLD,
     effort: Efforts = Effort.NORMAL,
     engine: EngineName = None,
     model: Model = None,
 ) -> None:
     """Explain how two files relate."""
-    from acd_core.cli import output
+    isolation.prepare()
+    from acd_core.cli import console, output
 
-    output.show_matches(acd_core.compare(a, b, threshold=threshold, engine=engine, model=model, effort=effort), format_)
+    logging.getLogger("acd").addHandler(console.Complaints())
+    matches = acd_core.compare(a, b, threshold=threshold, engine=engine, model=model, effort=effort)
+    output.show_matches(matches, format_)
+    if html:
+        output.write_page(html, matches)
 
 
 def list_(
@@ -158,6 +183,7 @@ def remove(
 ) -> None:
     """Make a library forget files. The audio files themselves are never touched."""
     from acd_core.cli import console
+    from acd_core.drives import is_unplugged
     from acd_core.sources import absolute
 
     if not paths and not missing:
@@ -166,7 +192,10 @@ def remove(
         held = [Path(entry.path) for entry in library.entries(paths or [])]
         places = {place for path in held for place in (path, *path.parents)}
         unknown = [path for path in paths or [] if not places & {Path(path), absolute(path)}]
+        away = {entry.drive for entry in library.entries(paths or None) if missing}
         removed = library.remove([entry.path for entry in library.missing(paths or None)] if missing else paths or [])
+    for drive in filter(is_unplugged, sorted(away)):
+        console.say(f"{drive} is not mounted, so its files are kept")
     for path in unknown:
         console.complain(f"the library holds nothing at {path}")
     console.say(f"{console.count(len(removed), 'file')} removed from the library")
@@ -180,6 +209,37 @@ def info(db: Db = None, format_: Formatted = Format.TABLE) -> None:
 
     with acd_core.Library(db, create=False) as library:
         output.show_info(library.info(), format_)
+
+
+def check(db: Db = None, jobs: Jobs = None) -> None:
+    """Verify a library, and repair what is damaged. No file is forgotten for being absent."""
+    from acd_core.cli import console
+
+    tally = console.ShownTally()
+    try:
+        checkup = acd_core.check(db, jobs=jobs, tally=tally)
+    finally:
+        tally.hide()
+    for line in (*checkup.repairs, *checkup.faults, *checkup.notes):
+        print(printable(line))
+    if checkup.faults:
+        console.complain(f"{console.count(len(checkup.faults), 'fault')} could not be repaired")
+        raise Exit(1)
+    console.say("The library is repaired" if checkup.repairs else "The library is sound")
+
+
+def distinct(
+    a: Annotated[Path, Argument(help="A file.", readable=False)],
+    b: Annotated[Path, Argument(help="One that is not a duplicate of it.", readable=False)],
+    db: Db = None,
+    undo: Annotated[bool, Option("--undo", help="Take the verdict back.")] = False,
+) -> None:
+    """Mark two files as not duplicates, for `dupes`. It holds through moves and tag edits."""
+    from acd_core.cli import console
+
+    with acd_core.Library(db) as library:
+        library.mark_distinct(a, b, distinct=not undo)
+    console.say(f"`acd dupes{f' --db {db}' * bool(db)}` {'may again' if undo else 'will not'} pair {a} with {b}")
 
 
 def upgrade(db: Db = None, model: Model = None, jobs: Jobs = None) -> None:
@@ -196,6 +256,7 @@ def demo(
         Path | None, Option(metavar="DIR", help="Keep the audio in this new folder, to listen to.", file_okay=False)
     ] = None,
     format_: Formatted = Format.TABLE,
+    html: Html = None,
 ) -> None:
     """Synthesise a small collection with copies and edits in it, and run `dupes` on it."""
     from acd_core.cli import console
@@ -211,11 +272,12 @@ def demo(
             console.say(f"  {name:<22}{story}")
         console.say("")
         console.say("Running `acd dupes` on it:")
+        html = html and html.absolute()
         with chdir(folder):
-            dupes([Path()], format_=format_)
+            dupes([Path()], format_=format_, html=html)
 
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__.rstrip("_"): command
-    for command in (dupes, index, match, compare, list_, remove, info, upgrade, demo)
+    for command in (dupes, index, match, compare, distinct, list_, remove, info, check, upgrade, demo)
 }

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import re
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -14,16 +13,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 from rich.text import Text
 
 from acd_core.tally import Tally
+from acd_core.words import printable
 
 T = TypeVar("T")
 
 stderr = Console(stderr=True, soft_wrap=True, highlight=False)
-
-
-def printable(text: str) -> str:
-    """Spell out the control characters and stray bytes in a name, which a terminal would act on."""
-    text = os.fsencode(text).decode(errors="backslashreplace")
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 def say(message: str) -> None:
@@ -32,6 +26,13 @@ def say(message: str) -> None:
 
 def complain(message: str) -> None:
     stderr.print(Text.assemble(("acd: ", "bold red"), "\n".join(map(printable, message.split("\n")))))
+
+
+class Complaints(logging.Handler):
+    """Shows what the Python API logs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(printable(record.getMessage()))
 
 
 def count(number: int, noun: str) -> str:
@@ -68,7 +69,8 @@ class ShownTally(Tally):
             self.hide()
 
     def summary(self) -> str:
-        return f"{count(self.n_read, 'file')} read, {self.n_skipped:,} skipped, {len(self.failures):,} failed"
+        damaged = f" ({len(self.damaged):,} damaged)" * bool(self.damaged)
+        return f"{count(self.n_read, 'file')} read{damaged}, {self.n_skipped:,} skipped, {len(self.failures):,} failed"
 
     def hide(self) -> None:
         if self._bars.live.is_started:

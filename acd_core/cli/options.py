@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import acd_core
-from acd_core.errors import UsageError
+from acd_core.errors import UsageError, lacking
 from acd_core.plugins import installed_plugins
 from acd_core.records import Effort
 
@@ -31,7 +32,7 @@ def needing(extra: str, job: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise UsageError(f"{job} needs {error.name}: run `pip install '.[{extra}]'` in acd's folder") from error
+        raise lacking(extra, job, error.name) from error
 
 
 def workers(jobs: int | None, cluster: str | None) -> "int | acd_core.Cluster | None":
@@ -48,6 +49,15 @@ def work_folder(work: Path | None, out: Path) -> Path:
     for folder in (out.parent, work):
         folder.mkdir(parents=True, exist_ok=True)
     return work
+
+
+def _page(path: Path | None) -> Path | None:
+    """Refuse now what would fail after the search, or would write over audio."""
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"--html names the page to write, which ends in .html; not {path}")
+    if path and not os.access(path.parent, os.W_OK):
+        raise UsageError(f"--html needs a folder that is there and can be written to; not {path.parent}")
+    return path
 
 
 def resolve_format(name: str) -> Format | Document:
@@ -76,6 +86,10 @@ AnyFormat = Annotated[
         metavar="FORMAT",
         help="table, jsonl or csv; or a document that a plugin writes, as for ffmpeg: chapters, vtt, mute, cut.",
     ),
+]
+Html = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Also write a page to see and hear the matches on.", dir_okay=False, callback=_page),
 ]
 Threshold = Annotated[float, Option(min=0, max=1, help="Report matches at least this likely to be copies.")]
 Efforts = Annotated[

@@ -9,7 +9,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import TextIO
+from pathlib import Path
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.filesize import decimal
@@ -17,9 +18,10 @@ from rich.table import Table
 from rich.text import Text
 
 from acd_core.catalogue import Entry
-from acd_core.cli.console import count, printable, say
+from acd_core.cli.console import count, say
 from acd_core.cli.options import Document, Format
 from acd_core.records import Duplicate, Event, Kind, Match, clock
+from acd_core.words import describe_file, describe_format, printable
 
 stdout = Console(highlight=False)
 
@@ -83,7 +85,7 @@ def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], form
         firsts = [next(same) for _, same in groupby(members, key=attrgetter("query"))]
         line((f"Group {group}", "bold"))
         # With only edits beside it, which one is the original is a guess.
-        role = "compared with" if all(record.kind.is_edited for record in firsts) else "best copy"
+        role = "compared with" if all(record.kind.is_edited for record in firsts) else "keep (best copy)"
         line((f"  {role:<19}", "bold"), short(firsts[0].reference), _about(by_path[firsts[0].reference]))
         for record in firsts:
             changes = "".join(f", {change}" for change in record.changes())
@@ -99,6 +101,13 @@ def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], form
     say(f"{count(n_groups, 'group')} of whole-file copies, {count(len(passages), 'shared passage')}")
 
 
+def write_page(path: Path, matches: Sequence[Match], entries: Iterable[Entry] = (), **options: Any) -> None:
+    from acd_core.report import write_report
+
+    write_report(path, matches, entries, **options)
+    say(f"Wrote {path}")
+
+
 def show_entries(entries: Sequence[Entry], format_: Format) -> None:
     if format_ != Format.TABLE:
         write_records(
@@ -106,7 +115,7 @@ def show_entries(entries: Sequence[Entry], format_: Format) -> None:
         )
         return
     for entry in entries:
-        line(f"{clock(entry.duration_s):>7}  {_format(entry):<18} ", short(entry.path))
+        line(f"{clock(entry.duration_s):>7}  {describe_format(entry):<18} ", short(entry.path))
     say(count(len(entries), "file"))
 
 
@@ -135,10 +144,18 @@ def write_records(
         writer.writeheader()
     for record in records:
         if format_ == Format.CSV:
-            writer.writerow(record)
+            writer.writerow({name: _cell(value, file) for name, value in record.items()})
         else:
             print(json.dumps(record), file=file)
         file.flush()
+
+
+def _cell(value: object, file: TextIO) -> object:
+    """Keep text from being a formula to a spreadsheet, or a command to a terminal."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value) if file.isatty() else value
+    return "'" + text if len(text) > 1 and text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 class _Console(Console):
@@ -166,9 +183,5 @@ def _extent(match: Match) -> tuple[str, str]:
     return "  (whole file)" if match.whole_file else "  (covers {} and {})".format(*shares), "dim"
 
 
-def _format(entry: Entry) -> str:
-    return entry.codec + f" {entry.bitrate_kbps:.0f} kbps" * (not entry.lossless) + ", damaged" * entry.damaged
-
-
 def _about(entry: Entry) -> tuple[str, str]:
-    return f"  ({_format(entry)}, {clock(entry.duration_s)})", "dim"
+    return f"  ({describe_file(entry)})", "dim"

@@ -37,18 +37,22 @@ def filtered(samples: Floats, rate_hz: int, *filters: str) -> Floats:
     return np.concatenate(parts, dtype=np.float32)
 
 
-def encoded(samples: Floats, rate_hz: int, codec: str, kbps: float) -> Floats:
-    """Encode and decode again, at a rate that all of the codecs take and that suits the bitrate."""
+def encode(samples: Floats, rate_hz: int, codec: str, kbps: float, **options: str) -> bytes:
+    """Return a file, at a rate that all of the codecs take and that suits the bitrate."""
     encoder, format_ = CODECS[codec]
     coded_hz = 16_000 if rate_hz <= 16_000 or kbps < 32 else 48_000
     with av.open(file := io.BytesIO(), "w", format_) as output:
-        stream = output.add_stream(encoder, coded_hz, layout="mono", bit_rate=round(kbps * 1000))
+        stream = output.add_stream(encoder, coded_hz, options, layout="mono", bit_rate=round(kbps * 1000))
         assert isinstance(stream, av.AudioStream)
         peak = max(1.0, np.abs(samples).max())
         for frame in (_frame(resampled(samples / peak, rate_hz, coded_hz), coded_hz), None):
             output.mux(stream.encode(frame))
-    file.seek(0)
-    with av.open(file, "r", format_) as container:
+    return file.getvalue()
+
+
+def encoded(samples: Floats, rate_hz: int, codec: str, kbps: float) -> Floats:
+    """Encode and decode again."""
+    with av.open(io.BytesIO(encode(samples, rate_hz, codec, kbps)), "r", CODECS[codec][1]) as container:
         frames = list(container.decode(audio=0))
     return resampled(np.concatenate([frame.to_ndarray()[0] for frame in frames]), frames[0].sample_rate, rate_hz)
 

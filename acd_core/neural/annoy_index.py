@@ -3,26 +3,55 @@
 from __future__ import annotations
 
 import math
+import shlex
+import signal
+import subprocess
+import sys
 from dataclasses import dataclass
+from functools import cache
 from itertools import repeat
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from annoy import AnnoyIndex
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats
+from acd_core.errors import AcdError
+
+if TYPE_CHECKING:
+    from annoy import AnnoyIndex
 
 N_TREES = 10
 # The trees add a half, and the file grows in steps of a third.
 _ROOM_PER_VECTOR = 2
 # Asking for more neighbours than this is to get past a crowd of copies, not to search more carefully.
 _CAREFUL_COUNT = 96
+_SAFE_FLAGS = "-O3,-std=c++14,-D_CRT_SECURE_NO_WARNINGS,-fpermissive"
+
+
+@cache
+def _tested() -> type[AnnoyIndex]:
+    """Try Annoy in another process first, since a build for another processor dies on the spot."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("annoy_trial.py"))]
+    trial = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if trial.returncode:
+        cause = (
+            signal.strsignal(-trial.returncode) if trial.returncode < 0 else trial.stderr.strip().rpartition("\n")[2]
+        )
+        raise AcdError(
+            f"Annoy is miscompiled for this machine ({cause}): run `ANNOY_COMPILER_ARGS={_SAFE_FLAGS} "
+            f"{shlex.quote(sys.executable)} -m pip install --force-reinstall --no-cache-dir --no-binary annoy annoy`, "
+            "or `acd index --index faiss`"
+        )
+    from annoy import AnnoyIndex
+
+    return AnnoyIndex
 
 
 class Annoy:
     def build(self, vectors: Floats, path: Path) -> None:
-        index = AnnoyIndex(vectors.shape[1], "angular")
+        index = _tested()(vectors.shape[1], "angular")
         index.set_seed(0)
         # Annoy would crash for want of room, and would make a file that no other user can read.
         with path.open("wb") as file:
@@ -35,7 +64,7 @@ class Annoy:
         index.unload()
 
     def open(self, path: Path, n_dimensions: int) -> AnnoyNeighbours:
-        index = AnnoyIndex(n_dimensions, "angular")
+        index = _tested()(n_dimensions, "angular")
         index.load(str(path))
         return AnnoyNeighbours(index)
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
+import tempfile
+from collections.abc import Collection, Iterable, Mapping, Set
 from functools import cache, cached_property, partial
+from pathlib import Path
 
+import numpy as np
 import pluggy
+import xxhash
 
 from acd_core.audio import Sound
-from acd_core.engine import Alignment, Boundary, ClipDescriptor, Descriptor, Engine, Index, Storage
-from acd_core.errors import UsageError
+from acd_core.engine import Alignment, Boundary, ClipDescriptor, Damage, Descriptor, Engine, Index, Storage
+from acd_core.errors import LibraryError, UsageError
 from acd_core.neural import segments, store
 from acd_core.neural.features import STORED_HOPS, Features, extract
 from acd_core.neural.frontend import FRAME_S, spectrogram
@@ -26,12 +30,13 @@ from acd_core.tally import Tally
 
 _SCHEMA = (
     "CREATE TABLE neural_model (model BLOB NOT NULL)",
-    "CREATE TABLE neural_index (name TEXT NOT NULL)",
+    "CREATE TABLE neural_index (name TEXT NOT NULL, model_hash BLOB NOT NULL)",
     *store.SCHEMA,
     segments.SCHEMA,
 )
 # Against so few recordings, reading their vectors is quicker than sifting the whole index for them.
 _FEW_RECORDINGS = 48
+_hash = xxhash.xxh3_128_digest
 
 
 class NeuralEngine(Engine):
@@ -41,7 +46,11 @@ class NeuralEngine(Engine):
 
     @cached_property
     def descriptor(self) -> Descriptor:
-        descriptor: Descriptor | None = self._plugins.hook.acd_descriptor(model=self.model())
+        if not self._database.execute(
+            "SELECT 1 FROM neural_index WHERE model_hash = ?", (_hash(model := self.model()),)
+        ).fetchone():
+            raise LibraryError("the library's model is damaged: run `acd check`")
+        descriptor: Descriptor | None = self._plugins.hook.acd_descriptor(model=model)
         if descriptor is None:
             raise UsageError("the model is not one that `acd train` or an installed plugin made")
         if isinstance(descriptor, ClipDescriptor):
@@ -61,8 +70,7 @@ class NeuralEngine(Engine):
     def create(self, model: bytes | None) -> None:
         for statement in _SCHEMA:
             self._database.execute(statement)
-        self._database.execute("INSERT INTO neural_model VALUES (?)", (shipped_model() if model is None else model,))
-        self._database.execute("INSERT INTO neural_index VALUES (?)", (DEFAULT_INDEX,))
+        self._keep(shipped_model() if model is None else model, DEFAULT_INDEX)
         _ = self.descriptor  # Refuse a bad model before the library exists.
 
     def analyse(self, sounds: Iterable[Sound]) -> tuple[bytes, bytes]:
@@ -77,8 +85,19 @@ class NeuralEngine(Engine):
     def settle(self, tally: Tally) -> None:
         self._segments.settle()
 
+    def check(self, recordings: Set[int]) -> Damage:
+        repairs = self._check_model()
+        for recording in self._store.damaged():
+            self.forget(recording)
+        damage = self._segments.check(recordings, self.forget)
+        # An index that is miscompiled says so now, rather than when the library has grown into it.
+        with tempfile.TemporaryDirectory() as folder:
+            vectors = np.eye(self.descriptor.n_dimensions, dtype=np.float32)
+            self._find_index(self.index()).build(vectors, Path(folder, "trial"))
+        return Damage(damage.recordings, [*repairs, *damage.repairs])
+
     def index(self) -> str:
-        return str(self._database.execute("SELECT name FROM neural_index").fetchone()[0])
+        return next((str(name) for (name,) in self._database.execute("SELECT name FROM neural_index")), DEFAULT_INDEX)
 
     def use_index(self, name: str) -> None:
         if name != self.index():
@@ -125,7 +144,24 @@ class NeuralEngine(Engine):
         return Boundary(**self.descriptor.calibration.get("boundary", {}))
 
     def model(self) -> bytes:
-        return bytes(self._database.execute("SELECT model FROM neural_model").fetchone()[0])
+        return next((bytes(model) for (model,) in self._database.execute("SELECT model FROM neural_model")), b"")
+
+    def _keep(self, model: bytes, index: str) -> None:
+        for table, row in {"neural_model": (model,), "neural_index": (index, _hash(model))}.items():
+            self._database.execute(f"DELETE FROM {table}")
+            self._database.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+    def _check_model(self) -> list[str]:
+        row, stored = (
+            self._database.execute("SELECT name, model_hash FROM neural_index").fetchone(),
+            _hash(self.model()),
+        )
+        if row and row[1] == stored:
+            return []
+        if _hash(shipped_model()) not in (stored, row and row[1]):
+            raise LibraryError("the library's model is damaged, and is not the shipped one: run `acd upgrade`")
+        self._keep(shipped_model(), row[0] if row else DEFAULT_INDEX)
+        return ["The model was damaged, and is restored"]
 
     def _find_index(self, name: str) -> Index:
         index: Index | None = self._plugins.hook.acd_index(name=name)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from acd_core.neural.features import Features
@@ -14,12 +15,17 @@ from acd_core.neural.sketch import ROW_BYTES, ROW_FRAMES, Sketch, window
 
 SCHEMA = (
     """CREATE TABLE neural_recordings (
-        id INTEGER PRIMARY KEY, n_vectors INTEGER NOT NULL, n_rows INTEGER NOT NULL, windows BLOB NOT NULL
+        id INTEGER PRIMARY KEY, n_vectors INTEGER NOT NULL, n_rows INTEGER NOT NULL, checksum BLOB NOT NULL,
+        windows BLOB NOT NULL
     )""",
     # Lets the sizes be listed without reading past the blobs.
     "CREATE INDEX neural_sizes ON neural_recordings (id, n_vectors)",
 )
 _CACHED_RECORDINGS = 64
+
+
+def _checksum(n_rows: int, windows: bytes) -> bytes:
+    return xxhash.xxh3_64_digest(windows, seed=n_rows)
 
 
 class Store:
@@ -36,11 +42,16 @@ class Store:
         rows = window(features.sketch.packed, 0, n_windows * self._window_rows)
         windows = np.hstack([features.descriptors.view(np.uint8), rows.reshape(n_windows, -1)])
         n_vectors = int(np.count_nonzero(features.descriptors.any(axis=1)))
-        values = (recording, n_vectors, len(features.sketch), windows.tobytes())
-        self._database.execute("INSERT INTO neural_recordings VALUES (?, ?, ?, ?)", values)
+        blob = windows.tobytes()
+        values = (recording, n_vectors, len(features.sketch), _checksum(len(features.sketch), blob), blob)
+        self._database.execute("INSERT INTO neural_recordings VALUES (?, ?, ?, ?, ?)", values)
 
     def delete(self, recording: int) -> None:
         self._database.execute("DELETE FROM neural_recordings WHERE id = ?", (recording,))
+
+    def damaged(self) -> set[int]:
+        rows = self._database.execute("SELECT id, n_rows, checksum, windows FROM neural_recordings")
+        return {recording for recording, n_rows, checksum, blob in rows if _checksum(n_rows, blob) != checksum}
 
     def n_vectors(self) -> dict[int, int]:
         """Count each recording's windows that are not silent."""

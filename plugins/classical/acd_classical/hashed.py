@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 
@@ -16,6 +16,7 @@ from acd_classical.lines import MAX_TEMPO, MIN_ITEMS, MIN_TEMPO, Breadth, Line, 
 from acd_classical.matcher import WindowMatcher
 from acd_core import Effort, Engine, Sound, Storage, Tally, UsageError
 from acd_core.audio import Doubles, Floats, Integers
+from acd_core.engine import Damage
 
 # How many lines are tried, and how many of those are fitted.
 _BREADTHS = {Effort.LOW: (8, 3), Effort.NORMAL: (24, 6), Effort.HIGH: (96, 24)}
@@ -67,6 +68,9 @@ class HashedEngine(Engine):
 
     def settle(self, tally: Tally) -> None:
         self._file.settle()
+
+    def check(self, recordings: Set[int]) -> Damage:
+        return self._file.check(recordings, self.forget)
 
     def facts(self) -> Mapping[str, str | int | float]:
         (n_bytes,) = self._database.execute("SELECT total(length(codes)) FROM hashed_recordings").fetchone()

@@ -3,12 +3,12 @@
 import secrets
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 import uvicorn
-from fastapi import BackgroundTasks, Depends, FastAPI, HTTPException, Request
+from fastapi import BackgroundTasks, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBasic, HTTPBasicCredentials
@@ -19,6 +19,9 @@ from acd_core.cli.console import complain, say
 from acd_label_studio import choosing, loop, tasks
 from acd_label_studio.studio import Studio, is_loopback
 from acd_label_studio.workspace import Workspace
+
+# Room for some 50,000 tasks.
+MAX_REQUEST_BYTES = 1 << 26
 
 _basic = HTTPBasic(auto_error=False)
 
@@ -49,6 +52,15 @@ def make_app(workspace: Workspace, *, password: str | None = None, token: str | 
 
     app = FastAPI(dependencies=[Depends(admit)], openapi_url=None)
     training, offered_token = threading.Lock(), None
+
+    @app.middleware("http")
+    async def limit(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        """Before the body is read, which FastAPI does even for a caller that it will not admit."""
+        if "transfer-encoding" in request.headers:
+            return JSONResponse({"detail": "a request must state its length"}, 411)
+        if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+            return JSONResponse({"detail": f"the limit on a request is {MAX_REQUEST_BYTES:,} bytes"}, 413)
+        return await answer(request)
 
     @app.exception_handler(RequestValidationError)
     async def refuse(request: Request, error: RequestValidationError) -> JSONResponse:

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import acd_core
+import acd_core.isolation
 from acd_core import InputError, UsageError
 from acd_core.cli.options import Db, Jobs, needing
 from acd_core.selection import DEFAULT_ORDER, Order
@@ -108,9 +109,9 @@ def serve(
     host, port = host or settings.host, port or settings.port
     with backend.listen(host, port, password) as bound:
         # So that the first prediction does not wait for these.
-        import acd_core.decode
-        import acd_core.neural.engine  # noqa: F401
+        import acd_core.neural.engine
 
+        acd_core.isolation.prepare()
         console.say(f"Serving {work} on {host}, port {port}")
         backend.server(backend.make_app(workspace, password=password, token=token)).run([bound])
 

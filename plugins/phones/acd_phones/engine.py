@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from acd_classical.lines import MIN_ITEMS, Window
 from acd_classical.matcher import WindowMatcher
 from acd_core import Effort, Engine, LibraryError, Sound, Storage, Tally
 from acd_core.audio import Floats
+from acd_core.engine import Damage
 from acd_phones import songs
 from acd_phones.acoustics import Transcription
 from acd_phones.features import BANK, N_BANDS, cepstra
@@ -85,6 +86,9 @@ class PhoneEngine(Engine):
             return PhoneWindow(self._model, self._songs, energies, among, effort)
 
         return WindowMatcher(BANK, open_window)
+
+    def check(self, recordings: Set[int]) -> Damage:
+        return self._songs.check(recordings - self._waiting().keys(), self.forget)
 
     def facts(self) -> Mapping[str, str | int | float]:
         if not (model := self._model):

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import acd_core
+from acd_core import isolation
 from acd_core.cli.options import Db, Format, Formatted, Jobs, Out, Seed, Work, needing, work_folder
 from acd_similar.choices import Distance, Pairs
 
@@ -33,6 +34,7 @@ def similar(
     jobs: Jobs = None,
 ) -> None:
     """List a library's sounds of the same kind as a query, nearest first."""
+    isolation.prepare()
     from acd_core.cli import console, output
     from acd_core.plugins import installed_plugins
     from acd_core.sources import gather

@@ -10,7 +10,7 @@ from statistics import fmean
 
 import numpy as np
 
-from acd_core import DecodeError, Library, Tally
+from acd_core import DecodeError, Entry, Library, Tally
 from acd_core.audio import Floats, listen
 from acd_core.plugins import installed_plugins
 from acd_core.sources import AudioLike, File, PathLike, absolute, as_clip
@@ -37,7 +37,7 @@ class Similar:
 
     def __init__(self, library: Library, model: PathLike | None = None, *, tally: Tally | None = None) -> None:
         self._model, entries = Model(model), library.entries()
-        describer = _Describer(self._model, {entry.path: entry.modified_ns for entry in entries})
+        describer = _Describer(self._model, {entry.path: entry for entry in entries})
         kept = library.directory / FILE_NAME if os.access(library.directory, os.W_OK) else None
         vectors = Vectors(kept, self._model.name, describer.describe).of(
             {entry.path: entry.samples_hash for entry in entries},
@@ -70,12 +70,12 @@ class Similar:
 @dataclass(frozen=True)
 class _Describer:
     model: Model
-    modified_ns: Mapping[str, int | None]
+    entries: Mapping[str, Entry]
 
     def describe(self, name: str) -> Floats:
-        if self.modified_ns[name] is None:
+        if self.entries[name].modified_ns is None:
             raise DecodeError("it was added from memory, and this needs its audio")
         # Its vector is kept under the hash of what was indexed.
-        if os.path.exists(name) and os.stat(name).st_mtime_ns != self.modified_ns[name]:
+        if self.entries[name].has_changed():
             raise DecodeError("it has changed: run `acd index` on it")
         return self.model.describe_file(name)

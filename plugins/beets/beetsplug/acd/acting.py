@@ -12,7 +12,8 @@ from beets import ui, util
 from beets.dbcore.query import PathQuery
 from beets.library import Album
 
-from acd_core.cli.console import complain, count, printable, say
+from acd_core.cli.console import complain, count, say
+from acd_core.words import printable
 
 from . import words
 from .merging import hand_over, merge

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from beets.library import Album, Item
 
 from acd_core import Kind, clock
-from acd_core.cli.console import count, printable
+from acd_core.cli.console import count
+from acd_core.words import printable
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
