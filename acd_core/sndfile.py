@@ -12,6 +12,7 @@ from acd_core.audio import BLOCK_SAMPLES, Audio, Block, check_limits, to_floats
 from acd_core.cuts import lacks_its_end
 from acd_core.errors import DecodeError
 
+_UNKNOWN_FRAMES = 1 << 62
 _LOSSLESS = ("PCM", "FLOAT", "DOUBLE", "ALAC", "DPCM", "DWVW")
 
 
@@ -26,7 +27,9 @@ def decode(path: Path) -> Audio | None:
             sound = soundfile.SoundFile(os.dup(file.fileno()))
         except soundfile.LibsndfileError:
             return None
-    check_limits(sound.samplerate, sound.channels)
+    check_limits(
+        sound.samplerate, sound.channels, sound.frames / sound.samplerate if sound.frames < _UNKNOWN_FRAMES else 0
+    )
     reading = _Reading(sound, path)
     return Audio(reading.blocks(), sound.subtype.lower(), sound.subtype.startswith(_LOSSLESS), damaged=reading.damaged)
 

@@ -97,10 +97,14 @@ def read_table(path: Path, required: Collection[str], optional: Collection[str] 
 
 def write_table(path: Path, names: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Replace `path` in one step."""
-    writer = csv.DictWriter(text := io.StringIO(), names, lineterminator="\n", extrasaction="ignore")
-    writer.writeheader()
-    writer.writerows(rows)
-    replace_file(path, text.getvalue().encode(errors="backslashreplace"))
+    lines = map(csv_line, chain([names], ([row.get(name) for name in names] for row in rows)))
+    replace_file(path, "".join(lines).encode(errors="backslashreplace"))
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    # Only when it ends its lines with a carriage return does the writer put quotes around a cell that holds one.
+    csv.writer(text := io.StringIO()).writerow(cells)
+    return text.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _read_jsonl(path: Path, text: Iterable[str], required: Collection[str], optional: Collection[str]) -> Table:

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 from conftest import ffmpeg, seconds, write
 
-from acd_core import DecodeError, sndfile
+from acd_core import DecodeError, Tally, sndfile
 from acd_core.demo import RATE_HZ
 
 
@@ -29,7 +29,51 @@ def test_files_joined_at_two_rates_are_read_to_the_end(library, music, tmp_path,
     second = ffmpeg(music / "tune0.flac", tmp_path / f"b{suffix}", "-ss", "20", "-ar", "44100")
     (joined := tmp_path / f"joined{suffix}").write_bytes(first.read_bytes() + second.read_bytes())
 
-    assert covered(library, joined) > 0.99
+    (found,) = library.match_many(joined, tally=(tally := Tally()))
+
+    assert (found.reference_coverage > 0.99, tally.damaged) == (True, [])
+
+
+@pytest.mark.parametrize("suffix", ["mp3", "ogg", "opus", "flac", "wav", "aiff", "wv", "m4a", "mka"])
+def test_a_cut_file_is_used_as_far_as_it_goes_and_is_called_damaged(empty, music, tmp_path, suffix):
+    whole = ffmpeg(
+        music / "tune0.flac",
+        tmp_path / f"whole.{suffix}",
+        "-t",
+        "30" if suffix == "wv" else "12",
+        "-movflags",
+        "faststart",
+    )
+    (cut := whole.with_stem("cut")).write_bytes(whole.read_bytes()[: whole.stat().st_size // 2])
+
+    assert empty.add([whole, cut]).damaged == [str(cut)]
+    tally = Tally()
+    found = {each.reference: each for each in empty.match_many(cut, tally=tally)}
+    assert (found[str(whole)].reference_coverage, tally.damaged) == (pytest.approx(0.5, abs=0.1), [str(cut)])
+
+
+@pytest.mark.parametrize("format_", ["PAF", "IRCAM", "MAT5"])
+def test_a_format_that_only_the_second_decoder_knows_is_read(library, tunes, tmp_path, format_):
+    soundfile.write(tmp_path / "old.wav", tunes[0], RATE_HZ, "PCM_16", format=format_)
+
+    assert covered(library, tmp_path / "old.wav") == 1
+
+
+def test_a_folder_may_hold_anything(empty, music, tmp_path):
+    folder = shutil.copytree(music, tmp_path / "album")
+    for name in ("cover.jpg", "album.cue", "._tune0.flac"):
+        (folder / name).write_text('FILE "tune0.flac" WAVE')
+    for name, target in {"again": ".", "up": "../album", "self.mp3": "self.mp3", "broken.mp3": "none"}.items():
+        (folder / name).symlink_to(target)
+    os.link(folder / "tune0.flac", folder / "z.flac")
+    os.mkfifo(folder / "pipe.wav")
+
+    assert (empty.duplicates(folder, tally=(tally := Tally())), tally.n_read) == ([], 3)
+    assert {os.path.basename(name): cause for name, cause in tally.failures.items()} == {
+        "broken.mp3": "No such file or directory",
+        "pipe.wav": "it is not a regular file",
+        "self.mp3": "Too many levels of symbolic links",
+    }
 
 
 def test_a_damaged_stretch_costs_only_itself(library, music, tmp_path):
@@ -77,11 +121,26 @@ def test_a_named_pipe_is_refused_rather_than_waited_on(empty, tmp_path):
     assert empty.add(tmp_path / "pipe.wav").failures == {str(tmp_path / "pipe.wav"): "it is not a regular file"}
 
 
-def test_an_absurd_sample_rate_is_refused(library, tmp_path):
-    soundfile.write(tmp_path / "fast.wav", np.zeros(100), 1_400_000_000, "PCM_U8")
+@pytest.mark.parametrize(
+    ("rate_hz", "n_channels", "cause"), [(1_400_000_000, 1, "sample rate"), (8000, 65, "65 channels")]
+)
+def test_an_absurd_rate_or_width_is_refused(library, tmp_path, rate_hz, n_channels, cause):
+    soundfile.write(tmp_path / "absurd.wav", np.zeros((100, n_channels)), rate_hz, "PCM_U8")
 
-    with pytest.raises(DecodeError, match="sample rate"):
-        library.match(tmp_path / "fast.wav")
+    with pytest.raises(DecodeError, match=cause):
+        library.match(tmp_path / "absurd.wav")
+
+
+def test_a_file_that_is_too_long_is_refused_by_its_header_or_else_as_it_passes(library, music, tmp_path, monkeypatch):
+    data = bytearray((music / "tune0.flac").read_bytes())
+    data[21] |= 0x0F
+    (tmp_path / "long.flac").write_bytes(data)
+
+    with pytest.raises(DecodeError, match="longer than the limit of 168 hours"):
+        library.match(tmp_path / "long.flac")
+    monkeypatch.setattr("acd_core.audio.MAX_HOURS", 0.001)
+    with pytest.raises(DecodeError, match="longer than the limit"):
+        library.match(np.ones(99_999), sample_rate_hz=8000)
 
 
 def test_a_video_is_read_and_marked_as_more_than_audio(empty, music, tmp_path):

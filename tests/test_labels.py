@@ -2,6 +2,7 @@
 
 import csv
 import json
+from functools import partial
 
 import pytest
 import soundfile
@@ -52,6 +53,13 @@ def test_only_files_below_the_audio_folder_are_read(workspace, music):
     results = client(workspace).post("/predict", json={"tasks": tasks}).json()["results"]
 
     assert [each["result"] for each in results] == [[]] * len(urls)
+
+
+def test_a_request_past_the_limit_is_refused_unread(workspace):
+    post = partial(client(workspace, password="s3cret").post, "/predict")
+
+    assert post(headers={"Content-Length": str(1 << 30)}).status_code == 413
+    assert post(content=iter([b"{}"])).status_code == 411
 
 
 def test_the_backend_admits_only_loopback_or_the_password(workspace):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import os
 import sys
@@ -139,14 +138,15 @@ def write_records(
     records: Iterable[Mapping[str, object]], names: Sequence[str], format_: Format, file: TextIO | None = None
 ) -> None:
     file = file or sys.stdout
-    writer = csv.DictWriter(file, names, lineterminator="\n")
     if format_ == Format.CSV:
-        writer.writeheader()
-    for record in records:
-        if format_ == Format.CSV:
-            writer.writerow({name: _cell(value, file) for name, value in record.items()})
-        else:
-            print(json.dumps(record), file=file)
+        from acd_core.tables import csv_line
+
+        file.write(csv_line(names))
+        lines = (csv_line(_cell(record[name], file) for name in names) for record in records)
+    else:
+        lines = (json.dumps(record) + "\n" for record in records)
+    for text in lines:
+        file.write(text)
         file.flush()
 
 

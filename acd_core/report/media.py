@@ -76,7 +76,7 @@ class _Spectrogram:
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(np.stack(planes, axis=2), np.uint8), "rgb24")
         with av.open(file := io.BytesIO(), "w", "mjpeg") as output:
             stream = output.add_stream("mjpeg", options={"qmin": "6", "qmax": "6", "threads": "1"})
-            stream.width, stream.height, stream.pix_fmt = self._n_columns, N_BANDS, "yuvj420p"
+            stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = self._n_columns, N_BANDS, "yuvj420p"
             for each in (frame.reformat(self._n_columns, N_BANDS, "yuvj420p", interpolation="AREA"), None):
                 output.mux(stream.encode(each))
         return file.getvalue()

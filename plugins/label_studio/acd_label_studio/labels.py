@@ -99,7 +99,7 @@ def read(export: Iterable[Mapping[str, Any]], workspace: Workspace) -> Labels:
             for annotation in sorted(annotations, key=lambda each: each["updated_at"]):
                 if not annotation["was_cancelled"] and (answer := _answer(annotation["result"])):
                     by_person[str(annotation["completed_by"])] = answer
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise InputError("that is not Label Studio's full JSON export") from error
     answered = {candidate: list(by_person.values()) for candidate, by_person in answers.items() if by_person}
     verdicts = {candidate: resolve([answer.verdict for answer in given]) for candidate, given in answered.items()}

@@ -40,9 +40,10 @@ class HeadFile:
         try:
             header = model[8 : 8 + int.from_bytes(model[:8], "little")] if model[8:9] == b"{" else b""
             settings = json.loads(json.loads(header)["__metadata__"][kind])
-        except (ValueError, KeyError):
+            is_newer = settings["format"] > FORMAT_VERSION
+        except (ValueError, KeyError, TypeError):
             return None
-        if settings["format"] > FORMAT_VERSION:
+        if is_newer:
             raise InputError(f"the model has format {settings['format']}: install a newer acd")
         return cls(model, settings)
 

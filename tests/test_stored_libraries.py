@@ -1,0 +1,30 @@
+"""Every release must open the libraries in tests/libraries. Never change one: add a folder for each new format."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from acd_core import Library, check
+from acd_core.catalogue import FORMAT_VERSION
+
+STORED = Path(__file__).with_name("libraries")
+# Where query.ogg, which is three passages of 6 s, begins in each file.
+STARTS_S = {"/music/one.flac": 3, "/music/one.ogg": 3, "/music/zwei é.flac": 2, "clip": 0}
+
+
+def test_this_format_has_its_libraries():
+    assert (STORED / f"format-{FORMAT_VERSION}/neural/library.sqlite").exists()
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.glob("*/*/")), ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_stored_library_answers_whole_without_its_audio_and_takes_more(stored, tmp_path, music):
+    with Library(shutil.copytree(stored, tmp_path / "db"), create=False) as library:
+        found = library.match(stored.with_name("query.ogg"))
+        offsets_s = {each.reference: each.reference_start - (each.query_start + 3) % 6 + 3 for each in found}
+
+        assert offsets_s == pytest.approx(STARTS_S, abs=0.2)
+        assert (len(library.entries()), len(library.verdicts())) == (4, 1)
+        assert library.add(music / "tune0.flac").n_read == len(library.match(music / "tune0.flac")) == 1
+    checkup = check(tmp_path / "db")
+    assert checkup.faults + checkup.repairs == []
