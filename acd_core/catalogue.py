@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass, fields, replace
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ import numpy as np
 import platformdirs
 
 from acd_core import findings
+from acd_core.drives import Drive
 from acd_core.errors import LibraryError, UsageError
 from acd_core.profile import N_BANDS, Profile
 from acd_core.sources import PathLike, Stamp
@@ -56,7 +58,8 @@ CREATE TABLE files (
     size_bytes INTEGER NOT NULL,
     modified_ns INTEGER,
     changed_ns INTEGER,
-    drive BLOB NOT NULL
+    mount_point BLOB NOT NULL,
+    file_system TEXT NOT NULL
 );
 CREATE INDEX files_by_recording ON files (recording);
 CREATE TABLE distinct_pairs (one BLOB NOT NULL, other BLOB NOT NULL, PRIMARY KEY (one, other))
@@ -69,8 +72,7 @@ class Entry:
     """A file in a library. Files with the same bytes share one `recording`."""
 
     path: str
-    # The mount point that it was found under; empty for a clip.
-    drive: str
+    drive: Drive
     duration_s: float
     codec: str
     lossless: bool
@@ -117,7 +119,9 @@ class Catalogue:
             raise LibraryError(f"a worker cannot see {directory}: --db must be on a disk that all of them share")
         # On a read-only disk SQLite cannot make its shared-memory file, and must be told that nothing will change.
         self.is_fixed = frozen or not os.access(directory, os.W_OK)
-        uri = (directory / FILE_NAME).as_uri() + "?immutable=1" * self.is_fixed
+        # Unless another user is writing, or was stopped: then the log holds the latest, and that file is there.
+        has_log = not frozen and all((directory / f"{FILE_NAME}-{part}").exists() for part in ("wal", "shm"))
+        uri = (directory / FILE_NAME).as_uri() + ("?mode=ro" if has_log else "?immutable=1") * self.is_fixed
         with self._explained():
             self.database = sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
             try:
@@ -151,13 +155,13 @@ class Catalogue:
 
     def entries(self) -> list[Entry]:
         rows = self.database.execute(
-            """SELECT name, drive, duration_s, codec, lossless, damaged, bitrate_kbps, sample_rate_hz, n_channels,
-            bit_depth, bandwidth_hz, sounding_s, size_bytes, modified_ns, id, samples_hash
+            """SELECT name, mount_point, file_system, duration_s, codec, lossless, damaged, bitrate_kbps,
+            sample_rate_hz, n_channels, bit_depth, bandwidth_hz, sounding_s, size_bytes, modified_ns, id, samples_hash
             FROM files JOIN recordings ON id = recording ORDER BY name"""
         )
         return [
-            Entry(os.fsdecode(name), os.fsdecode(drive), length, codec, bool(lossless), bool(damaged), *rest)
-            for name, drive, length, codec, lossless, damaged, *rest in rows
+            Entry(os.fsdecode(name), _drive(mount, system), length, codec, bool(lossless), bool(damaged), *rest)
+            for name, mount, system, length, codec, lossless, damaged, *rest in rows
         ]
 
     def stamp(self, name: str) -> Stamp | None:
@@ -175,10 +179,10 @@ class Catalogue:
         rows = self.database.execute("SELECT name FROM files WHERE recording = ? ORDER BY name", (recording,))
         return [os.fsdecode(name) for (name,) in rows]
 
-    def drives(self, recording: int) -> dict[str, str]:
+    def drives(self, recording: int) -> dict[str, Drive]:
         """Return the drive of each file that holds a recording."""
-        rows = self.database.execute("SELECT name, drive FROM files WHERE recording = ?", (recording,))
-        return {os.fsdecode(name): os.fsdecode(drive) for name, drive in rows}
+        query = "SELECT name, mount_point, file_system FROM files WHERE recording = ?"
+        return {os.fsdecode(name): _drive(*drive) for name, *drive in self.database.execute(query, (recording,))}
 
     def recordings(self) -> list[int]:
         return [recording for (recording,) in self.database.execute("SELECT id FROM recordings")]
@@ -222,9 +226,9 @@ class Catalogue:
         query = f"INSERT INTO recordings ({columns}) VALUES ({', '.join('?' * len(values))}) RETURNING id"
         return int(self.database.execute(query, values).fetchall()[0][0])
 
-    def link(self, name: str, recording: int, stamp: Stamp, drive: str) -> None:
-        values = (os.fsencode(name), recording, *stamp, os.fsencode(drive))
-        self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", values)
+    def link(self, name: str, recording: int, stamp: Stamp, drive: Drive) -> None:
+        values = (os.fsencode(name), recording, *stamp, os.fsencode(drive.folder), drive.identity)
+        self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
     def unlink(self, names: Iterable[str]) -> None:
         self.database.executemany("DELETE FROM files WHERE name = ?", [(os.fsencode(name),) for name in names])
@@ -288,7 +292,8 @@ def absence(directory: Path) -> LibraryError:
 
 
 def is_damage(error: BaseException | None) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or "Could not decode to UTF-8" in str(error)
 
 
 @contextmanager
@@ -313,6 +318,11 @@ def freezing(directory: Path) -> Iterator[None]:
             if attempt == 20:
                 logging.getLogger("acd").warning(f"waiting for another process to finish reading {directory}")
             time.sleep(0.05)
+
+
+@lru_cache
+def _drive(mount_point: bytes, file_system: str) -> Drive:
+    return Drive(os.fsdecode(mount_point), file_system)
 
 
 def _packed(envelope: bytes) -> bytes:

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from acd_core import catalogue, drives, salvage
+from acd_core import catalogue, findings, salvage
 from acd_core.catalogue import Catalogue
 from acd_core.errors import LibraryError
 from acd_core.parallel import Jobs
@@ -73,15 +73,16 @@ def _examine(reader: Reader, checkup: Checkup, tally: Tally) -> list[str]:
             damaged.add(recording)
     damage = reader.engine.check(set(recordings))
     checkup.repairs += damage.repairs
+    if not findings.are_readable(reader.catalogue.database):
+        findings.forget_all(reader.catalogue.database)
+        checkup.repairs.append("What `dupes` remembered was damaged, and it will search afresh")
     return reader.catalogue.spoil(damaged | damage.recordings)
 
 
 def _absences(held: Catalogue) -> list[str]:
     entries = held.entries()
-    away = Counter(entry.drive for entry in entries)
-    notes = [
-        f"{drive} is not mounted; files kept from it: {n:,}" for drive, n in away.items() if drives.is_unplugged(drive)
-    ]
-    if n_gone := sum(drives.is_gone(entry.path, entry.drive) for entry in entries):
+    away = Counter(entry.drive.folder for entry in entries if entry.drive.is_hiding(entry.path))
+    notes = [f"The drive at {folder} is not mounted; files kept from it: {number:,}" for folder, number in away.items()]
+    if n_gone := sum(entry.drive.has_lost(entry.path) for entry in entries):
         notes.append(f"Files that are gone, and that `acd remove --missing` would forget: {n_gone:,}")
     return notes

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from acd_core.audio import Floats
 from acd_core.errors import InputError
 from acd_core.plugins import installed_plugins
 from acd_core.sources import absolute, gather
@@ -29,14 +31,33 @@ def read_examples(path: Path, tally: Tally) -> list[Example]:
     """Read a table, or a folder whose own folders name the classes. Audio outside of those has no label."""
     if path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir():
         return _listed(path)
-    root = absolute(path)
-    folders = sorted(each for each in root.iterdir() if each.is_dir()) if root.is_dir() else []
-    # A class's folder may be a link to somewhere else.
-    labels = {absolute(folder): folder.name.casefold() for folder in folders}
+    root, plugins = absolute(path), installed_plugins()
+    suffixes = set().union(*plugins.hook.acd_suffixes())
+    if root.is_file() and root.suffix.lower() not in suffixes:
+        raise InputError(f"{path} is neither a folder, a CSV nor audio")
+    children = sorted(root.iterdir()) if root.is_dir() else [root]
+    loose = [each for each in children if each.suffix.lower() in suffixes and not each.name.startswith("._")]
+    # Class by class, so that a link counts for the class that it is in.
+    sets = [([each], each.name.casefold()) for each in children if each.is_dir()]
     return [
-        Example(file.name, next((labels[each] for each in Path(file.name).parents if each in labels), ""), file.name)
-        for file in gather(root, installed_plugins(), tally)
+        Example(file.name, label, file.name)
+        for paths, label in (*sets, ([each for each in loose if not each.is_dir()], ""))
+        for file in gather(paths, plugins, tally)
     ]
+
+
+def twins(names: Iterable[str], vectors: Mapping[str, Floats]) -> dict[str, str]:
+    """Map each file to the first that was described alike, and so holds the same audio."""
+    firsts: dict[bytes, str] = {}
+    return {name: firsts.setdefault(vectors[name].tobytes(), name) for name in names}
+
+
+def require_agreement(labels: Mapping[str, str], vectors: Mapping[str, Floats]) -> None:
+    for name, first in twins(labels, vectors).items():
+        if labels[name] != labels[first]:
+            raise InputError(
+                f"{first} is labelled {labels[first]!r} and {name} {labels[name]!r}, and they are the same audio"
+            )
 
 
 def merged(examples: Iterable[Example]) -> list[Example]:
@@ -61,6 +82,10 @@ def _listed(path: Path) -> list[Example]:
     for row, (name, label, take) in enumerate(zip(table.texts("file"), labels, table.texts("recording"), strict=True)):
         if not name or "\0" in name:
             table.refuse(row, "the file has no usable name")
-        file = str(absolute(path.parent / Path(name).expanduser()))
+        # A list from Windows has backslashes.
+        found = path.parent / os.path.expanduser(name)
+        file = str(
+            absolute(found if os.path.exists(found) else path.parent / os.path.expanduser(name.replace("\\", "/")))
+        )
         examples.append(Example(file, label.casefold(), take or file))
     return examples

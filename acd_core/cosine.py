@@ -1,9 +1,9 @@
-"""The engine for descriptors of whole clips: the nearest stored window, by cosine alone, with no verification."""
+"""The engine for descriptors of whole clips: the nearest stored windows, by cosine alone, with no verification."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -95,39 +95,45 @@ def _windows(descriptor: ClipDescriptor) -> Windows:
 
 class _Matcher:
     def __init__(self, descriptor: ClipDescriptor, stored: _Stored, among: Collection[int] | None) -> None:
-        self._descriptor, self._stored, self._windows = descriptor, stored, _windows(descriptor)
-        self._rows = np.flatnonzero([among is None or each in among for each in stored.recordings.tolist()])
+        self._descriptor, self._windows = descriptor, _windows(descriptor)
         self._library_s = len(stored.recordings) * descriptor.window_s / 2
-        self._chances, self._open = Chances(), list[Alignment]()
+        rows = slice(None) if among is None else np.isin(stored.recordings, list(among))
+        self._stored = _Stored(*(column[rows] for column in vars(stored).values()))
+        self._chances, self._open = Chances(), dict[int, Alignment]()
 
     def feed(self, sound: Sound) -> list[Alignment]:
         return [done for window in self._windows.feed(sound) for done in self._follow(window)]
 
     def flush(self) -> list[Alignment]:
-        return [done for window in self._windows.flush() for done in self._follow(window)] + self._open
+        return [done for window in self._windows.flush() for done in self._follow(window)] + self.ongoing()
 
     def ongoing(self) -> list[Alignment]:
-        return self._open
+        return list(self._open.values())
 
     def _follow(self, window: Window) -> list[Alignment]:
-        """Join windows that go on through one reference, and return the run that this one ends."""
-        ended, self._open = self._open, self._nearest(window)
-        for earlier, later in zip(ended, self._open, strict=False):
+        """Join windows that go on through one reference, and return the runs that this one ends."""
+        ended, self._open = self._open, {each.recording: each for each in self._nearest(window)}
+        for recording in ended.keys() & self._open.keys():
+            earlier, later = ended[recording], self._open[recording]
             slip_s = (later.reference_end_s - earlier.reference_end_s) - (later.query_end_s - earlier.query_end_s)
             touching = later.query_start_s <= earlier.query_end_s and abs(slip_s) <= self._descriptor.window_s / 2
             # A long shot must not lengthen a real copy.
-            if touching and later.recording == earlier.recording and (later.score >= 0.5) == (earlier.score >= 0.5):
-                ended, self._open = [], [earlier.joined(later)]
-        self._chances.note(ended)
-        return ended
+            if touching and (later.score >= 0.5) == (earlier.score >= 0.5):
+                self._open[recording] = ended.pop(recording).joined(later)
+        self._chances.note(ended.values())
+        return list(ended.values())
 
-    def _nearest(self, window: Window) -> list[Alignment]:
-        if not len(self._rows):
-            return []
-        cosines = (self._stored.vectors @ self._descriptor.describe_clip(window.samples))[self._rows]
-        row, chances = self._rows[cosines.argmax()], self._chances.log(window.end_s, self._library_s)
-        score = probability(self._descriptor.log_odds(float(cosines.max())) - chances)
-        if score < least_score(self._library_s):
-            return []
-        start_s, end_s = self._stored.spans_s[row].tolist()
-        return [Alignment(int(self._stored.recordings[row]), score, window.start_s, window.end_s, start_s, end_s)]
+    def _nearest(self, window: Window) -> Iterator[Alignment]:
+        """Yield the best window of the nearest recording, and of any others that are likely copies too."""
+        if not len(self._stored.recordings):
+            return
+        cosines, seen = self._stored.vectors @ self._descriptor.describe_clip(window.samples), set[int]()
+        chances = self._chances.log(window.end_s, self._library_s)
+        for row in np.argsort(-cosines):
+            score = probability(self._descriptor.log_odds(float(cosines[row])) - chances)
+            if score < (0.5 if seen else least_score(self._library_s)):
+                return
+            if (recording := int(self._stored.recordings[row])) not in seen:
+                seen.add(recording)
+                start_s, end_s = self._stored.spans_s[row].tolist()
+                yield Alignment(recording, score, window.start_s, window.end_s, start_s, end_s)

@@ -6,10 +6,8 @@ import errno
 import math
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import BinaryIO, cast
 
 import av
 import xxhash
@@ -19,10 +17,10 @@ from av.container import InputContainer
 from av.packet import Packet
 from av.stream import Disposition
 
-from acd_core.audio import BLOCK_SAMPLES, Audio, Block, Raw, Readable, check_limits, to_floats
+from acd_core.audio import BLOCK_SAMPLES, Audio, Block, check_limits, to_floats
 from acd_core.cuts import SLACK_S, lacks_its_end, promised_s
 from acd_core.errors import DecodeError
-from acd_core.timeline import on_time
+from acd_core.timeline import on_time, opening_s
 
 # No playlist formats: FFmpeg would decode whatever files they name.
 CONTAINERS = (
@@ -30,12 +28,14 @@ CONTAINERS = (
     "g722,nut,dts,truehd,shn,tak,rm,iff,mxf,loas,voc"
 )
 LOSSLESS = ("pcm_s", "pcm_f", "flac", "alac", "wavpack", "ape", "tta", "wmalossless", "truehd", "mlp", "dsd")
-STREAM_BLOCK_S = 0.512
+# These pass over what they cannot read without a word, but their times then skip by more than this.
+_TIMED_WITHIN_S = {"flac": 0.001, "ogg": SLACK_S}
+LINK_START, LINK_WITHIN_BYTES = b"OggS\0\2", 1 << 20
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")
 _DISK_ERRORS = (errno.EIO, errno.ESTALE, errno.ENODEV, errno.ENOTCONN)
 
 # Options must be given before the format is known, so some go unused.
-warnings.filterwarnings("ignore", "The demuxer did not use", module=__name__)
+warnings.filterwarnings("ignore", "The demuxer did not use", module=r"acd_core\.decode.*")
 
 
 def decode(path: Path) -> Audio:
@@ -66,37 +66,13 @@ def _why_unopened(path: Path) -> str:
 
 def _decode_with_ffmpeg(path: Path) -> Audio:
     container = _open(path)
-    codec = _audio_stream(container).codec_context.codec.canonical_name
+    codec = audio_stream(container).codec_context.codec.canonical_name
     videos = [video for video in container.streams.video if not video.disposition & Disposition.attached_pic]
     # Said with the codec, because deleting such a file as a duplicate loses more than the audio that was compared.
     extras = "+video" * bool(videos) + "+tracks" * (len(container.streams.audio) > 1)
     packets = _Packets(path, container, codec + extras)
-    blocks = _blocks(on_time(packets.frames(), container))
+    blocks = to_blocks(on_time(packets.frames(), container))
     return Audio(blocks, codec + extras, codec.startswith(LOSSLESS), packets, packets.damaged)
-
-
-def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
-    """Yield short blocks as the bytes arrive. Where they are cut depends only on the audio."""
-    # A writer on a pipe cannot know the length that it puts in a header, and probing is time that nobody hears.
-    options = {"format_whitelist": CONTAINERS, "ignore_length": "1", "max_probe_packets": "1", "analyzeduration": "1"}
-    format_ = raw.encoding if raw else None
-    if raw:
-        options |= {
-            "format_whitelist": raw.encoding,
-            "sample_rate": str(raw.rate_hz),
-            "ch_layout": f"{raw.n_channels}C",
-        }
-    try:
-        container = av.open(cast(BinaryIO, stream), "r", format_, container_options=options)
-    except av.FFmpegError as error:
-        raise DecodeError("it is not in a known audio format") from error
-    with container:
-        try:
-            frames = _frames(container.demux(_audio_stream(container)))
-            yield from _blocks(on_time(frames, container), STREAM_BLOCK_S)
-        except av.FFmpegError as error:
-            cause = f"it is damaged, or needs `ffmpeg -f wav -` in front, as MP4 does ({error.strerror})"
-            raise DecodeError(cause) from error
 
 
 def _open(path: Path, start_byte: int = 0) -> InputContainer:
@@ -108,11 +84,12 @@ def _open(path: Path, start_byte: int = 0) -> InputContainer:
     return av.open(str(path.absolute()), container_options=options)
 
 
-def _audio_stream(container: InputContainer) -> AudioStream:
+def audio_stream(container: InputContainer) -> AudioStream:
     """Choose as ffmpeg does, so that a script made from the matches acts on the same track."""
     if not (streams := [stream for stream in container.streams.audio if stream.codec_context is not None]):
+        cause = "its audio is in a codec that is not known" if container.streams.audio else "it has no audio stream"
         container.close()
-        raise DecodeError("it has no audio stream")
+        raise DecodeError(cause)
     return max(streams, key=lambda stream: (bool(stream.disposition & Disposition.default), stream.cctx.channels))
 
 
@@ -121,51 +98,59 @@ class _Packets:
 
     def __init__(self, path: Path, container: InputContainer, codec: str) -> None:
         self._path, self._container = path, container
-        stream = _audio_stream(container)
+        stream = audio_stream(container)
         context = stream.codec_context
         # The times say what a player trims, unless the length is a guess from the file's size, tags and all.
         guessed = container.format.name in ("asf", "aac", "ac3", "eac3", "mp3") and not stream.start_time
         times = (stream.start_time, None if guessed else stream.duration)
-        self._promised_s, self._is_exact = promised_s(container, stream), container.format.name == "flac"
+        self._promised_s, self._format = promised_s(container, stream), container.format.name
+        self._rate_hz = context.sample_rate
         self._start_s = float((stream.start_time or 0) * (stream.time_base or 0))
         if context.sample_rate and context.channels:
             check_limits(context.sample_rate, context.channels, self._promised_s)
-        if self._is_exact:
+        if self._format == "flac":
             context.options = {"err_detect": "crccheck+explode"}
         header = (codec, context.sample_rate, context.layout.name, context.extradata, times)
         self._digest = xxhash.xxh3_128(repr(header).encode())
         self.header_hash = self._digest.digest()
         self._last_byte = self.size_bytes = 0
-        self._has_lost = False
+        self._has_lost = self._broke_off = self._is_chained = False
         self._unread = self._all()
 
     def frames(self) -> Iterator[AudioFrame]:
         # Runs for every packet, so it does as little as it can.
-        n_samples, failed, frame = 0, False, None
+        n_samples, failed, in_tag, first_s, last_s, frame = 0, False, False, 0.0, None, None
+        n_opening_samples = 1 + opening_s(self._format) * self._rate_hz
         for packet in self._unread:
             try:
                 frames = packet.decode()
             except av.FFmpegError:
                 # Before the first frame and after the last it is usually a tag, as it is where two files were joined.
-                if n_samples and bytes(packet).startswith(_TAGS):
-                    self._promised_s = 0
-                else:
-                    failed = n_samples > 0
+                in_tag = in_tag or bytes(packet).startswith(_TAGS)
+                failed |= n_samples > 0 and not in_tag
+                self._promised_s *= not (in_tag and n_samples)
                 continue
             for frame in frames:
                 if failed:
                     self._has_lost = True
+                last_s, in_tag = frame.time, False
+                if n_samples < n_opening_samples:
+                    first_s = (last_s or 0) - n_samples / frame.sample_rate
                 n_samples += frame.samples
                 yield frame
-        if frame is None:
-            return
-        if self._is_exact:
-            self._has_lost |= n_samples < round(self._promised_s * frame.sample_rate)
-        else:
-            reached_s = max(
-                n_samples / frame.sample_rate, (frame.time or 0) + frame.samples / frame.sample_rate - self._start_s
+        if frame is not None:
+            self._judge(
+                n_samples / frame.sample_rate, first_s, (last_s or 0) + frame.samples / frame.sample_rate, failed
             )
-            self._has_lost |= reached_s < self._promised_s - SLACK_S or lacks_its_end(self._path)
+
+    def _judge(self, heard_s: float, first_s: float, end_s: float, failed: bool) -> None:
+        is_short = max(heard_s, end_s - self._start_s) < self._promised_s - SLACK_S
+        if self._format == "flac":
+            # A part that was copied out of a FLAC states the length of the whole, but ends with a sound frame.
+            is_short = failed and heard_s < self._promised_s - 1e-6
+        has_hole = end_s - first_s - heard_s > _TIMED_WITHIN_S.get(self._format, math.inf) and not self._is_chained
+        ends_badly = self._broke_off and not self._promised_s
+        self._has_lost |= is_short or has_hole or ends_badly or lacks_its_end(self._path)
 
     def damaged(self) -> bool:
         return self._has_lost
@@ -179,20 +164,20 @@ class _Packets:
             while not (yield from self._link()):
                 # FFmpeg cannot follow a chained Ogg into a link with another rate.
                 self._last_byte = _next_ogg_link(self._path, self._last_byte)
-                self._container = _open(self._path, self._last_byte)
+                self._container, self._is_chained = _open(self._path, self._last_byte), True
         except av.FFmpegError as error:
             # A disk that fails says nothing about the file.
             if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
                 raise
             if not self.size_bytes:
                 raise DecodeError(f"it is damaged ({error.strerror})") from error
-            self._has_lost = True
+            self._broke_off = True
 
     def _link(self) -> Generator[Packet[AudioStream], None, bool]:
         """Read as far as FFmpeg can go, and say whether that was the end."""
         with self._container as container:
             try:
-                for packet in container.demux(_audio_stream(container)):
+                for packet in container.demux(audio_stream(container)):
                     self._last_byte = packet.pos or self._last_byte
                     self.size_bytes += packet.size
                     self._digest.update(packet)
@@ -202,22 +187,16 @@ class _Packets:
         return True
 
 
-def _frames(packets: Iterable[Packet[AudioStream]]) -> Iterator[AudioFrame]:
-    for packet in packets:
-        with suppress(av.FFmpegError):
-            yield from packet.decode()
-
-
 def _next_ogg_link(path: Path, after_byte: int) -> int:
     with path.open("rb") as file:
         file.seek(after_byte + 1)
-        found = file.read(1 << 20).find(b"OggS\0\2")
+        found = file.read(LINK_WITHIN_BYTES).find(LINK_START)
     if found < 0:
         raise DecodeError("it uses a feature that FFmpeg lacks")
     return after_byte + 1 + found
 
 
-def _blocks(frames: Iterator[AudioFrame], block_s: float | None = None) -> Iterator[Block]:
+def to_blocks(frames: Iterator[AudioFrame], block_s: float | None = None) -> Iterator[Block]:
     """Gather small frames, because converting each one by itself costs as much as decoding it."""
     fifo, n_samples = av.AudioFifo(), 0
     for frame in frames:

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
+from acd_core.errors import LibraryError
 from acd_core.records import Effort, Match
 
 Pair = tuple[int, int]
@@ -28,6 +29,27 @@ SCHEMA = (
 )
 
 
+def are_readable(database: sqlite3.Connection) -> bool:
+    try:
+        for (records,) in database.execute("SELECT records FROM compared WHERE rules LIKE ?", (f"{RULES} %",)):
+            _parsed(records)
+    except LibraryError:
+        return False
+    return True
+
+
+def forget_all(database: sqlite3.Connection) -> None:
+    database.execute("DELETE FROM searched")
+    database.execute("DELETE FROM compared")
+
+
+def _parsed(records: str) -> list[Match]:
+    try:
+        return list(map(Match.from_fields, json.loads(records)))
+    except (ValueError, TypeError, KeyError) as error:
+        raise LibraryError("the library is damaged: run `acd check`") from error
+
+
 class Findings:
     def __init__(self, database: sqlite3.Connection, effort: Effort) -> None:
         self._database = database
@@ -44,7 +66,7 @@ class Findings:
     def records(self, threshold: float) -> dict[Pair, list[Match]]:
         query = "SELECT query, reference, records FROM compared WHERE rules = ? AND threshold = ?"
         return {
-            (one, other): list(map(Match.from_fields, json.loads(records)))
+            (one, other): _parsed(records)
             for one, other, records in self._database.execute(query, (self._rules, threshold))
         }
 

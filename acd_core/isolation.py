@@ -65,7 +65,10 @@ def exit_with_parent() -> None:
 class _Process:
     def __init__(self) -> None:
         self._socket, theirs = socket.socketpair()
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        # Whatever default the program has set for its own sockets.
+        for end in (self._socket, theirs):
+            end.setblocking(True)
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
         memory = [os.memfd_create("acd")] if hasattr(os, "memfd_create") else []
         try:
             self._shared = _mapped(memory)
@@ -78,6 +81,8 @@ class _Process:
                 pass_fds=memory,
                 start_new_session=True,
             )
+        except OSError as error:
+            raise AcdError(f"the decoders cannot be started: {error}") from error
         finally:
             for descriptor in (theirs.detach(), *memory):
                 os.close(descriptor)
@@ -154,7 +159,8 @@ class _Remote:
         self._process = process = _Process.take(PATIENCE_S + path.stat().st_size / SLOW_DISK_BYTES_PER_S)
         self._release = weakref.finalize(self, process.give_back)
         self._hash, self.size_bytes, self.damaged = b"", 0, False
-        process.ask("open", path.absolute())
+        # /dev/stdin is another file over there.
+        process.ask("open", path.resolve() if path.is_relative_to("/dev") else path.absolute())
         self.codec, self.lossless, self.header_hash = self._answer()
 
     def blocks(self) -> Iterator[Block]:

@@ -13,7 +13,6 @@ from typing import Self
 from acd_core import catalogue
 from acd_core.audio import Audio, Raw, Readable
 from acd_core.catalogue import Entry
-from acd_core.drives import is_gone
 from acd_core.duplicates import compare_pairs, find_duplicates
 from acd_core.engine import ClipDescriptor
 from acd_core.errors import DecodeError, UsageError
@@ -147,7 +146,7 @@ class Library:
         """
         _check_threshold(threshold)
         if isinstance(stream, Readable):
-            from acd_core.decode import decode_stream
+            from acd_core.decode_stream import decode_stream
 
             return Watch(self._reader, "-", Audio(decode_stream(stream, raw)), threshold)
         if raw:
@@ -204,7 +203,7 @@ class Library:
 
     def missing(self, under: Iterable[PathLike] | None = None) -> list[Entry]:
         """List the files that are no longer where they were. Those on a drive that is not mounted do not count."""
-        return [entry for entry in self.entries(under) if is_gone(entry.path, entry.drive)]
+        return [entry for entry in self.entries(under) if entry.drive.has_lost(entry.path)]
 
     def remove(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
         """Forget files, folders or named clips, whether or not they still exist, and return their names."""

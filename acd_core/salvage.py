@@ -6,11 +6,13 @@ import shutil
 import sqlite3
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from acd_core import findings
 from acd_core.catalogue import FILE_NAME, Catalogue, is_damage
 from acd_core.errors import LibraryError
 
@@ -22,7 +24,12 @@ def is_sound(directory: Path) -> bool:
     try:
         catalogue = Catalogue(directory)
         with closing(catalogue.database), catalogue.transaction():
-            return bool(catalogue.database.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",))
+            if catalogue.database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                return False
+            # That passes text which is no longer UTF-8.
+            for (table,) in catalogue.database.execute("SELECT name FROM sqlite_schema WHERE type = 'table'"):
+                deque(catalogue.database.execute(f'SELECT * FROM "{table}"'), maxlen=0)
+            return True
     except LibraryError as error:
         if is_damage(error.__cause__):
             return False
@@ -32,8 +39,8 @@ def is_sound(directory: Path) -> bool:
 def salvage(directory: Path) -> Path:
     """Return where the damaged file is kept. If too little of it is left, change nothing."""
     path, kept = directory / FILE_NAME, directory / f"damaged-{time.strftime('%Y%m%d-%H%M%S')}.sqlite"
-    shutil.copyfile(path, kept)
     try:
+        shutil.copyfile(path, kept)
         with (
             tempfile.TemporaryDirectory(dir=directory) as scratch,
             closing(sqlite3.connect(Path(scratch, FILE_NAME))) as new,
@@ -45,9 +52,11 @@ def salvage(directory: Path) -> Path:
             if not new.execute("SELECT 1 FROM settings").fetchone():
                 raise sqlite3.DatabaseError("its settings are lost")
             new.backup(old)
-    except (sqlite3.Error, UnicodeError) as error:
-        kept.unlink()
-        raise LibraryError(f"cannot repair {path} ({error}): restore a backup, or index into a new folder") from error
+    except (sqlite3.Error, UnicodeError, OSError) as error:
+        kept.unlink(missing_ok=True)
+        is_full = isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
+        advice = "it needs room for three copies" if is_full else "restore a backup, or index into a new folder"
+        raise LibraryError(f"cannot repair {path} ({error}): {advice}") from error
     return kept
 
 
@@ -64,6 +73,8 @@ def _copy(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
             for row in _rows(old, table):
                 with suppress(sqlite3.IntegrityError):
                     new.execute(f'INSERT INTO "{table}" VALUES ({", ".join("?" * len(row))})', row)
+        # With some of this, `dupes` would take the rest for searches that found nothing.
+        findings.forget_all(new)
 
 
 def _rows(database: sqlite3.Connection, table: str) -> Iterator[list[Any]]:

@@ -30,7 +30,7 @@ class Vectors:
     def of_files(self, names: list[str], tally: Tally) -> dict[str, Floats]:
         """Know files by their bytes, and work in this process."""
         keys = {}
-        for name in names:
+        for name in tally.track(names, "Hashing", len(names)):
             try:
                 keys[name] = File.at(Path(name)).content_hash()
             except OSError as error:

@@ -11,6 +11,8 @@ import soxr
 from acd_core.audio import Floats, Sound
 
 SILENT_PEAK = 1e-3
+# Less than this, as a codec pads with, is not worth a window of its own.
+_SHORTEST_TAIL_S = 0.1
 
 
 class Window(NamedTuple):
@@ -42,7 +44,7 @@ class Windows:
 
     def flush(self) -> Iterator[Window]:
         start_s = max(0.0, self._heard_s - self._length_s)
-        if not self._next_s or start_s - self._first_s > self._hop_s / 4:
+        if not self._next_s or start_s - self._first_s > _SHORTEST_TAIL_S:
             yield from self._window(start_s)
 
     def cut(self, sounds: Iterable[Sound]) -> Iterator[Window]:

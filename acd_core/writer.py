@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -9,8 +10,8 @@ from pathlib import Path
 
 import filelock
 
-from acd_core.drives import drive_finder, is_gone
-from acd_core.errors import DecodeError
+from acd_core.drives import Drive, drive_finder
+from acd_core.errors import DecodeError, LibraryError
 from acd_core.parallel import Jobs, spread
 from acd_core.reader import Analysed, Reader
 from acd_core.sources import File, Source, reading_cost_s
@@ -50,7 +51,7 @@ class Writer:
                         self._catalogue.unlink([source.name])
                     elif not isinstance(result, Exception):
                         is_damaged = self._store(
-                            source, result, drive_of(source.name) if isinstance(source, File) else ""
+                            source, result, drive_of(source.name) if isinstance(source, File) else Drive()
                         )
                 if isinstance(result, Exception):
                     tally.fail(source.name, result)
@@ -84,7 +85,7 @@ class Writer:
             with self.reader.shared(jobs) as reader:
                 yield from spread(Reader.analyse, some, reader, jobs=jobs, cost_s=reading_cost_s(some))
 
-    def _store(self, source: Source, result: Analysed | int, drive: str) -> bool:
+    def _store(self, source: Source, result: Analysed | int, drive: Drive) -> bool:
         """Return whether the audio is damaged."""
         if isinstance(result, int):
             recording = result
@@ -96,7 +97,7 @@ class Writer:
         if isinstance(source, File):
             # The same bytes under a name that has gone: the file was moved.
             held = self._catalogue.drives(recording)
-            self._catalogue.unlink(name for name in held if is_gone(name, held[name]))
+            self._catalogue.unlink(name for name in held if held[name].has_lost(name))
         self._catalogue.link(source.name, recording, source.stamp, drive)
         return self._catalogue.is_damaged(recording)
 
@@ -104,6 +105,8 @@ class Writer:
 @contextmanager
 def taking_turns(directory: Path, tally: Tally) -> Iterator[None]:
     """Writers wait for each other. Readers never wait."""
+    if not os.access(directory, os.W_OK):
+        raise LibraryError(f"the library in {directory} is read-only, so it can only be listed and matched against")
     lock = filelock.FileLock(directory / "writer.lock")
     try:
         held = lock.acquire(timeout=1)

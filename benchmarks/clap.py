@@ -5,6 +5,8 @@ import json
 import subprocess
 import time
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +46,11 @@ def matches(library: Library, queries: Path) -> Iterator[dict]:
     return (match.record() for match in library.match_many(queries, threshold=0))
 
 
+def best(library: Library, queries: Path) -> Iterator[dict]:
+    """The paper gives a query only its best reference."""
+    return (max(same, key=itemgetter("score")) for _, same in groupby(matches(library, queries), itemgetter("query")))
+
+
 def nearest(library: Library, queries: Path) -> Iterator[dict]:
     """Give each query the reference whose descriptors have the highest mean cosine along a line."""
     names = {entry.recording: entry.path for entry in library.entries()}
@@ -54,8 +61,8 @@ def nearest(library: Library, queries: Path) -> Iterator[dict]:
             each for probe in breadth.probes for each in ask(engine.descriptor, Chunk(power, 0, len(power), 0), probe)
         ]
         if places := retrieve(engine.references(None), asked, breadth.n_neighbours, breadth.n_places):
-            best = places.candidate(places.similarities.argmax())
-            yield {"query": str(path), "reference": names[best.recording], "score": best.similarity}
+            place = places.candidate(places.similarities.argmax())
+            yield {"query": str(path), "reference": names[place.recording], "score": place.similarity}
 
 
 def main() -> None:
@@ -75,12 +82,16 @@ def main() -> None:
         with Library(arguments.work / name, jobs=1, **options) as library:
             library.add(arguments.set / "references")
             started_s = time.process_time()
-            records = list((nearest if "unverified" in name else matches)(library, arguments.set.resolve() / "queries"))
+            records = list(
+                {"acd": matches, "acd, unverified": nearest}.get(name, best)(
+                    library, arguments.set.resolve() / "queries"
+                )
+            )
         cost_s = time.process_time() - started_s
         (found := arguments.work / f"{name}.jsonl").write_text("\n".join(map(json.dumps, records)))
         report = scoring.score(arguments.set, found)
         print(f"{name}: {1000 * cost_s / report.overall.n_queries:.0f} CPU ms a query")
-        for part, scored in (*report.by_difficulty.items(), *report.by_edit.items()):
+        for part, scored in report.by_difficulty.items():
             low, high = scored.figures.intervals.get("micro_ap", (0, 0))
             print(
                 f"  {part:12}{scored.n_copies:4} {scored.figures.values['micro_ap']:.3f}, {low:.2f} to {high:.2f}",

@@ -16,6 +16,7 @@ from measure import ACD, facts, run
 
 import acd_core
 from acd_core.catalogue import Hashes, Recording
+from acd_core.drives import Drive
 from acd_core.sources import Stamp
 
 # Each size in hours, and the indexes that are measured at it.
@@ -55,7 +56,7 @@ def fill(library: acd_core.Library, files: list[Path], hours: int) -> None:
                 name, n_stored = f"filler {n_stored}", n_stored + 1
                 recording = catalogue.insert(Recording(Hashes(name.encode()), "pcm", True, False, 0, profile))
                 library._reader.engine.store(recording, analysis)
-                catalogue.link(name, recording, Stamp(0), "")
+                catalogue.link(name, recording, Stamp(0), Drive())
 
 
 def libraries(arguments: argparse.Namespace) -> None:

@@ -70,6 +70,20 @@ def test_a_damaged_recording_is_analysed_again(db, sound, tunes, statement):
     assert_whole(db, tunes)
 
 
+@pytest.mark.parametrize(
+    "damage", ["page", "UPDATE compared SET records = 'x'", "UPDATE recordings SET codec = x'ff' || ''"]
+)
+def test_dupes_finds_after_a_repair_what_it_found_before(db, sound, tmp_path, tunes, damage):
+    paths = [sound / "music", write(tmp_path / "quiet.wav", seconds(tunes[2], 0, 11) / 2)]
+    with Library(db) as library:
+        (before,) = library.duplicates(paths)
+    overwrite(db, root_page(db, "compared")) if damage == "page" else spoil(db, damage)
+
+    assert check(db).repairs
+    with Library(db) as library:
+        assert library.duplicates(paths) == [before]
+
+
 def test_damage_stays_a_fault_while_the_file_is_away(db, sound, tunes):
     spoil(db, "DELETE FROM neural_recordings WHERE id = 2")
     away = (sound / "music/1.flac").rename(sound / "away")

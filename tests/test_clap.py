@@ -65,6 +65,9 @@ def test_a_trained_baseline_is_a_model_like_any_other(inside, clips, tiny_encode
         assert (library.info()["engine"], best.reference) == ("cosine", "long")
         assert (best.query_start, best.query_end, best.reference_start, best.reference_end) == (0, 10, 10, 20)
         assert library.match(hiss(0, 4), sample_rate_hz=RATE_HZ) == []
+        library.add(Clip(tunes[0] / 3, RATE_HZ, "quiet"))
+        found = library.match(seconds(tunes[0], 10, 20) / 2, sample_rate_hz=RATE_HZ, threshold=0.5)
+        assert {"long", "quiet"} <= {each.reference for each in found if each.query_coverage == 1}
         library.remove("long")
         assert "long" not in [m.reference for m in library.match(tunes[0], sample_rate_hz=RATE_HZ, threshold=0)]
     with Library(tmp_path / "neural") as library, pytest.raises(UsageError, match="needs a new library"):

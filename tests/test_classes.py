@@ -23,7 +23,7 @@ def test_windows_cover_the_audio_however_it_arrives(n_samples, cuts):
 
     windows = list(Windows(1000, 4, 2).cut(sounds))
 
-    assert (windows[0].start_s, windows[-1].end_s > n_samples / 1000 - 0.502) == (0, True)
+    assert (windows[0].start_s, windows[-1].end_s > n_samples / 1000 - 0.102) == (0, True)
     for start_s, end_s, window in windows:
         assert window == pytest.approx(samples[round(start_s * 1000) : round(end_s * 1000)], abs=1e-4)
         assert len(window) == min(4000, n_samples)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 from conftest import ffmpeg, seconds, write
+from mediafile import MediaFile
 
 from acd_core import DecodeError, Tally, sndfile
 from acd_core.demo import RATE_HZ
@@ -32,6 +33,8 @@ def test_files_joined_at_two_rates_are_read_to_the_end(library, music, tmp_path,
     (found,) = library.match_many(joined, tally=(tally := Tally()))
 
     assert (found.reference_coverage > 0.99, tally.damaged) == (True, [])
+    with joined.open("rb") as stream:
+        assert [event.reference_coverage > 0.99 for event in library.watch(stream) if event.event == "end"] == [True]
 
 
 @pytest.mark.parametrize("suffix", ["mp3", "ogg", "opus", "flac", "wav", "aiff", "wv", "m4a", "mka"])
@@ -50,6 +53,28 @@ def test_a_cut_file_is_used_as_far_as_it_goes_and_is_called_damaged(empty, music
     tally = Tally()
     found = {each.reference: each for each in empty.match_many(cut, tally=tally)}
     assert (found[str(whole)].reference_coverage, tally.damaged) == (pytest.approx(0.5, abs=0.1), [str(cut)])
+
+
+def test_healthy_files_that_look_cut_are_not_called_damaged_and_a_hole_is(empty, music, tmp_path):
+    source = music / "tune0.flac"
+    ffmpeg(source, tmp_path / "part.flac", "-ss", "5", "-t", "5", "-c", "copy")
+    ffmpeg(source, tmp_path / "joined-late.ogg", "-t", "4", "-output_ts_offset", "7")
+    wv, mp3, ogg = (ffmpeg(source, tmp_path / f"a.{suffix}", "-t", "12") for suffix in ("wv", "mp3", "ogg"))
+    wv.write_bytes(wv.read_bytes() + b"TAG" + bytes(125))
+    tags = MediaFile(tagged := shutil.copy(mp3, tmp_path / "b.mp3"))
+    tags.art = b"\x89PNG\r\n\x1a\n" + np.random.default_rng(0).bytes(9000)
+    tags.save()
+    mp3.write_bytes(mp3.read_bytes() + tagged.read_bytes())
+    data = ogg.read_bytes()
+    ogg.write_bytes(data[: data.rindex(b"OggS")])
+    (hole := tmp_path / "hole.ogg").write_bytes(data[:20_000] + bytes(4096) + data[24_096:])
+
+    data = source.read_bytes()
+    hole.with_suffix(".flac").write_bytes(data[:200_000] + bytes(4096) + data[204_096:])
+
+    assert empty.add(tmp_path).damaged == [str(hole.with_suffix(".flac")), str(hole)]
+    lengths_s = [entry.duration_s for entry in empty.entries([hole, tmp_path / "joined-late.ogg"])]
+    assert lengths_s == pytest.approx([12, 4], abs=0.15)
 
 
 @pytest.mark.parametrize("format_", ["PAF", "IRCAM", "MAT5"])

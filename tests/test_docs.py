@@ -1,8 +1,14 @@
 import doctest
+import os
 import re
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
+from conftest import acd
 
 from acd_core.demo import write_collection
 
@@ -17,6 +23,23 @@ def test_the_api_examples_run(tmp_path, monkeypatch):
     results = doctest.testfile(str(ROOT / "docs/python.md"), module_relative=False)
 
     assert (results.failed, results.attempted > 20) == (0, True)
+
+
+def test_the_tutorials_plugin_installs_and_works(tmp_path, music):
+    blocks = defaultdict(str)
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S):
+        blocks[language] += code
+    (folder := tmp_path / "acd-npy").mkdir()
+    (folder / "acd_npy.py").write_text(blocks["python"])
+    (folder / "pyproject.toml").write_text(blocks["toml"])
+    install = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--target", "site", folder]
+    subprocess.run(install, cwd=tmp_path, check=True, capture_output=True)
+    shutil.copy(music / "tune0.flac", tmp_path / "song.flac")
+
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+    *_, compared = [acd(*line.split()[1:], **options) for line in blocks["sh"].splitlines()]
+
+    assert "0:00-0:40 of song.npy is 0:00-0:40 of song.flac" in compared.stdout
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda page: page.name)

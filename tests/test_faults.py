@@ -2,16 +2,18 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from conftest import acd, holders, seconds, write
 
-from acd_core import DecodeError, Library, check, isolation
+from acd_core import DecodeError, InputError, Library, LibraryError, check, isolation
 from acd_core.demo import RATE_HZ, compose
 from acd_core.excerpts import excerpts
 from acd_core.neural import segments
@@ -78,6 +80,25 @@ def test_a_decoder_that_crashes_hangs_or_raises_costs_one_file(bad_decoder, tmp_
     assert (result.status, len(result.records), "crash.wav: its decoder crashed" in result.stderr) == (1, 3, True)
 
 
+def test_the_programs_own_socket_timeout_does_not_reach_the_decoders(music):
+    isolation._stop_all()
+    socket.setdefaulttimeout(5)
+    try:
+        assert len(excerpts(music / "tune0.flac", [(0, 1)], 8000)[0]) == 8000
+    finally:
+        socket.setdefaulttimeout(None)
+
+
+def test_a_reader_who_may_not_write_sees_what_is_still_in_the_log(empty, music, monkeypatch):
+    empty.add(music)
+    monkeypatch.setattr(os, "access", lambda *_: False)
+
+    with Library(empty.directory) as reader:
+        assert len(reader.entries()) == 3
+        with pytest.raises(LibraryError, match="read-only"):
+            reader.remove(music)
+
+
 def test_threads_decode_side_by_side_and_an_error_leaves_the_decoders_fit(music, tmp_path):
     (tmp_path / "bad.mp3").write_text("no")
     paths = [*sorted(music.iterdir()), tmp_path / "bad.mp3"] * 3
@@ -133,9 +154,15 @@ def test_an_unmounted_drive_is_not_a_deletion(empty, tmp_path, music, tunes, mon
     empty.add(shutil.copy(music / "tune0.flac", tmp_path / "backup.flac"))
     removal = inside("remove", "--missing", "--db", empty.directory)
 
-    assert (f"{drive} is not mounted" in removal.stderr, len(empty.entries())) == (True, 4)
+    assert (f"at {drive} is not mounted" in removal.stderr, len(empty.entries())) == (True, 4)
     assert holders(empty, tunes[0]) == ["backup.flac", "tune0.flac"]
-    assert check(empty.directory).notes == [f"{drive} is not mounted; files kept from it: 3"]
+    assert check(empty.directory).notes == [f"The drive at {drive} is not mounted; files kept from it: 3"]
+    drive.mkdir()
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == str(drive) or is_mount(path))
+    assert len(empty.missing()) == 3
+    # Another drive in its place.
+    monkeypatch.setattr(os, "statvfs", lambda path: SimpleNamespace(f_fsid=7))
+    assert empty.missing() == []
 
 
 def test_an_index_file_that_is_swapped_or_cut_under_an_open_library_is_not_used(empty, tunes, monkeypatch):
@@ -171,8 +198,6 @@ def test_a_miscompiled_annoy_is_caught(library, tmp_path, fault, cause):
 
 
 def test_a_checkpoint_or_corpus_that_is_a_pickle_is_not_run(tmp_path):
-    import pickle
-
     import torch
 
     from acd_core.training.corpus import Corpus
@@ -185,7 +210,7 @@ def test_a_checkpoint_or_corpus_that_is_a_pickle_is_not_run(tmp_path):
     torch.save({"step": Trap()}, tmp_path / "a.pt")
     np.savez(tmp_path / "a.npz", levels=np.array([Trap()]))
 
-    with pytest.raises(pickle.UnpicklingError):
+    with pytest.raises(InputError, match="damaged"):
         Trainer(torch.nn.Linear(1, 1), 1, 1, 0, torch.device("cpu")).resume(tmp_path / "a.pt")
     with pytest.raises(ValueError, match="allow_pickle"):
         Corpus.load(tmp_path / "a.npz")

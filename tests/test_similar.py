@@ -106,6 +106,9 @@ def test_sets_and_models_that_cannot_be_used_are_named(inside, sounds, tmp_path,
     with pytest.raises(InputError, match="no class has two recordings"):
         inside("similar-score", tmp_path / "one")
     with pytest.raises(InputError, match=r"0\.wav has no class"):
-        inside("similar-train", sounds / "hum")
+        inside("similar-train", sounds, sounds / "hum/0.wav")
+    os.link(sounds / "hum/2.wav", tmp_path / "one/cats/same.wav")
+    with pytest.raises(InputError, match="they are the same audio"):
+        inside("similar-score", sounds / "hum", tmp_path / "one/cats")
     with pytest.raises(InputError, match="not a model from"):
         Model(other_model)

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from conftest import hiss, hum, write
@@ -95,17 +97,24 @@ def test_each_editions_protocol_is_read(sets, tmp_path, text):
     assert labels == {f"{sets}/seed/Real/R0.flac": "bonafide", f"{sets}/seed/fake/F0.flac": "spoof"}
 
 
-def test_sets_and_models_that_cannot_be_used_are_named(inside, sets, tiny_encoder, tmp_path, other_model):
+def test_sets_and_models_that_cannot_be_used_are_named(
+    inside, sets, tiny_encoder, tmp_path, tmp_path_factory, other_model
+):
     (tmp_path / "odd.csv").write_text("file,label\na.wav,1\n")
     (tmp_path / "p.txt").write_text("LA_0079 R0 - - bonafide\n")
+    copy = shutil.copytree(sets / "seed", tmp_path_factory.mktemp("copy") / "seed")
+    (tmp_path / "nothing").mkdir()
     refusals = {
         "a.wav is labelled '1' in .*: the classes are bonafide and spoof": [tmp_path / "odd.csv"],
         "the seed set needs both classes, and has no spoof": [sets / "seed/Real"],
         "line 1: .* has no file called R0: name its folder with --audio": [tmp_path / "p.txt"],
-        "is in the test set, and also among what is learnt from": [sets / "seed", "--test", sets / "seed"],
+        "is in the test set, and also among what is learnt from": [sets / "seed", "--test", copy],
+        "there is no audio in": [sets / "seed", "--pool", tmp_path / "nothing"],
     }
     for cause, arguments in refusals.items():
         with pytest.raises(InputError, match=cause):
             inside("spoof", "train", *arguments, "--encoder", tiny_encoder, "--out", tmp_path / "m")
+    with pytest.raises(InputError, match="is labelled '1'"):
+        inside("spoof", "score", tmp_path / "odd.csv", "--model", other_model)
     with pytest.raises(InputError, match="not a model from `acd spoof train`"):
         inside("spoof", "score", sets, "--model", other_model)

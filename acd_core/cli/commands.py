@@ -183,7 +183,6 @@ def remove(
 ) -> None:
     """Make a library forget files. The audio files themselves are never touched."""
     from acd_core.cli import console
-    from acd_core.drives import is_unplugged
     from acd_core.sources import absolute
 
     if not paths and not missing:
@@ -192,10 +191,12 @@ def remove(
         held = [Path(entry.path) for entry in library.entries(paths or [])]
         places = {place for path in held for place in (path, *path.parents)}
         unknown = [path for path in paths or [] if not places & {Path(path), absolute(path)}]
-        away = {entry.drive for entry in library.entries(paths or None) if missing}
+        away = {
+            each.drive.folder for each in library.entries(paths or None) if missing and each.drive.is_hiding(each.path)
+        }
         removed = library.remove([entry.path for entry in library.missing(paths or None)] if missing else paths or [])
-    for drive in filter(is_unplugged, sorted(away)):
-        console.say(f"{drive} is not mounted, so its files are kept")
+    for drive in sorted(away):
+        console.say(f"The drive at {drive} is not mounted, so its files are kept")
     for path in unknown:
         console.complain(f"the library holds nothing at {path}")
     console.say(f"{console.count(len(removed), 'file')} removed from the library")
@@ -237,9 +238,15 @@ def distinct(
     """Mark two files as not duplicates, for `dupes`. It holds through moves and tag edits."""
     from acd_core.cli import console
 
-    with acd_core.Library(db) as library:
+    # A mistyped --db must not swallow the verdict, but the usual library need not have been filled.
+    with acd_core.Library(db, create=db in (None, Path(os.environ.get("ACD_DB", "")))) as library:
+        before = library.verdicts()
         library.mark_distinct(a, b, distinct=not undo)
-    console.say(f"`acd dupes{f' --db {db}' * bool(db)}` {'may again' if undo else 'will not'} pair {a} with {b}")
+        if library.verdicts() == before:
+            console.say(f"They were {'not' if undo else 'already'} marked")
+            return
+    told = "may again pair" if undo else "will not pair"
+    console.say(f"`acd dupes{f' --db {db}' * bool(db)}` {told} {a} with {b}, or any files with the same samples")
 
 
 def upgrade(db: Db = None, model: Model = None, jobs: Jobs = None) -> None:

@@ -42,7 +42,7 @@ function fillList() {
   }
   for (const [key, pairs] of sections) {
     const shared = data.is_dupes && !key;
-    const role = shared ? "" : !data.is_dupes ? "Found in" : `Group ${key} · ${hasKeeper(pairs) ? "keep" : "compared with"}`;
+    const role = shared ? "" : !data.is_dupes ? "Matches of" : `Group ${key} · ${hasKeeper(pairs) ? "keep" : "compared with"}`;
     const title = shared ? "Shared passages" : file(pairs[0], Number(data.is_dupes)).name;
     const heading = element("h3", {}, element("small", { className: "faint" }, role), title);
     for (const pair of pairs) {
@@ -182,7 +182,8 @@ function seek(side, event) {
   const { left, width } = all("figure")[side].getBoundingClientRect();
   const time_s = ((event.clientX - left) / width) * now.lengths_s[side];
   const holds = (match) => span(match, side)[0] <= time_s && time_s <= span(match, side)[1];
-  if (!holds(now.match) && now.pair.matches.some(holds)) showMatch(now.pair.matches.find(holds));
+  if (!now.pair.matches.some(holds)) return;
+  if (!holds(now.match)) showMatch(now.pair.matches.find(holds));
   const place = (time_s - now.match.excerpts[side][0]) / excerptLength(side);
   play({ side, place: place > 0 && place < 1 ? place : 0, playing: true });
 }

@@ -16,7 +16,7 @@ def retrieval(distances: Iterable[Floats], labels: Sequence[str], recordings: Se
 
     Where distances tie, the wrong clips come first.
     """
-    classes, takes, rows = np.array(labels), np.array(recordings), []
+    (classes, takes), rows = (np.unique(each, return_inverse=True)[1] for each in (labels, recordings)), []
     for apart, label, take in zip(distances, classes, takes, strict=True):
         right = classes[takes != take] == label
         found = right[np.lexsort((right, apart[takes != take]))].cumsum()

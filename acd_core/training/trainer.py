@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch
 import xxhash
 from torch import nn
 
-from acd_core.errors import UsageError
+from acd_core.errors import InputError, UsageError
 from acd_core.tally import Tally
 from acd_core.training.edits import Dice
 from acd_core.training.muon import Muon
@@ -106,7 +107,12 @@ class Trainer:
         partial.replace(path)
 
     def resume(self, path: Path) -> None:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        try:
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError) as error:
+            raise InputError(
+                f"the checkpoint {path} is missing or damaged: delete its folder to begin again"
+            ) from error
         self.step = checkpoint["step"]
         self._lesson.load_state_dict(checkpoint["lesson"])
         for optimiser, state in zip(self._optimisers, checkpoint["optimisers"], strict=True):

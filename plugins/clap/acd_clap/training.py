@@ -52,7 +52,7 @@ def train(
     names: list[str], encoder: Encoder, plan: Plan, work: Path, tally: Tally, say: Callable[[str], None]
 ) -> bytes:
     """Return the model file. The encoder stays on whichever device it is."""
-    n_inputs = len(encoder.embed(np.zeros(1, np.float32)))
+    n_inputs = encoder.n_dimensions
     method = f"{KIND} {encoder.digest} {plan.clips_per_file} {plan.seed}"
     found = Vectors(work / "vectors.sqlite", method, _Copier(encoder, names, plan).embed).of_files(names, tally)
     # Files with the same bytes would be each other's rivals.

@@ -50,6 +50,10 @@ class Studio:
         self._is_personal = self._token.count(".") == 2
         self._authorisation = "" if self._is_personal else f"Token {self._token}"
 
+    def greet(self) -> None:
+        """Find a wrong address or token now, rather than after long work."""
+        self._call("GET", "/api/current-user/whoami")
+
     @contextmanager
     def creating_project(self, title: str, config: str) -> Iterator[int]:
         """Give a new project's number, and delete the project again if it cannot be set up."""

@@ -38,6 +38,12 @@ class Encoder(nn.Module):
         # Tells whether the name still stands for the same weights.
         self.digest = digest.hexdigest()
         self.eval()
+        try:
+            self.n_dimensions = len(self.embed(np.zeros(1, np.float32)))
+        except Exception as error:
+            raise AcdError(
+                f"{name} does not map audio to a sequence of vectors, as an encoder must ({error})"
+            ) from error
 
     def forward(self, clips: Sequence[Floats]) -> Tensor:
         """Map clips of one length to (n_clips, n_dimensions)."""
@@ -67,6 +73,8 @@ def _load(name: str, n_layers: int | None, depth: float) -> tuple[Any, Any, int 
             if n_layers:
                 raise UsageError("CLAP is used whole: leave out --layers")
             kind, config = transformers.ClapAudioModelWithProjection, getattr(config, "audio_config", config)
+        elif not hasattr(config, "num_hidden_layers"):
+            raise UsageError(f"{name} is of the kind {config.model_type}, which is not an encoder with layers")
         else:
             n_layers = n_layers or math.ceil(depth * config.num_hidden_layers)
             if n_layers > config.num_hidden_layers:

@@ -49,6 +49,8 @@ def similar(
                 tally.read(name)
             except (acd_core.DecodeError, OSError) as error:
                 tally.fail(name, error)
+        if not found and not tally.failures:
+            console.say("The library holds no other sound")
         if format_ != Format.TABLE:
             output.write_records(map(asdict, found), [each.name for each in fields(Neighbour)], format_)
             return
@@ -86,10 +88,11 @@ def similar_score(
     from acd_core.cli import console, output
     from acd_core.vectors import Vectors
     from acd_similar.model import Model
-    from acd_similar.sets import measure, read_set
+    from acd_similar.sets import describe_classes, measure, read_set
 
     with console.counted() as tally:
         examples, network = read_set(sets, tally), Model(model)
+        console.say(f"Classes: {describe_classes(examples)}")
         vectors = Vectors(None, network.name, network.describe_file).of_files([each.path for each in examples], tally)
         figures = measure(examples, vectors, distance)
         output.show_info({name: round(value, 4) for name, value in figures.items()}, format_)

@@ -24,7 +24,7 @@ from acd_core.training.trainer import Trainer, run_name
 from acd_core.vectors import Vectors
 from acd_similar.choices import Pairs
 from acd_similar.model import METADATA_KEY, METHOD
-from acd_similar.sets import heard
+from acd_similar.sets import describe_classes, heard
 from acd_similar.texture import N_BANDS, N_FRAMES, RATE_HZ, WINDOW_S, band_power, texture
 
 MARGIN, BATCH = 1.0, 128
@@ -70,7 +70,7 @@ def train(examples: Sequence[Example], plan: Plan, work: Path, tally: Tally, say
     rows = [example for example in examples for _ in range(len(found[example.path]) // width)]
     names, classes = np.unique([row.label for row in rows], return_inverse=True)
     _, recordings = np.unique([row.recording for row in rows], return_inverse=True)
-    say(f"Training on {len(examples):,} files of {len(names):,} classes")
+    say(f"Training on {len(examples):,} files of {len(names):,} classes: {describe_classes(examples)}")
     torch.manual_seed(plan.seed)
     lesson = _Siamese(*map(torch.tensor, (textures, classes, recordings)), pairs=plan.pairs)
     checkpoint = work / f"{run_name(plan, *(each.tobytes() for each in (textures, classes, recordings)))}.pt"

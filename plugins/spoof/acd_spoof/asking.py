@@ -56,7 +56,9 @@ class Project:
         return self.folder / "spoof-labels.csv"
 
     def sent(self) -> set[str]:
-        return {name for name, _ in self._tasks()}
+        """Return the files that people have, or have had and labelled."""
+        self.studio.greet()
+        return {name for name, _ in self._tasks()} | self._pulled().keys()
 
     def send(self, names: Sequence[str], tally: Tally) -> None:
         """People get the files in this order, after any that were sent before."""
@@ -82,14 +84,16 @@ class Project:
         """Write the majority's answer for each file, and return how many have one. Deleted tasks keep theirs."""
         if "project" not in self.state:
             raise InputError(f"nothing was sent from {self.folder}: `acd spoof send` does that")
-        labels = {}
-        if self.labels.exists():
-            table = read_table(self.labels, ("file", "label"))
-            labels = dict(zip(table.texts("file"), table.texts("label"), strict=True))
-        labels |= {name: _majority(task) for name, task in self._tasks()}
+        labels = self._pulled() | {name: _majority(task) for name, task in self._tasks()}
         rows = [{"file": name, "label": label} for name, label in labels.items() if label]
         write_table(self.labels, ("file", "label"), rows)
         return len(rows)
+
+    def _pulled(self) -> dict[str, str]:
+        if not self.labels.exists():
+            return {}
+        table = read_table(self.labels, ("file", "label"))
+        return dict(zip(table.texts("file"), table.texts("label"), strict=True))
 
     def _tasks(self) -> list[tuple[str, Mapping[str, Any]]]:
         tasks = self.studio.export(self.state["project"]) if "project" in self.state else []

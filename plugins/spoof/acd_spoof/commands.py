@@ -1,7 +1,9 @@
 """The `acd spoof` commands. Each imports the heavy parts itself, so that `--help` is quick."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -15,7 +17,7 @@ spoof = Typer(help="Train a detector of synthetic speech, and use it.", no_args_
 
 DEFAULT_MODEL, DEFAULT_PROJECT = Path("spoof.safetensors"), Path("spoof-labelling")
 Sets = Annotated[
-    list[Path], Argument(metavar="SET...", help="Audio, class folders, CSV or ASVspoof protocols.", readable=False)
+    list[Path], Argument(metavar="SET...", help="Audio, class folders, CSV or ASVspoof protocols.", exists=True)
 ]
 Audio = Annotated[
     Path | None,
@@ -29,8 +31,10 @@ Folder = Annotated[Path, Option("--work", metavar="DIR", help="Holds the clips a
 @spoof.command()
 def train(
     seed_set: Sets,
-    pool: Annotated[list[Path] | None, Option(metavar="SET", help="Labelled speech to choose more from.")] = None,
-    test: Annotated[list[Path] | None, Option(metavar="SET", help="Measure each round on this.")] = None,
+    pool: Annotated[
+        list[Path] | None, Option(metavar="SET", help="Labelled speech to choose more from.", exists=True)
+    ] = None,
+    test: Annotated[list[Path] | None, Option(metavar="SET", help="Measure each round on this.", exists=True)] = None,
     system: Systems = System.NEGATIVE_ENERGY,
     share: Annotated[float, Option(min=0, max=1, help="How much of the pool to choose in all.")] = 0.5,
     rounds: Annotated[int, Option(min=1, help="In how many rounds.")] = 8,
@@ -50,11 +54,14 @@ def train(
     """Train on labelled speech, and on what is chosen from a pool. Run it again to resume."""
     from acd_core.cli import console, output
     from acd_core.files import replace_file
-    from acd_spoof.sets import read_set, require_both
+    from acd_spoof.sets import BONAFIDE, SPOOF, read_set, require_both
 
     with console.counted() as tally:
         sets = [read_set(paths or (), audio, tally, labelled=True) for paths in (seed_set, pool, test)]
         require_both("seed", sets[0])
+        for name, labels in zip(("seed", "pool", "test"), sets, strict=True):
+            if sizes := Counter(labels.values()):
+                console.say(f"The {name} set: {sizes[BONAFIDE]:,} {BONAFIDE}, {sizes[SPOOF]:,} {SPOOF}")
         with needing("pretrained", "the countermeasure"):
             from acd_core.training.trainer import torch_device
             from acd_pretrained.encoder import Encoder
@@ -99,16 +106,23 @@ def score(
         from acd_spoof.detector import Detector, log_odds
     with console.counted() as tally:
         labels = read_set(paths, audio, tally, labelled=False)
-        odds = {name: log_odds(logits) for name, logits in Detector.load(model, device).hear(list(labels), tally)}
-        scores = {name: probability(each) for name, each in odds.items()}
+        odds: dict[str, float] = {}
+
+        def records() -> Iterator[dict[str, Any]]:
+            for name, logits in Detector.load(model, device).hear(list(labels), tally):
+                odds[name] = log_odds(logits)
+                yield {"file": name, "score": probability(odds[name]), "flagged": probability(odds[name]) >= threshold}
+
         if format_ == Format.TABLE:
-            for name, each in scores.items():
-                flag = ("synthetic  ", "red") if each >= threshold else " " * 11
-                output.line(flag, f"{each:.2f}  ", output.short(name))
+            for each in records():
+                tally.hide()
+                flag = ("synthetic  ", "red") if each["flagged"] else " " * 11
+                output.line(flag, f"{each['score']:.2f}  ", output.short(each["file"]))
         else:
-            records = ({"file": name, "score": each, "flagged": each >= threshold} for name, each in scores.items())
-            output.write_records(records, ("file", "score", "flagged"), format_)
-        console.say(f"{sum(each >= threshold for each in scores.values()):,} of {len(scores):,} flagged as synthetic")
+            output.write_records(records(), ("file", "score", "flagged"), format_)
+        console.say(
+            f"{sum(probability(x) >= threshold for x in odds.values()):,} of {len(odds):,} flagged as synthetic"
+        )
         known = [name for name in odds if labels[name]]
         if len({labels[name] for name in known}) > 1:
             error = equal_error_rate(np.array([odds[n] for n in known]), np.array([labels[n] == SPOOF for n in known]))
@@ -128,7 +142,7 @@ def send(
     device: Device = None,
     seed: Seed = 0,
 ) -> None:
-    """Choose the files that are most worth a label, and send them to Label Studio. Run it again for more."""
+    """Choose the unlabelled files that are most worth a label, and send them to Label Studio. Run it again for more."""
     from acd_core.cli import console
     from acd_spoof.sets import read_set
 
@@ -137,12 +151,14 @@ def send(
     with needing("label", "labelling"):
         from acd_spoof.asking import Project
     with needing("pretrained", "the countermeasure"):
-        from acd_spoof.detector import Detector
+        from acd_spoof.detector import Detector, remembered_features
     project = Project.open(folder, url, token)
     with console.counted() as tally:
         sent = project.sent()
-        names = [name for name in read_set(pool, audio, tally, labelled=False) if name not in sent]
-        chosen, _ = system.choose(dict(Detector.load(model, device).hear(names, tally)), count, seed)
+        labels, detector = read_set(pool, audio, tally, labelled=False), Detector.load(model, device)
+        names = [name for name, label in labels.items() if not label and name not in sent]
+        features = remembered_features(detector.encoder, names, folder, tally)
+        chosen, _ = system.choose({name: detector.logits(each) for name, each in features.items()}, count, seed)
         if chosen:
             project.send(chosen, tally)
         console.say(f"Sent {console.count(len(chosen), 'file')} to {project.studio.url}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ from torch import Tensor, nn
 from acd_core import DecodeError, InputError, Tally
 from acd_core.audio import Floats
 from acd_core.excerpts import read_windows
-from acd_core.training.trainer import torch_device
+from acd_core.training.trainer import run_name, torch_device
+from acd_core.vectors import Vectors
 from acd_pretrained.encoder import Encoder
 from acd_pretrained.heads import HeadFile, serialise
 from acd_spoof.sets import CLASSES
@@ -53,6 +55,7 @@ class Detector:
         head.load_state_dict({name: weights.pop(name) for name in head.state_dict()})
         if weights:
             encoder.load_state_dict(weights)
+            encoder.digest = run_name(file.model)
         return cls(encoder.to(torch_device(device)), head.to(torch_device(device)))
 
     def serialise(self, *, with_encoder: bool) -> bytes:
@@ -80,6 +83,12 @@ def features_of(encoder: Encoder, name: str) -> Floats:
         raise DecodeError("it is silent")
     mean: Floats = np.mean(vectors, axis=0)
     return mean
+
+
+def remembered_features(encoder: Encoder, names: list[str], folder: Path, tally: Tally) -> dict[str, Floats]:
+    folder.mkdir(parents=True, exist_ok=True)
+    vectors = Vectors(folder / "vectors.sqlite", f"{KIND} {encoder.digest}", partial(features_of, encoder))
+    return vectors.of_files(names, tally)
 
 
 def log_odds(logits: Iterable[float]) -> float:

@@ -6,7 +6,6 @@ import json
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +15,14 @@ from torch.nn import functional
 
 from acd_core import InputError, Tally
 from acd_core.audio import Floats
+from acd_core.classes import require_agreement, twins
 from acd_core.excerpts import read_windows
 from acd_core.files import replace_file
 from acd_core.scoring.ranking import equal_error_rate
 from acd_core.training.edits import Dice
 from acd_core.training.trainer import Trainer, run_name
-from acd_core.vectors import Vectors
 from acd_pretrained.encoder import Encoder
-from acd_spoof.detector import KIND, Detector, Head, features_of, log_odds
+from acd_spoof.detector import Detector, Head, features_of, log_odds, remembered_features
 from acd_spoof.sets import CLASSES, SPOOF, require_both
 from acd_spoof.systems import System
 
@@ -61,11 +60,13 @@ class Learner:
         self, encoder: Encoder, seed: Labels, pool: Labels, test: Labels, plan: Plan, work: Path, tally: Tally
     ) -> None:
         require_both("seed", seed)
-        if shared := next((name for name in test if name in seed or name in pool), None):
-            raise InputError(f"{shared} is in the test set, and also among what is learnt from")
-        self._labels = {**pool, **seed, **test}
-        vectors = Vectors(work / "vectors.sqlite", f"{KIND} {encoder.digest}", partial(features_of, encoder))
-        self._features = vectors.of_files(list(self._labels), tally)
+        self._labels = {**(pool if plan.system is not System.BASE else {}), **seed, **test}
+        self._features = remembered_features(encoder, list(self._labels), work, tally)
+        firsts = twins(self._features, self._features)
+        taught = {firsts[name] for name in (*seed, *pool) if name in firsts}
+        if leak := next((name for name in test if firsts.get(name) in taught), None):
+            raise InputError(f"{leak} is in the test set, and also among what is learnt from")
+        require_agreement({name: self._labels[name] for name in firsts}, self._features)
         seed, self._test = ({name: each[name] for name in each if name in self._features} for each in (seed, test))
         require_both("seed", seed)
         if test:

@@ -25,10 +25,13 @@ def read_set(paths: Iterable[Path], audio: Path | None, tally: Tally, *, labelle
     for path in paths:
         is_protocol = path.suffix.lower() in _PROTOCOL_SUFFIXES or path.name.startswith("ASVspoof5.")
         found = _protocol(path, audio or path.parent) if is_protocol and path.is_file() else read_examples(path, tally)
+        if not (found := list(found)):
+            raise InputError(f"there is no audio in {path}")
         # The folder may itself be a class's.
         own = _WORDS.get(path.name.casefold(), "")
         for example in found:
-            if not (label := _WORDS.get(example.label, own)) and labelled:
+            # Any folder may hold speech to be scored, but a label in a table was meant as one.
+            if not (label := _WORDS.get(example.label, own)) and (labelled or (example.label and not path.is_dir())):
                 said = f"is labelled {example.label!r}" if example.label else "has no label"
                 raise InputError(f"{example.path} {said} in {path}: the classes are {BONAFIDE} and {SPOOF}")
             examples.append(replace(example, label=label))
@@ -54,7 +57,7 @@ def _protocol(path: Path, audio: Path) -> Iterator[Example]:
     for number, line in enumerate(lines, 1):
         if not (cells := line.split()):
             continue
-        trial = cells[0].removesuffix(".wav") if cells[0].endswith(".wav") else cells[:2][-1]
+        trial = Path(cells[0]).stem if cells[0].endswith((".wav", ".flac")) else cells[:2][-1]
         keys = [cell.casefold() for cell in cells[1:] if cell.casefold() in _WORDS]
         if len(files := by_stem[trial]) != 1:
             cause = "several files" if files else "no file"
