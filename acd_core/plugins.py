@@ -98,11 +98,11 @@ def acd_transforms() -> dict[str, Transform]:
 
 @hookimpl
 def acd_commands(app: typer.Typer) -> None:
-    from acd_core.cli import research
-    from acd_core.cli.commands import COMMANDS
+    from acd_core.cli import research, searching, upkeep
 
-    for name, command in COMMANDS.items():
-        app.command(name)(command)
+    first = (searching.dupes, upkeep.index, searching.match, searching.compare, upkeep.distinct, upkeep.list_)
+    for command in (*first, upkeep.remove, upkeep.info, upkeep.check, upkeep.upgrade, searching.demo):
+        app.command(command.__name__.rstrip("_"))(command)
     app.add_typer(research.dataset, name="dataset")
     app.command()(research.score)
     app.command()(research.train)
