@@ -25,6 +25,13 @@ def test_the_api_examples_run(tmp_path, monkeypatch):
     assert (results.failed, results.attempted > 20) == (0, True)
 
 
+def test_the_readmes_transcript_is_what_the_demo_prints(tmp_path):
+    (transcript,) = re.findall(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+
+    assert transcript in acd("demo", "--html", "report.html", cwd=tmp_path).stdout
+    assert "mixtape.flac" in (tmp_path / "report.html").read_text()
+
+
 def test_the_tutorials_plugin_installs_and_works(tmp_path, music):
     blocks = defaultdict(str)
     for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S):

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 import tempfile
-from contextlib import ExitStack, chdir, suppress
+from contextlib import ExitStack, chdir
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +28,7 @@ from acd_core.cli.options import (
     resolve_format,
     workers,
 )
-from acd_core.errors import DecodeError, LibraryError, UsageError
+from acd_core.errors import AcdError, DecodeError, LibraryError, UsageError
 from acd_core.records import DEFAULT_THRESHOLD, Effort
 
 
@@ -58,12 +58,28 @@ def dupes(
         opened = acd_core.Library(db, engine=engine, model=model, effort=effort, jobs=workers(jobs, cluster))  # type: ignore[assignment]
     with opened as library, console.counted() as tally:
         if db is None:
-            with suppress(LibraryError), acd_core.Library(os.environ.get("ACD_DB") or None, create=False) as usual:
-                library.add_verdicts(usual.verdicts())
+            library.add_verdicts(_usual_verdicts())
         records, entries = library.duplicates(paths, threshold=threshold, tally=tally), library.entries()
         output.show_duplicates(records, entries, format_)
         if html:
             output.write_page(html, records, entries, db=db, jobs=jobs, tally=tally)
+
+
+def _usual_verdicts() -> set[frozenset[bytes]]:
+    """Without a library of its own, `dupes` follows what `acd distinct` has put in the default one."""
+    from acd_core.catalogue import locate
+    from acd_core.cli import console
+
+    try:
+        directory = locate(os.environ.get("ACD_DB") or None, create=False)
+    except AcdError:
+        return set()
+    try:
+        with acd_core.Library(directory, create=False) as usual:
+            return usual.verdicts()
+    except LibraryError as error:
+        console.complain(f"pairs that were marked distinct may be listed: {error}")
+        return set()
 
 
 def match(
