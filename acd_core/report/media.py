@@ -28,6 +28,8 @@ _COLOURS = np.array([(8, 8, 24), (62, 22, 104), (164, 48, 104), (240, 124, 48), 
 @dataclass(frozen=True)
 class Quality:
     n_columns: int
+    # JPEG's quantiser.
+    coarseness: int
     kbps: int
     excerpt_s: float
 
@@ -52,7 +54,7 @@ def make_media(quality: Quality, wanted: tuple[str, Sequence[tuple[float, float]
         encode(piece, RATE_HZ, "opus", quality.kbps, compression_level="2") if len(piece) else b"" for piece in pieces
     ]
     urls = [_url("audio/ogg", sound) if sound else "" for sound in sounds]
-    return Media(picture.n_samples / RATE_HZ, _url("image/jpeg", picture.jpeg()), urls)
+    return Media(picture.n_samples / RATE_HZ, _url("image/jpeg", picture.jpeg(quality.coarseness)), urls)
 
 
 class _Spectrogram:
@@ -69,13 +71,15 @@ class _Spectrogram:
             self._add(self._spectra.feed(part))
             yield part
 
-    def jpeg(self) -> bytes:
+    def jpeg(self, coarseness: int) -> bytes:
         power = self._columns[: max(1, -(-self._n_frames // self._frames_per_column))] + 1e-12
         shades = (10 * np.log10(power / max(power.max(), 1e-6)) / RANGE_DB + 1).T[::-1]
         planes = [np.interp(shades, np.linspace(0, 1, len(_COLOURS)), channel) for channel in _COLOURS.T]
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(np.stack(planes, axis=2), np.uint8), "rgb24")
         with av.open(file := io.BytesIO(), "w", "mjpeg") as output:
-            stream = output.add_stream("mjpeg", options={"qmin": "6", "qmax": "6", "threads": "1"})
+            stream = output.add_stream(
+                "mjpeg", options={"qmin": str(coarseness), "qmax": str(coarseness), "threads": "1"}
+            )
             stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = self._n_columns, N_BANDS, "yuvj420p"
             for each in (frame.reformat(self._n_columns, N_BANDS, "yuvj420p", interpolation="AREA"), None):
                 output.mux(stream.encode(each))

@@ -23,8 +23,13 @@ from acd_core.sources import PathLike
 from acd_core.tally import Tally
 from acd_core.words import describe_file, printable
 
-# The best that keeps a page of so many matches under about 70 MB. Any further ones are listed without media.
-QUALITIES = {40: Quality(1200, 96, 30), 250: Quality(900, 48, 12), 1000: Quality(640, 24, 6), 2000: Quality(320, 16, 4)}
+# The best that keeps a page of so many matches to a size that a browser opens at once. Any further ones get no media.
+QUALITIES = {
+    40: Quality(n_columns=1200, coarseness=6, kbps=96, excerpt_s=30),
+    250: Quality(n_columns=900, coarseness=8, kbps=48, excerpt_s=12),
+    1000: Quality(n_columns=560, coarseness=14, kbps=24, excerpt_s=6),
+    2000: Quality(n_columns=320, coarseness=14, kbps=16, excerpt_s=4),
+}
 _REAL_TIMES = 300
 
 Span = tuple[float, float]
