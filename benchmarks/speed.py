@@ -87,7 +87,8 @@ def index(bench: Bench) -> None:
     for suffix, options in ENCODINGS.items():
         paths = bench.encoded(suffix, suffix, *options)
         floor = run(sys.executable, Path(__file__).with_name("floor.py"), *paths)
-        one = run(*ACD, "index", *paths, "--db", bench.fresh("index"), "-j", 1)
+        # Or its decoders would have the second core.
+        one = run("taskset", "-c", 0, *ACD, "index", *paths, "--db", bench.fresh("index"), "-j", 1)
         two = run(*ACD, "index", *paths, "--db", db := bench.fresh("index"), "-j", 2)
         peer, audio_s = fpcalc(paths), facts(db)["duration_s"]
         print(f"  {suffix}: {len(paths)} tracks, {audio_s / 3600:.2f} h; decoding alone {audio_s / floor.cpu_s:.0f}x")
