@@ -70,7 +70,8 @@ def speed(esc10: Path, work: Path) -> None:
         for query in queries:
             searcher.search(query, 25)
             times_s.append(time.perf_counter())
-    print("ms for a search, decoding included; median and worst:", np.percentile(np.diff(times_s), [50, 100]) * 1000)
+    first_ms, *later_ms = np.diff(times_s) * 1000
+    print(f"ms with decoding: first {first_ms:.0f}, median {np.median(later_ms):.0f}, worst {max(later_ms):.0f}")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from statistics import fmean
 
 import numpy as np
 
-from acd_core import DecodeError, Entry, Library, Tally
+from acd_core import DecodeError, Entry, Library, Tally, isolation
 from acd_core.audio import Floats, listen
 from acd_core.plugins import installed_plugins
 from acd_core.sources import AudioLike, File, PathLike, absolute, as_clip
@@ -36,6 +36,7 @@ class Similar:
     """The library as it is now. Files that were not described before are read once, which `tally` shows."""
 
     def __init__(self, library: Library, model: PathLike | None = None, *, tally: Tally | None = None) -> None:
+        isolation.prepare()
         self._model, entries = Model(model), library.entries()
         describer = _Describer(self._model, {entry.path: entry for entry in entries})
         kept = library.directory / FILE_NAME if os.access(library.directory, os.W_OK) else None
