@@ -10,7 +10,7 @@ from pathlib import Path
 from acd_core.audio import Floats
 from acd_core.errors import InputError
 from acd_core.plugins import installed_plugins
-from acd_core.sources import absolute, gather
+from acd_core.sources import absolute, audio_suffixes, gather, looks_like_audio
 from acd_core.tables import read_table
 from acd_core.tally import Tally
 
@@ -32,18 +32,14 @@ def read_examples(path: Path, tally: Tally) -> list[Example]:
     if path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir():
         return _listed(path)
     root, plugins = absolute(path), installed_plugins()
-    suffixes = set().union(*plugins.hook.acd_suffixes())
+    suffixes = audio_suffixes(plugins)
     if root.is_file() and root.suffix.lower() not in suffixes:
         raise InputError(f"{path} is neither a folder, a CSV nor audio")
     children = sorted(root.iterdir()) if root.is_dir() else [root]
-    loose = [each for each in children if each.suffix.lower() in suffixes and not each.name.startswith("._")]
     # Class by class, so that a link counts for the class that it is in.
     sets = [([each], each.name.casefold()) for each in children if each.is_dir()]
-    return [
-        Example(file.name, label, file.name)
-        for paths, label in (*sets, ([each for each in loose if not each.is_dir()], ""))
-        for file in gather(paths, plugins, tally)
-    ]
+    sets.append(([each for each in children if looks_like_audio(each, suffixes) and not each.is_dir()], ""))
+    return [Example(file.name, label, file.name) for paths, label in sets for file in gather(paths, plugins, tally)]
 
 
 def twins(names: Iterable[str], vectors: Mapping[str, Floats]) -> dict[str, str]:
@@ -82,10 +78,9 @@ def _listed(path: Path) -> list[Example]:
     for row, (name, label, take) in enumerate(zip(table.texts("file"), labels, table.texts("recording"), strict=True)):
         if not name or "\0" in name:
             table.refuse(row, "the file has no usable name")
-        # A list from Windows has backslashes.
-        found = path.parent / os.path.expanduser(name)
-        file = str(
-            absolute(found if os.path.exists(found) else path.parent / os.path.expanduser(name.replace("\\", "/")))
-        )
+        if not os.path.exists(found := path.parent / os.path.expanduser(name)):
+            # A list from Windows has backslashes.
+            found = path.parent / os.path.expanduser(name.replace("\\", "/"))
+        file = str(absolute(found))
         examples.append(Example(file, label.casefold(), take or file))
     return examples

@@ -32,8 +32,8 @@ def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
             "sample_rate": str(raw.rate_hz),
             "ch_layout": f"{raw.n_channels}C",
         }
-    source, is_over = _Rewindable(stream), False
-    while not is_over:
+    source = _Rewindable(stream)
+    while True:
         try:
             container = av.open(cast(BinaryIO, source), "r", format_, container_options=options)
         except av.FFmpegError as error:
@@ -44,7 +44,8 @@ def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
             except av.FFmpegError as error:
                 cause = f"it is damaged, or needs `ffmpeg -f wav -` in front, as MP4 does ({error.strerror})"
                 raise DecodeError(cause) from error
-        is_over = not source.is_rewound
+        if not source.is_rewound:
+            return
 
 
 class _Rewindable:

@@ -24,6 +24,11 @@ class InputError(AcdError):
     """A table, a dataset or a set of labels cannot be used as it stands."""
 
 
+def cause_of(error: str | Exception) -> str:
+    """Leave out the number and the path that the system's errors carry."""
+    return getattr(error, "strerror", None) or str(error)
+
+
 def lacking(extra: str, job: str, module: str | None) -> UsageError:
     """Name the command that adds an extra. pip sees that acd is there already, wherever it came from."""
     command = shlex.join([sys.executable, "-m", "pip", "install", f"audio-copy-detection[{extra}]"])

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from acd_core.audio import NARROWBAND_HZ, Floats, Sound, listen
-from acd_core.errors import DecodeError
+from acd_core.errors import DecodeError, cause_of
 from acd_core.plugins import installed_plugins
 from acd_core.sources import File, PathLike
 from acd_core.windows import Windows
@@ -49,4 +49,4 @@ def _sounds(path: PathLike, mono_hz: int) -> Iterator[Sound]:
     try:
         yield from listen(File.at(Path(path)).audio(installed_plugins()).blocks, mono_hz)
     except OSError as error:
-        raise DecodeError(error.strerror or str(error)) from error
+        raise DecodeError(cause_of(error)) from error

@@ -15,7 +15,7 @@ from acd_core.audio import Audio, Raw, Readable
 from acd_core.catalogue import Entry
 from acd_core.duplicates import compare_pairs, find_duplicates
 from acd_core.engine import ClipDescriptor
-from acd_core.errors import DecodeError, UsageError
+from acd_core.errors import DecodeError, UsageError, cause_of
 from acd_core.keeper import Key, Taste
 from acd_core.parallel import Jobs, spread
 from acd_core.plugins import CLIP_ENGINE, DEFAULT_ENGINE
@@ -296,7 +296,7 @@ def compare(
 
 class _Strict(Tally):
     def fail(self, name: str, cause: str | Exception) -> None:
-        raise DecodeError(f"cannot read {name}: {getattr(cause, 'strerror', None) or cause}")
+        raise DecodeError(f"cannot read {name}: {cause_of(cause)}")
 
 
 def _listed(paths: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:

@@ -89,7 +89,7 @@ class Segments(ABC, Generic[Opened]):
         """Return what there is to search. This costs next to nothing until the library changes."""
         # A file that is cut while it is mapped would crash the next search.
         if any(_stamp(self._folder / name) != stamp for name, stamp in self._stamps.items()):
-            self._opened, self._stamps, self._contents = {}, {}, {}
+            self._contents = {}
         if (version := self._version()) not in self._contents:
             sizes, held = self.sizes(), self._sound_segments()
             segments = [opened for _, opened in self._opened.values()]

@@ -115,6 +115,15 @@ def absolute(path: PathLike) -> Path:
     return path.resolve() if os.path.isdir(path) else Path(os.path.realpath(path.parent), path.name)
 
 
+def audio_suffixes(plugins: pluggy.PluginManager) -> set[str]:
+    return set().union(*plugins.hook.acd_suffixes())
+
+
+def looks_like_audio(path: Path, suffixes: Collection[str]) -> bool:
+    # "._" marks the metadata that macOS leaves beside each file on a foreign disk.
+    return path.suffix.lower() in suffixes and not path.name.startswith("._")
+
+
 def gather(
     items: AudioLike | Iterable[AudioLike],
     plugins: pluggy.PluginManager,
@@ -122,7 +131,7 @@ def gather(
     sample_rate_hz: int | None = None,
 ) -> list[Source]:
     """Return each clip, and each file once however many links lead to it."""
-    suffixes: set[str] = set().union(*plugins.hook.acd_suffixes())
+    suffixes = audio_suffixes(plugins)
     single = isinstance(items, str | os.PathLike | Clip | Segment | np.ndarray)
     sources: dict[object, Source] = {}
     seen_folders: set[Path] = set()
@@ -165,8 +174,7 @@ def _walk(
     path: Path, suffixes: Collection[str], seen_folders: set[Path], tally: Tally, *, named: bool = False
 ) -> Iterator[tuple[Path, os.stat_result]]:
     """Yield what is worth decoding. A file that the user named is tried whatever its suffix."""
-    # "._" marks the metadata that macOS leaves beside each file on a foreign disk.
-    wanted = named or (path.suffix.lower() in suffixes and not path.name.startswith("._"))
+    wanted = named or looks_like_audio(path, suffixes)
     try:
         if not wanted and not path.is_dir():
             return tally.skip(str(path))

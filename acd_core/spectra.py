@@ -25,6 +25,11 @@ def mel(n_bands: int, low_hz: float, high_hz: float) -> Shape:
     return weights
 
 
+def band_weights(shape: Shape, fft_samples: int, rate_hz: int) -> Floats:
+    """Return (n_bins, n_bands), to multiply spectra by."""
+    return shape(np.fft.rfftfreq(fft_samples, 1 / rate_hz)[:, None]).astype(np.float32)
+
+
 class Spectra:
     """Frame i is a `taper` centred on sample i * hop, with silence outside the stream, padded to `fft_samples`.
 

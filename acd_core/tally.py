@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from acd_core.errors import cause_of
+
 T = TypeVar("T")
 
 
@@ -30,7 +32,7 @@ class Tally:
         self.n_skipped += 1
 
     def fail(self, name: str, cause: str | Exception) -> None:
-        self.failures[name] = getattr(cause, "strerror", None) or str(cause)
+        self.failures[name] = cause_of(cause)
         self.warn(f"cannot read {name}: {self.failures[name]}")
 
     def warn(self, message: str) -> None:

@@ -111,9 +111,11 @@ def match(
     ):
         if isinstance(format_, Format):
             matches = library.match_many(paths, threshold=threshold, tally=tally)
-            output.show_matches(kept := list(matches) if html else matches, format_)
             if html:
-                output.write_page(html, list(kept), library.entries(), jobs=jobs, tally=tally)
+                output.show_matches(kept := list(matches), format_)
+                output.write_page(html, kept, library.entries(), jobs=jobs, tally=tally)
+            else:
+                output.show_matches(matches, format_)
             return
         try:
             watch = library.watch(paths[0], threshold=threshold)

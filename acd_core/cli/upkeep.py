@@ -80,9 +80,8 @@ def remove(
         held = [Path(entry.path) for entry in library.entries(paths or [])]
         places = {place for path in held for place in (path, *path.parents)}
         unknown = [path for path in paths or [] if not places & {Path(path), absolute(path)}]
-        away = {
-            each.drive.folder for each in library.entries(paths or None) if missing and each.drive.is_hiding(each.path)
-        }
+        suspects = library.entries(paths or None) if missing else []
+        away = {each.drive.folder for each in suspects if each.drive.is_hiding(each.path)}
         removed = library.remove([entry.path for entry in library.missing(paths or None)] if missing else paths or [])
     for drive in sorted(away):
         console.say(f"The drive at {drive} is not mounted, so its files are kept")

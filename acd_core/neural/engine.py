@@ -46,9 +46,7 @@ class NeuralEngine(Engine):
 
     @cached_property
     def descriptor(self) -> Descriptor:
-        if not self._database.execute(
-            "SELECT 1 FROM neural_index WHERE model_hash = ?", (_hash(model := self.model()),)
-        ).fetchone():
+        if _hash(model := self.model()) != self._model_hash():
             raise LibraryError("the library's model is damaged: run `acd check`")
         descriptor: Descriptor | None = self._plugins.hook.acd_descriptor(model=model)
         if descriptor is None:
@@ -151,16 +149,16 @@ class NeuralEngine(Engine):
             self._database.execute(f"DELETE FROM {table}")
             self._database.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
+    def _model_hash(self) -> bytes | None:
+        return next((bytes(known) for (known,) in self._database.execute("SELECT model_hash FROM neural_index")), None)
+
     def _check_model(self) -> list[str]:
-        row, stored = (
-            self._database.execute("SELECT name, model_hash FROM neural_index").fetchone(),
-            _hash(self.model()),
-        )
-        if row and row[1] == stored:
+        actual, expected = _hash(self.model()), self._model_hash()
+        if actual == expected:
             return []
-        if _hash(shipped_model()) not in (stored, row and row[1]):
+        if _hash(shipped_model()) not in (actual, expected):
             raise LibraryError("the library's model is damaged, and is not the shipped one: run `acd upgrade`")
-        self._keep(shipped_model(), row[0] if row else DEFAULT_INDEX)
+        self._keep(shipped_model(), self.index())
         return ["The model was damaged, and is restored"]
 
     def _find_index(self, name: str) -> Index:

@@ -15,7 +15,7 @@ from acd_core.audio import Floats
 from acd_core.edits.ffmpeg import encode
 from acd_core.errors import DecodeError
 from acd_core.excerpts import cut, read_mono
-from acd_core.spectra import Spectra, mel
+from acd_core.spectra import Spectra, band_weights, mel
 
 # Opus's own.
 RATE_HZ = 48_000
@@ -95,7 +95,7 @@ class _Spectrogram:
 
 @cache
 def _bank() -> Floats:
-    return mel(N_BANDS, 30, 20_000)(np.fft.rfftfreq(_WINDOW_SAMPLES, 1 / RATE_HZ)[:, None]).astype(np.float32)
+    return band_weights(mel(N_BANDS, 30, 20_000), _WINDOW_SAMPLES, RATE_HZ)
 
 
 def _url(kind: str, data: bytes) -> str:

@@ -48,7 +48,7 @@ _EDITING_COST = 3
 
 @dataclass(frozen=True)
 class Training:
-    """One run, which writes its model to `out` and keeps its corpus and checkpoints in `work`."""
+    """One run, which writes its model to `out` and keeps its corpus and checkpoints in `work`. Both folders exist."""
 
     plan: Plan
     out: Path
@@ -109,8 +109,6 @@ class Training:
     def _prepare(self) -> torch.device:
         """Fail now on whatever would fail after hours."""
         device = torch_device(self.plan.device)
-        for folder in (self.out.parent, self.work):
-            folder.mkdir(parents=True, exist_ok=True)
         if self.jobs:
             torch.set_num_threads(self.jobs)
         return device

@@ -16,11 +16,12 @@ KIND = "acd.clap"
 
 @hookimpl
 def acd_descriptor(model: bytes) -> ClipDescriptor | None:
-    from acd_core.cli.options import needing
     from acd_pretrained.heads import HeadFile
 
     if (file := HeadFile.of(KIND, model)) is None:
         return None
+    from acd_core.cli.options import needing
+
     with needing("pretrained", "a CLAP model"):
         from acd_clap.descriptor import ClapDescriptor
     return ClapDescriptor(file)

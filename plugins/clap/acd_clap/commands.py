@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option, Typer
 
 from acd_core.cli.options import Device, Out, Paths, Seed, Work, needing, work_folder
-from acd_pretrained import FROZEN_DEPTH, EncoderName, Layers
+from acd_pretrained import FROZEN_DEPTH
+from acd_pretrained.options import EncoderName, Layers
 
 clap = Typer(help="The CLAP baseline for copy detection.", no_args_is_help=True)
 
@@ -35,9 +36,7 @@ def train(
         from acd_pretrained.encoder import Encoder
     encoder = Encoder(encoder_name, layers, depth=FROZEN_DEPTH).to(torch_device(device))
     with console.counted() as tally:
-        names, plan = (
-            [file.name for file in gather(paths, installed_plugins(), tally)],
-            training.Plan(steps, clips, seed),
-        )
+        names = [file.name for file in gather(paths, installed_plugins(), tally)]
+        plan = training.Plan(steps, clips, seed)
         replace_file(out, training.train(names, encoder, plan, work_folder(work, out), tally, console.say))
         console.say(f"Wrote {out}")

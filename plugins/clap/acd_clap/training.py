@@ -36,7 +36,7 @@ N_COPIES = 4
 MARGIN, BATCH = 0.3, 256
 # One recording in so many is kept from the dense layers, to calibrate on.
 HELD_BACK_EVERY = 4
-# Noise, in standard deviations of each input. Without it the layers learn a few thousand copies by heart.
+# Noise, in standard deviations of each input. A few thousand copies are easily learnt by heart.
 JITTER = 0.5
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import NARROWBAND_HZ, Floats, Sound
-from acd_core.spectra import Shape, Spectra
+from acd_core.spectra import Shape, Spectra, band_weights
 
 # Of a frame's bands together: 85 dB under full scale.
 SILENT_POWER = 3e-9
@@ -38,7 +38,7 @@ class Filterbank:
     @cached_property
     def weights(self) -> tuple[slice, Floats]:
         """The FFT's bins that any band uses, and their weights."""
-        weights = self.shape(np.fft.rfftfreq(self.fft_samples, 1 / NARROWBAND_HZ)[:, None]).astype(np.float32)
+        weights = band_weights(self.shape, self.fft_samples, NARROWBAND_HZ)
         used = np.flatnonzero(weights.any(axis=1))
         return (bins := slice(used[0], used[-1] + 1)), weights[bins]
 

@@ -1,15 +1,4 @@
 """What the CLAP baseline and the spoofing countermeasure share. It registers nothing itself."""
 
-from typing import Annotated
-
-from typer import Option
-
-EncoderName = Annotated[
-    str, Option("--encoder", metavar="NAME", help="An audio encoder on Hugging Face, or a folder that holds one.")
-]
-Layers = Annotated[
-    int | None,
-    Option(min=1, help="Use the encoder's first so many.", show_default="half if it is frozen, and all of CLAP"),
-]
 # The last layers of a speech encoder keep the words, and little of the sound.
 FROZEN_DEPTH = 0.5

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from acd_core.audio import Floats
-from acd_core.spectra import Spectra, mel
+from acd_core.spectra import Spectra, band_weights, mel
 
 RATE_HZ, WINDOW_S = 32_000, 5.0
 N_BANDS, N_FRAMES = 64, 625
@@ -89,7 +89,7 @@ def _smoothed(cells: Floats, *widths_frames: int) -> Floats:
 
 @cache
 def _bank() -> Floats:
-    return mel(N_BANDS, 30, 14_000)(np.fft.rfftfreq(_FFT_SAMPLES, 1 / RATE_HZ)[:, None]).astype(np.float32)
+    return band_weights(mel(N_BANDS, 30, 14_000), _FFT_SAMPLES, RATE_HZ)
 
 
 @cache

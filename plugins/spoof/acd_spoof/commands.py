@@ -10,7 +10,8 @@ from typer import Argument, Option, Typer
 from acd_core import UsageError
 from acd_core.cli.options import Device, Format, Formatted, Out, Seed, Work, needing, work_folder
 from acd_label_studio.commands import Token, Url
-from acd_pretrained import FROZEN_DEPTH, EncoderName, Layers
+from acd_pretrained import FROZEN_DEPTH
+from acd_pretrained.options import EncoderName, Layers
 from acd_spoof.systems import System
 
 spoof = Typer(help="Train a detector of synthetic speech, and use it.", no_args_is_help=True)

@@ -120,10 +120,8 @@ class Learner:
             source: nn.Module = _Crops(self.detector.encoder, names)
         else:
             source = _Cached(torch.tensor(np.array([self._features[name] for name in names]), device=self._device))
-        lesson, batch = (
-            _Lesson(source, self.detector.head, classes),
-            FINE_TUNING_BATCH if plan.fine_tune else FROZEN_BATCH,
-        )
+        lesson = _Lesson(source, self.detector.head, classes)
+        batch = FINE_TUNING_BATCH if plan.fine_tune else FROZEN_BATCH
         # Top has one round, and as many steps in it as the others take in all.
         n_steps = plan.steps_per_round * (1 + plan.n_rounds * (plan.system is System.TOP))
         seed = plan.seed * 1000 + len(rounds)
@@ -162,10 +160,8 @@ class _Crops(nn.Module):
 
     def _crop(self, number: int, place: float) -> Floats:
         rate_hz = self.encoder.rate_hz
-        samples, n_samples = (
-            np.concatenate(list(read_windows(self._names[number], rate_hz, 60))),
-            round(CROP_S * rate_hz),
-        )
+        samples = np.concatenate(list(read_windows(self._names[number], rate_hz, 60)))
+        n_samples = round(CROP_S * rate_hz)
         return np.resize(samples[round(place * max(0, len(samples) - n_samples)) :], n_samples)
 
 
