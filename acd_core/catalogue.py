@@ -13,7 +13,7 @@ from dataclasses import astuple, dataclass, fields, replace
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import platformdirs
@@ -22,7 +22,7 @@ from acd_core import findings
 from acd_core.drives import Drive
 from acd_core.errors import LibraryError, UsageError
 from acd_core.profile import N_BANDS, Profile
-from acd_core.sources import PathLike, Stamp
+from acd_core.sources import File, PathLike, Stamp
 
 FILE_NAME = "library.sqlite"
 FORMAT_VERSION = 1
@@ -65,6 +65,11 @@ CREATE INDEX files_by_recording ON files (recording);
 CREATE TABLE distinct_pairs (one BLOB NOT NULL, other BLOB NOT NULL, PRIMARY KEY (one, other))
 """
 _PROFILE_COLUMNS = ", ".join(column.name for column in fields(Profile))
+_SELECT_ENTRIES = """
+SELECT name, mount_point, file_system, size_bytes, modified_ns, changed_ns, duration_s, codec, lossless, damaged,
+    bitrate_kbps, sample_rate_hz, n_channels, bit_depth, bandwidth_hz, sounding_s, id, samples_hash
+FROM files JOIN recordings ON id = recording
+"""
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,8 @@ class Entry:
 
     path: str
     drive: Drive
+    # As the file was when it was indexed.
+    stamp: Stamp
     duration_s: float
     codec: str
     lossless: bool
@@ -83,15 +90,30 @@ class Entry:
     bit_depth: int
     bandwidth_hz: int
     sounding_s: float
-    size_bytes: int
-    # None for a clip that was added from memory.
-    modified_ns: int | None
     recording: int
     samples_hash: bytes
 
+    @property
+    def size_bytes(self) -> int:
+        return self.stamp.size_bytes
+
+    @property
+    def modified_ns(self) -> int | None:
+        """None for a clip that was added from memory."""
+        return self.stamp.modified_ns
+
     def has_changed(self) -> bool:
-        """Say whether another file, or another version of it, now has its name."""
-        return os.path.isfile(self.path) and os.stat(self.path).st_mtime_ns != self.modified_ns
+        """Say whether the file may no longer hold what was indexed: its stamp differs, or it has gone.
+
+        Renaming a file or linking to it moves its change time, so that counts too. A clip from memory has
+        no file, and counts as changed only if a file has its name and could be mistaken for it.
+        """
+        if self.modified_ns is None:
+            return os.path.isfile(self.path)
+        try:
+            return File.at(Path(self.path)).stamp != self.stamp
+        except OSError:
+            return True
 
 
 class Hashes(NamedTuple):
@@ -154,26 +176,17 @@ class Catalogue:
         return engine, folder
 
     def entries(self) -> list[Entry]:
-        rows = self.database.execute(
-            """SELECT name, mount_point, file_system, duration_s, codec, lossless, damaged, bitrate_kbps,
-            sample_rate_hz, n_channels, bit_depth, bandwidth_hz, sounding_s, size_bytes, modified_ns, id, samples_hash
-            FROM files JOIN recordings ON id = recording ORDER BY name"""
-        )
-        return [
-            Entry(os.fsdecode(name), _drive(mount, system), length, codec, bool(lossless), bool(damaged), *rest)
-            for name, mount, system, length, codec, lossless, damaged, *rest in rows
-        ]
+        return list(map(_entry, self.database.execute(f"{_SELECT_ENTRIES} ORDER BY name")))
+
+    def entry(self, name: str) -> Entry | None:
+        row = self.database.execute(f"{_SELECT_ENTRIES} WHERE name = ?", (os.fsencode(name),)).fetchone()
+        return _entry(row) if row else None
 
     def stamp(self, name: str) -> Stamp | None:
         """Return the stamp that a file had when it was added."""
         query = "SELECT size_bytes, modified_ns, changed_ns FROM files WHERE name = ?"
         row = self.database.execute(query, (os.fsencode(name),)).fetchone()
         return Stamp(*row) if row else None
-
-    def samples_hash(self, name: str) -> bytes | None:
-        query = "SELECT samples_hash FROM files JOIN recordings ON id = recording WHERE name = ?"
-        row = self.database.execute(query, (os.fsencode(name),)).fetchone()
-        return row[0] if row else None
 
     def names(self, recording: int) -> list[str]:
         rows = self.database.execute("SELECT name FROM files WHERE recording = ? ORDER BY name", (recording,))
@@ -318,6 +331,12 @@ def freezing(directory: Path) -> Iterator[None]:
             if attempt == 20:
                 logging.getLogger("acd").warning(f"waiting for another process to finish reading {directory}")
             time.sleep(0.05)
+
+
+def _entry(row: tuple[Any, ...]) -> Entry:
+    name, mount_point, file_system, size_bytes, modified_ns, changed_ns, duration_s, codec, lossless, damaged = row[:10]
+    drive, stamp = _drive(mount_point, file_system), Stamp(size_bytes, modified_ns, changed_ns)
+    return Entry(os.fsdecode(name), drive, stamp, duration_s, codec, bool(lossless), bool(damaged), *row[10:])
 
 
 @lru_cache

@@ -99,9 +99,9 @@ class Reader:
         """Return the hash of a file as it is now or, if it is a clip or cannot be found, as the library knew it."""
         path = absolute(name)
         with self.catalogue.transaction():
-            known = self.catalogue.samples_hash(os.fspath(name)) or self.catalogue.samples_hash(str(path))
-            if known and (not os.path.exists(path) or self.catalogue.stamp(str(path)) in (None, File.at(path).stamp)):
-                return known
+            known = self.catalogue.entry(os.fspath(name)) or self.catalogue.entry(str(path))
+        if known and not (os.path.exists(known.path) and known.has_changed()):
+            return known.samples_hash
         if not path.is_file():
             raise UsageError(f"{os.fspath(name)} is neither a file nor in the library")
         try:

@@ -93,7 +93,7 @@ def test_match_and_compare_show_what_they_can(visit, inside, empty, tmp_path, tu
 
     assert (result.status, result.stderr.count("the report cannot play")) == (0, 2)
     page.get_by_text("changed.wav").first.click()
-    expect(page.locator("figcaption").last).to_contain_text("it has changed since it was indexed")
+    expect(page.locator("figcaption").last).to_contain_text("it has changed or gone since it was indexed")
     assert [button.is_enabled() for button in page.locator(".hear").all()] == [True, False]
     inside("compare", music / "tune0.flac", changed, "--html", tmp_path / "c.html")
     expect(visit(tmp_path / "c.html").locator("#nothing")).to_be_visible()

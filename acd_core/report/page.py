@@ -90,7 +90,7 @@ def _shown(match: Match) -> dict[str, object]:
 def _media(
     wanted: Wanted, known: Mapping[str, Entry], quality: Quality, jobs: int | None, tally: Tally
 ) -> dict[str, Media | DecodeError]:
-    stale = DecodeError("it has changed since it was indexed")
+    stale = DecodeError("it has changed or gone since it was indexed")
     made: dict[str, Media | DecodeError] = {
         name: stale for name in wanted if name in known and known[name].has_changed()
     }
