@@ -13,6 +13,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
+from acd_core.comparing.extras import Extras
 from acd_core.errors import DecodeError, UsageError
 
 Floats = NDArray[np.float32]
@@ -81,6 +82,8 @@ class Audio:
     coded: Coded | None = None
     # Says whether some of the audio was lost, once the blocks are read.
     damaged: Callable[[], bool] = lambda: False
+    # Reads what the file holds beside this audio. It decodes nothing, and may be called before or after the blocks.
+    extras: Callable[[], Extras] = Extras
 
 
 @runtime_checkable

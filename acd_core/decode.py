@@ -7,17 +7,20 @@ import math
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterator
+from functools import partial
 from pathlib import Path
 
 import av
+import numpy as np
 import xxhash
 from av.audio.frame import AudioFrame
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.packet import Packet
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 
 from acd_core.audio import BLOCK_SAMPLES, Audio, Block, check_limits, to_floats
+from acd_core.comparing.extras import AUDIO_TRACK, VIDEO, Chapter, Extras, RawTag, hidden_tags
 from acd_core.cuts import SLACK_S, lacks_its_end, promised_s
 from acd_core.errors import DecodeError
 from acd_core.timeline import on_time, opening_s
@@ -27,7 +30,10 @@ CONTAINERS = (
     "mp3,flac,ogg,wav,w64,aiff,mov,matroska,asf,wv,ape,tta,aac,ac3,eac3,caf,au,avi,mpegts,mpeg,flv,amr,mpc,mpc8,dsf,"
     "g722,nut,dts,truehd,shn,tak,rm,iff,mxf,loas,voc"
 )
-LOSSLESS = ("pcm_s", "pcm_f", "flac", "alac", "wavpack", "ape", "tta", "wmalossless", "truehd", "mlp", "dsd")
+_OTHER_STREAMS = {"video": VIDEO, "audio": AUDIO_TRACK, "subtitle": "subtitles", "attachment": "an attachment"}
+_APE_TAGGED = ("ape", "wv", "tta", "tak", "mpc", "mpc8")
+# The header of a WavPack block has its flags at this byte, and this one of them marks the lossy mode.
+_WAVPACK_FLAGS_BYTE, _WAVPACK_HYBRID = 24, 0x08
 # These pass over what they cannot read without a word, but their times then skip by more than this.
 _TIMED_WITHIN_S = {"flac": 0.001, "ogg": SLACK_S}
 LINK_START, LINK_WITHIN_BYTES = b"OggS\0\2", 1 << 20
@@ -72,7 +78,53 @@ def _decode_with_ffmpeg(path: Path) -> Audio:
     extras = "+video" * bool(videos) + "+tracks" * (len(container.streams.audio) > 1)
     packets = _Packets(path, container, codec + extras)
     blocks = to_blocks(on_time(packets.frames(), container))
-    return Audio(blocks, codec + extras, codec.startswith(LOSSLESS), packets, packets.damaged)
+    lossless = _is_lossless(path, audio_stream(container))
+    return Audio(blocks, codec + extras, lossless, packets, packets.damaged, partial(_extras, path))
+
+
+def _is_lossless(path: Path, stream: AudioStream) -> bool:
+    codec = stream.codec_context.codec
+    if codec.canonical_name == "wavpack":
+        with _open(path) as container:
+            block = bytes(next(container.demux(audio_stream(container)), b""))
+        return len(block) > _WAVPACK_FLAGS_BYTE and not block[_WAVPACK_FLAGS_BYTE] & _WAVPACK_HYBRID
+    if codec.canonical_name == "dts":
+        return (stream.codec_context.profile or "").startswith("DTS-HD MA")
+    # FFmpeg calls DSD lossy because it converts it to PCM, but the file holds the recording as it was made.
+    return (codec.lossless and not codec.lossy) or codec.canonical_name.startswith("dsd")
+
+
+def _extras(path: Path) -> Extras:
+    try:
+        container = _open(path)
+    except av.FFmpegError as error:
+        raise DecodeError(_why_unopened(path)) from error
+    with container:
+        audio = audio_stream(container)
+        chapters = [
+            Chapter(float(each["start"] * (each["time_base"] or 0)), each["metadata"].get("title", ""))
+            for each in container.chapters()
+        ]
+        others = [stream for stream in container.streams if stream.index != audio.index]
+        covers = [stream for stream in others if stream.disposition & Disposition.attached_pic]
+        others = [each for each in others if each not in covers and not (chapters and _lists_chapters(each))]
+        # FFmpeg gives the binary items of an APE tag, covers among them, as attachments. They are read as tags below.
+        others = [each for each in others if each.type != "attachment" or container.format.name not in _APE_TAGGED]
+        tags: list[RawTag] = [*audio.metadata.items(), *container.metadata.items()]
+        # Outside Ogg, whose comments FFmpeg gives to the stream, muxers fill in a stream's language by themselves.
+        if container.format.name != "ogg" and "language" in audio.metadata:
+            tags.remove(("language", audio.metadata["language"]))
+        return Extras.of(
+            [*tags, *hidden_tags(path)],
+            streams=(_OTHER_STREAMS.get(stream.type, "a data stream") for stream in others),
+            chapters=chapters,
+            has_cover=bool(covers),
+        )
+
+
+def _lists_chapters(stream: Stream) -> bool:
+    """MP4 keeps the titles of its chapters in a track of text, which FFmpeg gives as a stream of data."""
+    return stream.type == "data" and stream.name == "bin_data"
 
 
 def _open(path: Path, start_byte: int = 0) -> InputContainer:
@@ -218,7 +270,12 @@ def _drain(fifo: av.AudioFifo, n_samples: int = 0) -> Iterator[Block]:
     frame = fifo.read(n_samples)
     if frame is None:
         return
-    samples = frame.to_ndarray()
+    if frame.format.name.startswith("s64"):
+        # PyAV knows no array type for these.
+        n_values = frame.samples * frame.layout.nb_channels // len(frame.planes)
+        samples = np.stack([np.frombuffer(plane, np.int64, n_values) for plane in frame.planes])
+    else:
+        samples = frame.to_ndarray()
     if not frame.format.is_planar:
         samples = samples.reshape(frame.samples, -1).T
     yield Block(to_floats(samples), frame.sample_rate)

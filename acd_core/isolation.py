@@ -27,6 +27,7 @@ from acd_core.hookspecs import hookimpl
 
 if TYPE_CHECKING:
     from acd_core.audio import Audio, Block
+    from acd_core.comparing.extras import Extras
 
 # For each answer. One may take a pass through the whole file, so a large file gets longer.
 PATIENCE_S, SLOW_DISK_BYTES_PER_S = 30.0, 5e6
@@ -42,9 +43,8 @@ def acd_decode(path: Path) -> Audio:
     from acd_core.audio import Audio
 
     remote = _Remote(path)
-    return Audio(
-        remote.blocks(), remote.codec, remote.lossless, remote if remote.header_hash else None, lambda: remote.damaged
-    )
+    coded = remote if remote.header_hash else None
+    return Audio(remote.blocks(), remote.codec, remote.lossless, coded, lambda: remote.damaged, remote.extras)
 
 
 def prepare() -> None:
@@ -159,11 +159,13 @@ class _Remote:
         self._process = process = _Process.take(PATIENCE_S + path.stat().st_size / SLOW_DISK_BYTES_PER_S)
         self._release = weakref.finalize(self, process.give_back)
         self._hash, self.size_bytes, self.damaged = b"", 0, False
+        self._path, self._has_begun = path.absolute(), False
         # /dev/stdin is another file over there.
         process.ask("open", path.resolve() if path.is_relative_to("/dev") else path.absolute())
         self.codec, self.lossless, self.header_hash = self._answer()
 
     def blocks(self) -> Iterator[Block]:
+        self._has_begun = True
         self._process.ask("block")
         while (block := self._answer()) is not None:
             # The next one is decoded while this one is worked on.
@@ -177,6 +179,14 @@ class _Remote:
             self._hash, self.size_bytes, self.damaged = self._answer()
         self._release()
         return self._hash
+
+    def extras(self) -> Extras:
+        # By then the process is decoding a block ahead, or has gone on to another file.
+        if self._has_begun or not self._release.alive:
+            return _Remote(self._path).extras()
+        self._process.ask("extras")
+        extras: Extras = self._answer()
+        return extras
 
     def _answer(self) -> Any:
         try:
@@ -201,6 +211,9 @@ class _Server:
 
     def block(self) -> Block | None:
         return next(self._audio.blocks, None)
+
+    def extras(self) -> Extras:
+        return self._audio.extras()
 
     def end(self) -> tuple[bytes, int, bool]:
         coded = self._audio.coded

@@ -9,6 +9,7 @@ from pathlib import Path
 import soundfile
 
 from acd_core.audio import BLOCK_SAMPLES, Audio, Block, check_limits, to_floats
+from acd_core.comparing.extras import Extras, hidden_tags
 from acd_core.cuts import lacks_its_end
 from acd_core.errors import DecodeError
 
@@ -31,7 +32,15 @@ def decode(path: Path) -> Audio | None:
         sound.samplerate, sound.channels, sound.frames / sound.samplerate if sound.frames < _UNKNOWN_FRAMES else 0
     )
     reading = _Reading(sound, path)
-    return Audio(reading.blocks(), sound.subtype.lower(), sound.subtype.startswith(_LOSSLESS), damaged=reading.damaged)
+    # libsndfile knows only ten tags, so the rest are read from the file itself.
+    tags = sound.copy_metadata()
+    return Audio(
+        reading.blocks(),
+        sound.subtype.lower(),
+        sound.subtype.startswith(_LOSSLESS),
+        damaged=reading.damaged,
+        extras=lambda: Extras.of([*tags.items(), *hidden_tags(path)]),
+    )
 
 
 class _Reading:

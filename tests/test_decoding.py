@@ -8,6 +8,7 @@ from conftest import ffmpeg, seconds, write
 from mediafile import MediaFile
 
 from acd_core import DecodeError, Tally, sndfile
+from acd_core.decode import decode
 from acd_core.demo import RATE_HZ
 
 
@@ -180,3 +181,37 @@ def test_audio_that_ends_on_the_edge_of_a_frame_is_read(empty):
     noise = np.random.default_rng(0).normal(0, 0.1, 2 * 262_144 + 6 * 3584)
 
     assert empty.add(noise, sample_rate_hz=16_000).n_read == 1
+
+
+@pytest.mark.parametrize(
+    ("codec", "suffix", "lossless"),
+    [
+        *[(codec, "nut", True) for codec in ("pcm_u8", "pcm_u16le", "pcm_s64le", "pcm_s64be")],
+        ("pcm_dvd", "vob", True),
+        ("wavpack", "wv", True),
+        ("wavpack", "mka", True),
+        ("pcm_mulaw", "wav", False),
+        ("dca", "dts", False),
+    ],
+)
+def test_a_codec_is_lossless_by_its_own_flags(music, tmp_path, codec, suffix, lossless):
+    options = ("-t", "1", "-ar", "48000", "-strict", "-2", "-c:a", codec)
+
+    assert decode(ffmpeg(music / "tune0.flac", tmp_path / f"a.{suffix}", *options)).lossless == lossless
+
+
+def test_hybrid_wavpack_is_lossy(music, tmp_path):
+    data = bytearray((path := ffmpeg(music / "tune0.flac", tmp_path / "a.wv", "-t", "1")).read_bytes())
+    # ffmpeg cannot write this mode, so its flag is set here.
+    data[24] |= 0x08
+    path.write_bytes(data)
+
+    assert not decode(path).lossless
+
+
+def test_64_bit_integers_are_decoded(tunes, tmp_path):
+    source = write(tmp_path / "source.wav", np.stack([tunes[0][:9999], tunes[1][:9999]], axis=1))
+
+    (wide,) = decode(ffmpeg(source, tmp_path / "wide.wav", "-c:a", "pcm_s64le")).blocks
+
+    np.testing.assert_array_equal(wide.samples, next(decode(source).blocks).samples)
