@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -54,6 +56,13 @@ class File:
     def name(self) -> str:
         return str(self.path)
 
+    def has_changed(self) -> bool:
+        """Say whether the path now has another stamp, or leads to no file."""
+        try:
+            return File.at(self.path).stamp != self.stamp
+        except OSError:
+            return True
+
     def content_hash(self) -> bytes:
         digest = xxhash.xxh3_128()
         with self.path.open("rb") as file:
@@ -64,6 +73,24 @@ class File:
     def audio(self, plugins: pluggy.PluginManager) -> Audio:
         audio: Audio = plugins.hook.acd_decode(path=self.path)
         return audio
+
+
+class Identities:
+    """Gives the same key to the names of one file: links to it, and the names that it has through other mounts."""
+
+    def __init__(self) -> None:
+        self._first_seen: dict[tuple[int, Stamp], tuple[Path, int]] = {}
+
+    def of(self, path: Path, status: os.stat_result) -> Hashable:
+        if not status.st_ino:
+            return path
+        inode = status.st_ino, File.at(path, status).stamp
+        first_path, first_device = self._first_seen.setdefault(inode, (path, status.st_dev))
+        # An overlay shows a file with its own inode number and times, but on another device.
+        with suppress(OSError):
+            if status.st_dev != first_device and filecmp.cmp(first_path, path, shallow=False):
+                return first_device, status.st_ino
+        return status.st_dev, status.st_ino
 
 
 @dataclass(frozen=True)
@@ -135,6 +162,7 @@ def gather(
     single = isinstance(items, str | os.PathLike | Clip | Segment | np.ndarray)
     sources: dict[object, Source] = {}
     seen_folders: set[Path] = set()
+    identities = Identities()
     for item in [items] if single else items:  # type: ignore[union-attr]
         if not isinstance(item, str | os.PathLike):
             clip = as_clip(item, sample_rate_hz)
@@ -144,7 +172,7 @@ def gather(
             continue
         for path, status in _walk(absolute(item), suffixes, seen_folders, tally, named=True):
             # A file and a link to it must never look like two copies, one of which could go.
-            identity = (status.st_dev, status.st_ino) if status.st_ino else path
+            identity = identities.of(path, status)
             known = sources.get(identity)
             if known is not None and known.name != str(path):
                 tally.skip(str(path))
