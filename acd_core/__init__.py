@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from acd_core import telemetry
+
 if TYPE_CHECKING:
     from acd_core.audio import Audio, Block, Raw, Sound
     from acd_core.catalogue import Entry
@@ -61,6 +63,9 @@ _MODULES = (
     "library",
     "checkup",
 )
+
+# Every module of acd and of its plugins imports this one first, in whichever process it runs.
+telemetry.disable()
 
 
 def __getattr__(name: str) -> Any:
