@@ -7,28 +7,30 @@ import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import astuple, dataclass, fields, replace
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import platformdirs
 
-from acd_core import findings
+from acd_core import connection, findings, verdicts
 from acd_core.drives import Drive
 from acd_core.errors import LibraryError, UsageError
 from acd_core.profile import N_BANDS, Profile
 from acd_core.sources import File, PathLike, Stamp
+from acd_core.verdicts import Link, Verdicts, links_of
 
-FILE_NAME = "library.sqlite"
-FORMAT_VERSION = 1
+Result = TypeVar("Result")
+
+FILE_NAME = connection.FILE_NAME
 _APPLICATION_ID = int.from_bytes(b"acd\0")
 
-_SCHEMA = """
+_FORMAT_1_SCHEMA = """
 CREATE TABLE settings (engine TEXT NOT NULL, engine_folder TEXT NOT NULL);
 CREATE TABLE recordings (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -64,6 +66,13 @@ CREATE TABLE files (
 CREATE INDEX files_by_recording ON files (recording);
 CREATE TABLE distinct_pairs (one BLOB NOT NULL, other BLOB NOT NULL, PRIMARY KEY (one, other))
 """
+# The statements that make each format from the one before. A new library goes through all of them, and an older one
+# through the rest as part of its next write. Until then it is read as it is, so a later table may be absent.
+_MIGRATIONS: dict[int, tuple[str, ...]] = {
+    1: (*_FORMAT_1_SCHEMA.split(";"), *findings.SCHEMA),
+    2: (verdicts.SCHEMA,),
+}
+FORMAT_VERSION = max(_MIGRATIONS)
 _PROFILE_COLUMNS = ", ".join(column.name for column in fields(Profile))
 _SELECT_ENTRIES = """
 SELECT name, mount_point, file_system, size_bytes, modified_ns, changed_ns, duration_s, codec, lossless, damaged,
@@ -133,42 +142,66 @@ class Recording:
     profile: Profile
 
 
+class Renumbered(LibraryError):
+    """An upgrade has given the recordings new numbers, and the old ones now stand for other files."""
+
+
 class Catalogue:
-    def __init__(self, directory: Path, *, frozen: bool = False) -> None:
+    """`database` may be replaced between transactions, so take it afresh inside each one."""
+
+    def __init__(self, directory: Path, *, frozen: bool = False, numbering: str | None = None) -> None:
         """With `frozen`, the caller sees to it that the file holds every change and stays as it is."""
-        self.directory = directory
+        self.directory, self._frozen = directory, frozen
+        # While this is set, a transaction raises Renumbered unless the engine's folder still has this name.
+        self.numbering = numbering
         if frozen and not (directory / FILE_NAME).exists():
             raise LibraryError(f"a worker cannot see {directory}: --db must be on a disk that all of them share")
-        # On a read-only disk SQLite cannot make its shared-memory file, and must be told that nothing will change.
-        self.is_fixed = frozen or not os.access(directory, os.W_OK)
-        # Unless another user is writing, or was stopped: then the log holds the latest, and that file is there.
-        has_log = not frozen and all((directory / f"{FILE_NAME}-{part}").exists() for part in ("wal", "shm"))
-        uri = (directory / FILE_NAME).as_uri() + ("?mode=ro" if has_log else "?immutable=1") * self.is_fixed
+        self._read_only = not connection.may_write(directory)
+        self._verdicts: dict[object, Verdicts] = {}
         with self._explained():
-            self.database = sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
-            try:
-                self._check_format()
-            except Exception:
-                self.database.close()
-                raise
+            self.database = self._connect()
 
     @property
     def is_blank(self) -> bool:
-        return not self.database.execute("SELECT 1 FROM sqlite_schema").fetchone()
+        return not self.database.execute("SELECT 1 FROM sqlite_master").fetchone()
+
+    @property
+    def format_version(self) -> int:
+        return int(self.database.execute("PRAGMA user_version").fetchone()[0])
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone())
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[None]:
         """See one state of the library, and change it wholly or not at all."""
-        with self._explained(), self.database:
+        with self._explained(), self._up_to_date(write), self.database:
             self.database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            if self.numbering is not None and self.numbering != self.settings()[1]:
+                raise Renumbered(f"the library in {self.directory} was upgraded while it was in use")
+            if write and 0 < self.format_version < FORMAT_VERSION:
+                self._migrate()
             yield
 
+    def with_fixed_numbers(self, work: Callable[[], Result]) -> Result:
+        """Run work that holds recordings' numbers across transactions. If an upgrade changes them, run it again."""
+        while True:
+            with self.transaction():
+                self.numbering = self.settings()[1]
+            try:
+                result = work()
+                # This catches an upgrade that came after the work's last transaction.
+                with self.transaction():
+                    return result
+            except Renumbered:
+                continue
+            finally:
+                self.numbering = None
+
     def create(self, engine: str, engine_folder: str) -> None:
-        for statement in (*_SCHEMA.split(";"), *findings.SCHEMA):
-            self.database.execute(statement)
+        self._migrate()
         self.database.execute("INSERT INTO settings VALUES (?, ?)", (engine, engine_folder))
         self.database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        self.database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def settings(self) -> tuple[str, str]:
         """Return the engine's name, and the name of its folder, which changes with each upgrade."""
@@ -205,6 +238,7 @@ class Catalogue:
 
     def spoil(self, recordings: Iterable[int]) -> list[str]:
         """Make these recordings' files, and any whose recording is lost, look new. Return all that are waiting so."""
+        verdicts.keep_links(self.database)
         query = "UPDATE recordings SET content_hash = randomblob(16), header_hash = NULL WHERE id = ?"
         self.database.executemany(query, rows := [(recording,) for recording in recordings])
         self.database.executemany("UPDATE files SET changed_ns = -1 WHERE recording = ?", rows)
@@ -236,8 +270,8 @@ class Catalogue:
         values = (*hashes, *head, profile.sounding_s, *astuple(replace(profile, envelope=_packed(profile.envelope))))
         columns = "content_hash, header_hash, coded_hash, codec, lossless, damaged, bitrate_kbps, sounding_s, "
         columns += _PROFILE_COLUMNS
-        query = f"INSERT INTO recordings ({columns}) VALUES ({', '.join('?' * len(values))}) RETURNING id"
-        return int(self.database.execute(query, values).fetchall()[0][0])
+        query = f"INSERT INTO recordings ({columns}) VALUES ({', '.join('?' * len(values))})"
+        return self.database.execute(query, values).lastrowid or 0
 
     def link(self, name: str, recording: int, stamp: Stamp, drive: Drive) -> None:
         values = (os.fsencode(name), recording, *stamp, os.fsencode(drive.folder), drive.identity)
@@ -248,36 +282,80 @@ class Catalogue:
 
     def delete_orphans(self) -> list[int]:
         """Delete the recordings that no file holds, and return their numbers."""
-        query = "DELETE FROM recordings WHERE id NOT IN (SELECT recording FROM files) RETURNING id"
-        return [recording for (recording,) in self.database.execute(query).fetchall()]
+        verdicts.keep_links(self.database)
+        orphans = self.database.execute("SELECT id FROM recordings EXCEPT SELECT recording FROM files").fetchall()
+        self.database.executemany("DELETE FROM recordings WHERE id = ?", orphans)
+        return [recording for (recording,) in orphans]
 
-    def distinct_pairs(self) -> set[frozenset[bytes]]:
-        """Return the users' verdicts: pairs of sample hashes that are not duplicates."""
-        return set(map(frozenset, self.database.execute("SELECT one, other FROM distinct_pairs")))
+    def verdicts(self) -> Verdicts:
+        """Return the users' verdicts. They are read again only when the library has changed."""
+        database = self.database
+        state = (database, database.execute("PRAGMA data_version").fetchone(), database.total_changes)
+        if state not in self._verdicts:
+            self._verdicts = {state: Verdicts(database, has_links=self.has_table(verdicts.TABLE))}
+        return self._verdicts[state]
 
-    def mark_distinct(self, samples_hashes: frozenset[bytes], *, distinct: bool = True) -> None:
-        insert = "INSERT OR IGNORE INTO distinct_pairs VALUES (?, ?)"
-        delete = "DELETE FROM distinct_pairs WHERE one = ? AND other = ?"
-        self.database.execute(insert if distinct else delete, (min(samples_hashes), max(samples_hashes)))
+    def links(self, entry: Entry) -> set[Link]:
+        """Return what ties the hash of a file's samples to what they were decoded from."""
+        query = "SELECT coded_hash, content_hash FROM recordings WHERE id = ?"
+        return links_of(entry.samples_hash, *self.database.execute(query, (entry.recording,)).fetchone())
 
     def overwrite(self, other: Catalogue) -> None:
         """Make `other` a copy of this catalogue in one step, even while it is being read."""
-        with other._explained():
+        with other._explained(), other._up_to_date(write=True):
             self.database.backup(other.database)
+        other._verdicts = {}
 
-    def _check_format(self) -> None:
-        if self.is_blank:
-            self.database.execute("PRAGMA auto_vacuum = FULL")
-            self.database.execute("PRAGMA journal_mode = WAL")
-        elif self.database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+    def _migrate(self) -> None:
+        for version in range(self.format_version + 1, FORMAT_VERSION + 1):
+            for statement in _MIGRATIONS[version]:
+                self.database.execute(statement)
+        self.database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        verdicts.keep_links(self.database)
+
+    def _connect(self) -> connection.Connection:
+        if self._frozen:
+            database = connection.connect_frozen(self.directory)
+        else:
+            database = connection.connect(self.directory, read_only=self._read_only)
+        try:
+            self._check_format(database)
+        except Exception:
+            database.close()
+            raise
+        return database
+
+    @contextmanager
+    def _up_to_date(self, write: bool) -> Iterator[None]:
+        """Do for an immutable connection what SQLite does for others: see what is new, and hold off writers."""
+        with ExitStack() as guards:
+            if self.database.stamps:
+                guards.enter_context(connection.folder_lock(self.directory))
+                # Another host may have finished with the library, and then this one can write.
+                if write or self.database.is_outdated():
+                    outdated, self.database = self.database, self._connect()
+                    outdated.close()
+                if self.database.stamps:
+                    guards.enter_context(self.database.verified())
+                else:
+                    guards.close()
+            if write:
+                self.database.prepare_to_write()
+            yield
+
+    def _check_format(self, database: sqlite3.Connection) -> None:
+        if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            database.execute("PRAGMA auto_vacuum = FULL")
+            database.execute("PRAGMA journal_mode = WAL")
+        elif database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise LibraryError(f"{self.directory / FILE_NAME} is not an acd library")
-        elif (version := self.database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+        elif (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
             raise LibraryError(
                 f"the library in {self.directory} has format {version}, and this acd reads up to {FORMAT_VERSION}: "
                 "install a newer acd"
             )
         # With a write-ahead log this cannot corrupt the file, and it spares a disk flush for each recording.
-        self.database.execute("PRAGMA synchronous = NORMAL")
+        database.execute("PRAGMA synchronous = NORMAL")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -321,11 +399,11 @@ def freezing(directory: Path) -> Iterator[None]:
 
     with closing(holder.database), closing(mover.database):
         for attempt in count():
-            if holder.is_fixed or all_moved():
+            if all_moved():
                 with holder.transaction():
                     holder.settings()
                     # A writer may have slipped in.
-                    if holder.is_fixed or all_moved():
+                    if all_moved():
                         yield
                         return
             if attempt == 20:

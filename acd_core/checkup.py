@@ -73,7 +73,7 @@ def _examine(reader: Reader, checkup: Checkup, tally: Tally) -> list[str]:
             damaged.add(recording)
     damage = reader.engine.check(set(recordings))
     checkup.repairs += damage.repairs
-    if not findings.are_readable(reader.catalogue.database):
+    if not findings.are_readable(reader.catalogue.database, reader.code_version):
         findings.forget_all(reader.catalogue.database)
         checkup.repairs.append("What `dupes` remembered was damaged, and it will search afresh")
     return reader.catalogue.spoil(damaged | damage.recordings)

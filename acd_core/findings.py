@@ -13,9 +13,6 @@ from acd_core.records import Effort, Match
 
 Pair = tuple[int, int]
 
-# Raise this when a release would find or judge a pair differently, so that older findings are set aside.
-RULES = 3
-
 SCHEMA = (
     "CREATE TABLE searched (recording INTEGER PRIMARY KEY, circle BLOB NOT NULL, rules TEXT NOT NULL)",
     """CREATE TABLE compared (
@@ -29,9 +26,9 @@ SCHEMA = (
 )
 
 
-def are_readable(database: sqlite3.Connection) -> bool:
+def are_readable(database: sqlite3.Connection, code_version: str) -> bool:
     try:
-        for (records,) in database.execute("SELECT records FROM compared WHERE rules LIKE ?", (f"{RULES} %",)):
+        for (records,) in database.execute("SELECT records FROM compared WHERE rules LIKE ?", (f"{code_version} %",)):
             _parsed(records)
     except LibraryError:
         return False
@@ -51,10 +48,10 @@ def _parsed(records: str) -> list[Match]:
 
 
 class Findings:
-    def __init__(self, database: sqlite3.Connection, effort: Effort) -> None:
+    def __init__(self, database: sqlite3.Connection, code_version: str, effort: Effort) -> None:
         self._database = database
-        # What one effort found is set aside by a search at another.
-        self._rules = f"{RULES} {effort}"
+        # What other code found, or a search at another effort, is set aside.
+        self._rules = f"{code_version} {effort}"
 
     def circles(self) -> dict[int, bytes]:
         """Label recordings. All that share a label have been searched against each other."""

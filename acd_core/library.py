@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -24,6 +25,7 @@ from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Effort, Match
 from acd_core.sources import AudioLike, Clip, File, PathLike, absolute, gather, reading_cost_s
 from acd_core.tally import Tally
 from acd_core.upgrade import upgrade
+from acd_core.verdicts import Verdict, mark
 from acd_core.watch import Watch
 from acd_core.writer import Writer
 
@@ -179,16 +181,27 @@ class Library:
         sources = gather(audio, self._reader.plugins, tally, sample_rate_hz)
         self._writer.add(sources, self.jobs, tally)
         names |= {source.name for source in sources} - tally.failures.keys()
-        entries = [entry for entry in self.entries() if entry.path in names]
         taste = Taste(prefer, seniority)
-        return find_duplicates(self._reader, entries, taste, threshold=threshold, jobs=self.jobs, tally=tally)
+
+        def search() -> list[Duplicate]:
+            entries = [entry for entry in self.entries() if entry.path in names]
+            return find_duplicates(self._reader, entries, taste, threshold=threshold, jobs=self.jobs, tally=tally)
+
+        return self._catalogue.with_fixed_numbers(search)
 
     def compare(
         self, pairs: Iterable[tuple[Entry, Entry]], *, threshold: float = DEFAULT_THRESHOLD, tally: Tally | None = None
     ) -> list[Match]:
         """Match each (query, reference) pair of entries directly, unless it is marked distinct."""
         _check_threshold(threshold)
-        return compare_pairs(self._reader, list(pairs), threshold=threshold, jobs=self.jobs, tally=tally or Tally())
+        tally, held = tally or Tally(), list(pairs)
+
+        def search() -> list[Match]:
+            now = self._as_now({entry for pair in held for entry in pair}, tally)
+            current = [(now[one], now[other]) for one, other in held if one in now and other in now]
+            return compare_pairs(self._reader, current, threshold=threshold, jobs=self.jobs, tally=tally)
+
+        return self._catalogue.with_fixed_numbers(search)
 
     def entries(self, under: Iterable[PathLike] | None = None) -> list[Entry]:
         """List the library's files, or those that the paths in `under` name or hold."""
@@ -215,18 +228,24 @@ class Library:
         """Remember that two files are not duplicates, or take that back. It holds through moves and tag edits."""
         if absolute(one) == absolute(other):
             raise UsageError("a verdict needs two different files")
-        self.add_verdicts([frozenset(map(self._reader.samples_hash, (one, other)))], distinct=distinct)
+        (first, first_links), (second, second_links) = map(self._reader.identify, (one, other))
+        self.add_verdicts([Verdict.of((first, second), first_links | second_links)], distinct=distinct)
+
+    def are_distinct(self, one: Entry, other: Entry) -> bool:
+        """Say whether two files are marked distinct. It is cheap enough to ask of many pairs."""
+        with self._catalogue.transaction():
+            return self._catalogue.verdicts().are_distinct(one.samples_hash, other.samples_hash)
 
     def add_verdicts(self, verdicts: Iterable[frozenset[bytes]], *, distinct: bool = True) -> None:
         """Take over what `verdicts` gives for another library."""
+        given = list(verdicts)
         with self._writer.lock(), self._catalogue.transaction(write=True):
-            for pair in verdicts:
-                self._catalogue.mark_distinct(pair, distinct=distinct)
+            mark(self._catalogue.database, given, distinct=distinct)
 
     def verdicts(self) -> set[frozenset[bytes]]:
         """Return the pairs that are marked distinct, each as its entries' `samples_hash`."""
         with self._catalogue.transaction():
-            return self._catalogue.distinct_pairs()
+            return self._catalogue.verdicts().pairs()
 
     def model(self) -> bytes | None:
         """Return the model file that the library carries."""
@@ -244,7 +263,7 @@ class Library:
                     size_bytes += path.stat().st_size
             return {
                 "directory": str(self.directory),
-                "format_version": catalogue.FORMAT_VERSION,
+                "format_version": self._catalogue.format_version,
                 "files": len(entries),
                 "duration_s": round(sum(entry.duration_s for entry in entries), 3),
                 "size_bytes": size_bytes,
@@ -258,6 +277,21 @@ class Library:
         The library answers as before until the very end, and an interrupted upgrade resumes.
         """
         return upgrade(self._writer, _read_model(model), self.jobs, tally or Tally())
+
+    def _as_now(self, entries: Iterable[Entry], tally: Tally) -> dict[Entry, Entry]:
+        """Find the recording that each entry has now. The caller may have held it since before an upgrade."""
+        found = {}
+        with self._catalogue.transaction():
+            for held in entries:
+                named = self._catalogue.entry(held.path)
+                is_untouched = named and held.modified_ns is not None and named.stamp == held.stamp
+                if named and (is_untouched or named.samples_hash == held.samples_hash):
+                    found[held] = named
+                elif same := self._catalogue.with_samples(held.samples_hash):
+                    found[held] = replace(held, recording=same[0])
+                else:
+                    tally.fail(held.path, "the library no longer holds the audio that was listed under this name")
+        return found
 
     def _engine_for(self, model: bytes | None) -> str:
         descriptor = model and self._reader.plugins.hook.acd_descriptor(model=model)

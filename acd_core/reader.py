@@ -13,6 +13,7 @@ from typing import Any
 
 from acd_core.audio import Audio, listen
 from acd_core.catalogue import Catalogue, Hashes, Recording, freezing
+from acd_core.code_version import code_version
 from acd_core.engine import Alignment, Engine, Matcher, Storage
 from acd_core.errors import DecodeError, UsageError
 from acd_core.judge import judge, whole
@@ -21,6 +22,7 @@ from acd_core.plugins import load_plugins
 from acd_core.profile import Profile, Profiler
 from acd_core.records import Effort, Match
 from acd_core.sources import File, PathLike, Source, absolute
+from acd_core.verdicts import Link, links_of
 
 # Each related recording's records, without names.
 Relations = dict[int, list[Match]]
@@ -35,17 +37,32 @@ class Analysed:
 class Reader:
     """A library's catalogue and engine. It pickles as its place on disk, and opens again on first use."""
 
-    def __init__(self, directory: Path, extra_plugins: Sequence[object], effort: Effort, frozen: bool = False) -> None:
-        self.directory, self.extra_plugins, self.effort, self._frozen = directory, extra_plugins, effort, frozen
+    def __init__(
+        self,
+        directory: Path,
+        extra_plugins: Sequence[object],
+        effort: Effort,
+        frozen: bool = False,
+        numbering: str | None = None,
+    ) -> None:
+        self.directory, self.extra_plugins, self.effort = directory, extra_plugins, effort
+        self._frozen, self._numbering = frozen, numbering
         self.plugins = load_plugins(extra_plugins)
-        self._engines: dict[tuple[str, str], Engine] = {}
+        self._engines: dict[object, Engine] = {}
 
-    def __reduce__(self) -> tuple[type[Reader], tuple[Path, Sequence[object], Effort, bool]]:
-        return Reader, (self.directory, self.extra_plugins, self.effort, self._frozen)
+    def __reduce__(self) -> tuple[type[Reader], tuple[Path, Sequence[object], Effort, bool, str | None]]:
+        # A worker is sent recordings' numbers, so it too must notice when an upgrade changes them.
+        numbering = self.catalogue.numbering if "catalogue" in vars(self) else self._numbering
+        return Reader, (self.directory, self.extra_plugins, self.effort, self._frozen, numbering)
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue(self.directory, frozen=self._frozen)
+        return Catalogue(self.directory, frozen=self._frozen, numbering=self._numbering)
+
+    @cached_property
+    def code_version(self) -> str:
+        """Changes with any code or data file that could change a result. Every cached result is stored with it."""
+        return code_version(self.plugins)
 
     def close(self) -> None:
         self.catalogue.database.close()
@@ -53,23 +70,24 @@ class Reader:
     @contextmanager
     def shared(self, jobs: Jobs) -> Iterator[Reader]:
         """Give a reader for workers. SQLite's locks do not reach other machines, so a cluster gets a frozen view."""
-        if isinstance(jobs, Cluster):
+        # Freezing writes. If this process may not, each worker looks out for changes as any other reader does.
+        if isinstance(jobs, Cluster) and not self.catalogue.database.write_refusal:
             with freezing(self.directory):
-                yield Reader(self.directory, self.extra_plugins, self.effort, frozen=True)
+                yield Reader(self.directory, self.extra_plugins, self.effort, True, self.catalogue.numbering)
         else:
             yield self
 
     @property
     def engine(self) -> Engine:
-        """The engine, opened afresh if an upgrade has replaced it. Use it inside a transaction."""
-        name, folder = settings = self.catalogue.settings()
-        if settings not in self._engines:
+        """The engine, opened afresh after an upgrade or a new connection. Use it inside a transaction."""
+        name, folder = self.catalogue.settings()
+        if (key := (self.catalogue.database, folder)) not in self._engines:
             storage = Storage(self.catalogue.database, self.directory / folder)
             engine = self.plugins.hook.acd_engine(name=name, storage=storage, plugins=self.plugins)
             if engine is None:
                 raise UsageError(f"no installed plugin has an engine called {name!r}")
-            self._engines = {settings: engine}
-        return self._engines[settings]
+            self._engines = {key: engine}
+        return self._engines[key]
 
     def analyse(self, source: Source) -> Analysed | int | Exception:
         """Return the number of the recording if its bytes or its coded audio are known, or why it cannot be read."""
@@ -95,20 +113,22 @@ class Reader:
             Recording(hashes, audio.codec, audio.lossless, audio.damaged(), bitrate_kbps, profile), analysis
         )
 
-    def samples_hash(self, name: PathLike) -> bytes:
-        """Return the hash of a file as it is now or, if it is a clip or cannot be found, as the library knew it."""
+    def identify(self, name: PathLike) -> tuple[bytes, set[Link]]:
+        """Return the hash of a file's samples and its links. For a clip or an absent file, they are the library's."""
         path = absolute(name)
         with self.catalogue.transaction():
             known = self.catalogue.entry(os.fspath(name)) or self.catalogue.entry(str(path))
-        if known and not (os.path.exists(known.path) and known.has_changed()):
-            return known.samples_hash
+            if known and not (os.path.exists(known.path) and known.has_changed()):
+                return known.samples_hash, self.catalogue.links(known)
         if not path.is_file():
             raise UsageError(f"{os.fspath(name)} is neither a file nor in the library")
+        file, profiler = File.at(path), Profiler()
         try:
-            deque((profiler := Profiler()).tap(listen(File.at(path).audio(self.plugins).blocks)), maxlen=0)
+            deque(profiler.tap(listen((audio := file.audio(self.plugins)).blocks)), maxlen=0)
         except DecodeError as error:
             raise DecodeError(f"cannot read {path}: {error}") from error
-        return profiler.samples_hash
+        coded_hash = audio.coded.hash() if audio.coded else None
+        return profiler.samples_hash, links_of(profiler.samples_hash, coded_hash, file.content_hash())
 
     def match(self, source: Source, threshold: float) -> tuple[list[Match], bool] | Exception:
         """Return the records for every file that holds some of `source`, best pair first, and whether it is damaged."""

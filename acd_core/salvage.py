@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from acd_core import findings
+from acd_core import connection, findings
 from acd_core.catalogue import FILE_NAME, Catalogue, is_damage
 from acd_core.errors import LibraryError
 
@@ -27,7 +27,7 @@ def is_sound(directory: Path) -> bool:
             if catalogue.database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
                 return False
             # That passes text which is no longer UTF-8.
-            for (table,) in catalogue.database.execute("SELECT name FROM sqlite_schema WHERE type = 'table'"):
+            for (table,) in catalogue.database.execute("SELECT name FROM sqlite_master WHERE type = 'table'"):
                 deque(catalogue.database.execute(f'SELECT * FROM "{table}"'), maxlen=0)
             return True
     except LibraryError as error:
@@ -44,14 +44,18 @@ def salvage(directory: Path) -> Path:
         with (
             tempfile.TemporaryDirectory(dir=directory) as scratch,
             closing(sqlite3.connect(Path(scratch, FILE_NAME))) as new,
-            closing(sqlite3.connect(path, timeout=60)) as old,
+            closing(connection.connect(directory)) as old,
         ):
+            old.prepare_to_write()
             # Otherwise SQLite reads nothing of a file that is shorter than it says.
             old.execute("PRAGMA writable_schema = ON")
             _copy(old, new)
             if not new.execute("SELECT 1 FROM settings").fetchone():
                 raise sqlite3.DatabaseError("its settings are lost")
             new.backup(old)
+    except LibraryError:
+        kept.unlink()
+        raise
     except (sqlite3.Error, UnicodeError, OSError) as error:
         kept.unlink(missing_ok=True)
         is_full = isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
@@ -63,7 +67,7 @@ def salvage(directory: Path) -> Path:
 def _copy(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
     for pragma in ("page_size", "auto_vacuum", "application_id", "user_version"):
         new.execute(f"PRAGMA {pragma} = {old.execute(f'PRAGMA {pragma}').fetchone()[0]}")
-    objects = old.execute("SELECT type, name, sql FROM sqlite_schema WHERE sql IS NOT NULL ORDER BY rowid").fetchall()
+    objects = old.execute("SELECT type, name, sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY rowid").fetchall()
     with new:
         for _, name, statement in objects:
             if not name.startswith("sqlite_"):

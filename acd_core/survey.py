@@ -39,11 +39,14 @@ class Survey:
         self, reader: Reader, entries: Mapping[int, Entry], *, threshold: float, jobs: Jobs, tally: Tally
     ) -> None:
         self._reader, self._entries, self._threshold, self._jobs, self._tally = reader, entries, threshold, jobs, tally
-        self._findings = Findings(reader.catalogue.database, reader.effort)
         with reader.catalogue.transaction():
-            self._distinct = reader.catalogue.distinct_pairs()
+            self._verdicts = reader.catalogue.verdicts()
             self._suspects = self._findings.suspects()
             self._found = self._findings.records(threshold)
+
+    @property
+    def _findings(self) -> Findings:
+        return Findings(self._reader.catalogue.database, self._reader.code_version, self._reader.effort)
 
     def search(self) -> None:
         """Search each recording against the others, unless an earlier run did."""
@@ -81,7 +84,7 @@ class Survey:
         return self._found.get((query, reference), [])
 
     def are_distinct(self, one: Entry, other: Entry) -> bool:
-        return frozenset((one.samples_hash, other.samples_hash)) in self._distinct
+        return self._verdicts.are_distinct(one.samples_hash, other.samples_hash)
 
     def where(self, holds: Callable[[Match], bool]) -> list[Pair]:
         return [pair for pair in sorted(self._found) if any(map(holds, self.matches(*pair)))]

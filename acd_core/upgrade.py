@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from acd_core.catalogue import FILE_NAME
+from acd_core import verdicts
+from acd_core.catalogue import FILE_NAME, Catalogue
 from acd_core.errors import LibraryError
 from acd_core.parallel import Jobs
 from acd_core.reader import Reader
@@ -25,7 +26,7 @@ def upgrade(writer: Writer, model: bytes | None, jobs: Jobs, tally: Tally) -> bo
         with old.catalogue.transaction():
             is_current = old.engine.is_current(model)
             engine, old_folder = old.catalogue.settings()
-            entries, verdicts, index = old.catalogue.entries(), old.catalogue.distinct_pairs(), old.engine.index()
+            entries, index = old.catalogue.entries(), old.engine.index()
         sweep(old)
         if is_current:
             return False
@@ -39,9 +40,8 @@ def upgrade(writer: Writer, model: bytes | None, jobs: Jobs, tally: Tally) -> bo
             staged.add([File.at(Path(entry.path)) for entry in entries], jobs, tally)
             _refuse_without(tally.failures)
             staged.remove({entry.path for entry in new.catalogue.entries()} - {entry.path for entry in entries})
-            with new.catalogue.transaction(write=True):
-                for pair in verdicts | new.catalogue.distinct_pairs():
-                    new.catalogue.mark_distinct(pair, distinct=pair in verdicts)
+            with old.catalogue.transaction(), new.catalogue.transaction(write=True):
+                _copy_verdicts(old.catalogue, new.catalogue)
                 _, folder = new.catalogue.settings()
             shutil.copytree(new.directory / folder, old.directory / folder, dirs_exist_ok=True)
             new.catalogue.overwrite(old.catalogue)
@@ -57,6 +57,19 @@ def sweep(reader: Reader) -> bool:
     for path in (stale := [path for path in folders if not path.name.startswith(own)]):
         shutil.rmtree(path, ignore_errors=True)
     return bool(stale)
+
+
+def _copy_verdicts(old: Catalogue, new: Catalogue) -> None:
+    # An interrupted upgrade may have left verdicts that have since been taken back.
+    verdicts.mark(new.database, new.verdicts().pairs(), distinct=False)
+    pairs = old.verdicts().pairs()
+    marked = {samples_hash for pair in pairs for samples_hash in pair}
+    for before in old.entries():
+        # An untouched file holds the same audio, even if another decoder gives it none of the hashes that it had.
+        if before.samples_hash in marked and (after := new.entry(before.path)) and after.stamp == before.stamp:
+            sources = [source_hash for _, source_hash in new.links(after)]
+            verdicts.store_links(new.database, verdicts.links_of(before.samples_hash, *sources))
+    verdicts.mark(new.database, pairs)
 
 
 def _staged(old: Reader, engine: str, model: bytes | None, directory: Path) -> Writer:

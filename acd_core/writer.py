@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import filelock
 
+from acd_core import connection
 from acd_core.drives import Drive, drive_finder
 from acd_core.errors import DecodeError, LibraryError
 from acd_core.parallel import Jobs, spread
@@ -105,8 +105,8 @@ class Writer:
 @contextmanager
 def taking_turns(directory: Path, tally: Tally) -> Iterator[None]:
     """Writers wait for each other. Readers never wait."""
-    if not os.access(directory, os.W_OK):
-        raise LibraryError(f"the library in {directory} is read-only, so it can only be listed and matched against")
+    if not connection.may_write(directory):
+        raise LibraryError(connection.read_only_refusal(directory))
     lock = filelock.FileLock(directory / "writer.lock")
     try:
         held = lock.acquire(timeout=1)

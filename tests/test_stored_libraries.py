@@ -1,5 +1,6 @@
 """Every release must open the libraries in tests/libraries. Never change one: add a folder for each new format."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -28,3 +29,26 @@ def test_a_stored_library_answers_whole_without_its_audio_and_takes_more(stored,
         assert library.add(music / "tune0.flac").n_read == len(library.match(music / "tune0.flac")) == 1
     checkup = check(tmp_path / "db")
     assert checkup.faults + checkup.repairs == []
+
+
+@pytest.fixture
+def format_1(tmp_path):
+    return shutil.copytree(STORED / "format-1/neural", tmp_path / "db")
+
+
+def test_the_first_write_migrates_a_library_and_keeps_its_verdicts(format_1):
+    with Library(format_1) as library:
+        verdicts = library.verdicts()
+        assert library.info()["format_version"] == 1
+
+        library.remove("clip")
+
+        assert library.info()["format_version"] == FORMAT_VERSION
+        assert library.verdicts() == verdicts
+
+
+def test_a_read_only_library_of_format_1_answers(format_1, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with Library(format_1) as library:
+        assert {each.reference for each in library.match(STORED / "format-1/query.ogg")} == set(STARTS_S)
+        assert len(library.verdicts()) == 1
