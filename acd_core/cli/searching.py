@@ -1,10 +1,9 @@
 """The commands that search. Each imports the heavy parts itself, so that `--help` is quick."""
 
 import logging
-import os
 import sys
 import tempfile
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack, chdir, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +27,7 @@ from acd_core.cli.options import (
     resolve_format,
     workers,
 )
-from acd_core.errors import AcdError, DecodeError, LibraryError, UsageError
+from acd_core.errors import DecodeError, UsageError
 from acd_core.records import DEFAULT_THRESHOLD, Effort
 
 
@@ -50,36 +49,18 @@ def dupes(
     cluster: ClusterAddress = None,
 ) -> None:
     """Group the copies within a collection, and list the passages that files share."""
-    from acd_core.cli import console, output
+    from acd_core.cli import console, default_verdicts, output, overwriting
 
     if db is None:
         opened = acd_core.Library.temporary(engine=engine, model=model, effort=effort, jobs=workers(jobs, cluster))
     else:
         opened = acd_core.Library(db, engine=engine, model=model, effort=effort, jobs=workers(jobs, cluster))  # type: ignore[assignment]
     with opened as library, console.counted() as tally:
-        if db is None:
-            library.add_verdicts(_usual_verdicts())
-        records, entries = library.duplicates(paths, threshold=threshold, tally=tally), library.entries()
+        with default_verdicts.followed(library) if db is None else nullcontext():
+            records, entries = library.duplicates(paths, threshold=threshold, tally=tally), library.entries()
         output.show_duplicates(records, entries, format_)
-        if html:
+        if html and overwriting.may_write_page(html, paths, tally):
             output.write_page(html, records, entries, db=db, jobs=jobs, tally=tally)
-
-
-def _usual_verdicts() -> set[frozenset[bytes]]:
-    """Without a library of its own, `dupes` follows what `acd distinct` has put in the default one."""
-    from acd_core.catalogue import locate
-    from acd_core.cli import console
-
-    try:
-        directory = locate(os.environ.get("ACD_DB") or None, create=False)
-    except AcdError:
-        return set()
-    try:
-        with acd_core.Library(directory, create=False) as usual:
-            return usual.verdicts()
-    except LibraryError as error:
-        console.complain(f"pairs that were marked distinct may be listed: {error}")
-        return set()
 
 
 def match(
@@ -98,7 +79,8 @@ def match(
 ) -> None:
     """Find a library's audio inside files and folders."""
     isolation.prepare()
-    from acd_core.cli import console, output
+    from acd_core.cli import console, output, overwriting
+    from acd_core.cli.self_matches import without_self_matches
 
     format_ = resolve_format(format_name)
     if not isinstance(format_, Format) and (len(paths) > 1 or paths[0].is_dir()):
@@ -113,13 +95,14 @@ def match(
             matches = library.match_many(paths, threshold=threshold, tally=tally)
             if html:
                 output.show_matches(kept := list(matches), format_)
-                output.write_page(html, kept, library.entries(), jobs=jobs, tally=tally)
+                if overwriting.may_write_page(html, paths, tally):
+                    output.write_page(html, kept, library.entries(), jobs=jobs, tally=tally)
             else:
                 output.show_matches(matches, format_)
             return
         try:
             watch = library.watch(paths[0], threshold=threshold)
-            events = list(watch)
+            events = without_self_matches(watch, paths[0].stat(), library)
         except (DecodeError, OSError) as error:
             tally.fail(str(paths[0]), error)
         else:

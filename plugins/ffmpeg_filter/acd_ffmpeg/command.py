@@ -11,7 +11,7 @@ from typer import Exit, Option
 import acd_core
 from acd_core import DEFAULT_THRESHOLD, AcdError, DecodeError, Effort, UsageError, clock
 from acd_core.cli.options import AnyFormat, Db, Document, Efforts, Format, Threshold, resolve_format
-from acd_core.plugins import installed_plugins
+from acd_ffmpeg.output_file import check_replaceable
 from acd_ffmpeg.pipe import Pipe
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ def stream(
         raise UsageError("pipe audio in: ffmpeg -i INPUT -f wav - | acd stream")
     if passthrough and sys.stdout.isatty():
         raise UsageError("--passthrough would write audio to the terminal: pipe it on, or redirect it")
-    if output and output.suffix.lower() in set().union(*installed_plugins().hook.acd_suffixes()):
-        raise UsageError(f"--output takes the matches, and would overwrite {output} with text")
+    if output:
+        check_replaceable(output)
 
     with ExitStack() as stack:
         pipe = stack.enter_context(Pipe(passthrough=passthrough))
@@ -78,13 +78,14 @@ def _follow(
     library: "Library", pipe: Pipe, raw: "Raw | None", threshold: float, format_: Format | Document, file: TextIO
 ) -> None:
     from acd_core.cli import console, output
+    from acd_core.cli.self_matches import without_self_matches
 
     watch = library.watch(pipe, raw=raw, threshold=threshold)
     try:
         if isinstance(format_, Format):
             output.show_events(watch, format_, file)
         else:
-            events = list(watch)
+            events = without_self_matches(watch, os.fstat(sys.stdin.fileno()), library)
             output.write_document(format_, events, watch.heard_s, threshold, file)
     except DecodeError as error:
         if not pipe.cut_short:
