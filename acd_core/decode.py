@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -18,6 +19,7 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.packet import Packet
 from av.stream import Disposition, Stream
+from numpy.typing import NDArray
 
 from acd_core.audio import BLOCK_SAMPLES, Audio, Block, check_limits, to_floats
 from acd_core.comparing.extras import AUDIO_TRACK, VIDEO, Chapter, Extras, RawTag, hidden_tags
@@ -270,10 +272,11 @@ def _drain(fifo: av.AudioFifo, n_samples: int = 0) -> Iterator[Block]:
     frame = fifo.read(n_samples)
     if frame is None:
         return
+    samples: NDArray[Any]
     if frame.format.name.startswith("s64"):
         # PyAV knows no array type for these.
         n_values = frame.samples * frame.layout.nb_channels // len(frame.planes)
-        samples = np.stack([np.frombuffer(plane, np.int64, n_values) for plane in frame.planes])
+        samples = np.stack([np.frombuffer(bytes(plane), np.int64, n_values) for plane in frame.planes])
     else:
         samples = frame.to_ndarray()
     if not frame.format.is_planar:

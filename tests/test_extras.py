@@ -3,6 +3,7 @@
 import pickle
 import shutil
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,6 +93,28 @@ def test_a_conversion_by_ffmpeg_has_no_tag_that_its_source_lacks(fresh, tmp_path
     original = tagged(fresh(source), **every_field())
 
     assert lost(ffmpeg(original, tmp_path / f"converted.{target}"), original) == []
+
+
+def test_picards_names_for_one_tag_agree_across_formats(fresh):
+    flac, mp3, m4a = FLAC(fresh("flac")), id3.ID3(fresh("mp3")), mp4.MP4(fresh("m4a"))
+    for comment, frame, item in [
+        ("ALBUMSORT", "TSOA", "soal"),
+        ("TITLESORT", "TSOT", "sonm"),
+        ("CONDUCTOR", "TPE3", "----:com.apple.iTunes:CONDUCTOR"),
+        ("MOOD", "TMOO", "----:com.apple.iTunes:MOOD"),
+        ("REMIXER", "TPE4", "----:com.apple.iTunes:REMIXER"),
+        ("MOVEMENTNAME", "MVNM", "©mvn"),
+        ("WORK", "TXXX", "©wrk"),
+    ]:
+        flac[comment] = "words"
+        mp3.add(id3.Frames[frame](encoding=3, text="words", **{"desc": comment} if frame == "TXXX" else {}))
+        m4a[item] = [b"words" if item.startswith("-") else "words"]
+    for file in (flac, mp3, m4a):
+        file.save()
+
+    for other in (Path(mp3.filename), Path(m4a.filename)):
+        assert lost(other, Path(flac.filename)) == []
+        assert lost(Path(flac.filename), other) == []
 
 
 def test_another_value_is_no_loss(fresh):

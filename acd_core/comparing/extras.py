@@ -126,7 +126,7 @@ _SPELLINGS = """
     acoustid_fingerprint
     acoustid_id
     album           talb tal albumtitle iprd
-    album_artist    tpe2 tp2 albumartists
+    album_artist    tpe2 tp2 albumartists band
     album_artist_credit albumartistscredit
     album_artist_sort tso2 ts2 sortalbumartist albumartistsortorder albumartistssort
     album_comment   musicbrainzalbumcomment
@@ -198,7 +198,8 @@ _NAMES = {
 _TECHNICAL = re.compile(
     r"""(encoder|encoding|encodedby|replaygain|r128|mp3gain|statistics|accuraterip|wmfsdk|deviceconformance).*
     | itun(norm|smpb|pgap|movi|escddb).* | gaplessplayback | rva2 | rvad | rgad
-    | tsse? | tenc? | tden | tlen? | tfl?t | tsiz? | tdtg | isft | itch | software | tool(name|version) | writingapplication
+    | tsse? | tenc? | tden | tlen? | tfl?t | tsiz? | tdtg
+    | isft | itch | software | tool(name|version) | writingapplication
     | majorbrand | minorversion | compatiblebrands | handlername | vendorid | creationtime | mediatype
     | duration(eng)? | bps(eng)? | numberof(frames|bytes)(eng)? | waveformatextensiblechannelmask | coverartmime
     | isvbr | vbrpeak | bufferaverage | peakvalue | averagelevel | mediaprimaryclassid | mediaclass.*id
