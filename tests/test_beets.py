@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from conftest import Result, ffmpeg, seconds, write
 from mediafile import MediaFile
+from test_removal import OVERLAY, mounted
 
 from acd_core import Library
 from acd_core.demo import compose, sped_up
@@ -87,7 +88,7 @@ def made(tmp_path_factory, tunes):
     tagged(write(singles / "excerpt.flac", seconds(tunes[0], 10, 22)))
     tagged(write(singles / "radio.flac", np.concatenate([seconds(tunes[0], 0, 15), seconds(tunes[0], 25, 40)])))
     tagged(write(singles / "intro.flac", np.concatenate([seconds(tunes[2], 0, 8), seconds(tunes[3], 0, 25)])))
-    tagged(ffmpeg(dawn / "Dawn1.flac", singles / "small.mp3", "-b:a", "96k", "-map_metadata", "-1"), lyrics="la la")
+    tagged(ffmpeg(dawn / "Dawn1.flac", singles / "small.mp3", "-b:a", "96k", "-map_metadata", "-1"))
     tagged(Path(shutil.copy(dawn / "Dawn1.flac", singles / "twin.flac")), album="")
     (root / "home").mkdir()
     beet = Beets(root / "home")
@@ -181,7 +182,7 @@ def test_copies_can_be_picked_one_by_one(beet):
 
 def test_copies_can_be_backed_up_moved_tagged_merged_and_forgotten(beet):
     before = beet.files()
-    beet("modify", "-yWM", "title:small", "rating=5", "year=1999", "rg_track_gain=3")
+    beet("modify", "-yWM", "title:small", "lyrics=la la", "rating=5", "year=1999", "rg_track_gain=3")
     beet.configure(copy="backup", tag="note=a=b")
 
     beet.dupes("-M", "-m", "aside", "--yes")
@@ -205,14 +206,90 @@ def test_a_link_to_the_keeper_is_never_deleted_and_neither_is_its_target(beet, l
     assert (keeper.exists(), twin.exists(), "the keeper's own file" in shown) == (True, True, True)
 
 
-def test_a_copy_stays_if_its_keeper_goes_while_the_question_waits(beet):
-    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
-    with subprocess.Popen(**beet.command("acd-dupes", "-d", "title:Hits1"), **pipes, text=True) as process:
+def rewrite_keeper(beet):
+    status = (path := beet.path("Dawn2")).stat()
+    path.write_bytes(bytes(status.st_size))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    ("action", "meanwhile"),
+    [
+        pytest.param("-d", lambda beet: beet.path("Dawn2").unlink(), id="deleted"),
+        pytest.param("-maside", rewrite_keeper, id="rewritten"),
+        pytest.param("-r", lambda beet: beet("rm", "-f", "title:Dawn2"), id="forgotten"),
+        pytest.param("-d", lambda beet: beet("modify", "-yWM", "id:2", f"path={beet.path('fast')}"), id="repointed"),
+        pytest.param("-d", lambda beet: beet("modify", "-yWM", "title:Hits1", "rating=5"), id="copy-rated"),
+    ],
+)
+def test_a_copy_stays_if_it_is_needed_again_while_the_question_waits(beet, action, meanwhile):
+    path, pipes = beet.path("Hits1"), dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen(**beet.command("acd-dupes", action, "title:Hits1"), **pipes, text=True) as process:
         next(line for line in process.stdout if "incomplete" in line)
-        beet.path("Dawn2").unlink()
+        meanwhile(beet)
         process.communicate("y\n")
 
-    assert (process.returncode, beet.path("Hits1").exists()) == (1, True)
+    assert process.returncode == 1
+    assert path.exists()
+    assert beet.listed("$path", "title:Hits1") == {str(path)}
+
+
+def test_one_file_through_two_mounts_is_the_keepers_own(bare, tmp_path, songs):
+    album(tmp_path / "music/Best", songs[:1])
+    script = f"{sys.executable} -m beets import -AC music view && {sys.executable} -m beets acd-dupes -d --yes"
+
+    done = mounted(OVERLAY, tmp_path, "sh", "-c", script, env=bare.command()["env"])
+
+    assert "the keeper's own file" in done.stdout
+    assert (tmp_path / "music/Best/Best1.flac").exists()
+
+
+@pytest.mark.parametrize(
+    ("action", "killed_in", "folder"),
+    [
+        ("-d", "acd_core.removal._is_listed", "music"),
+        ("-d", "beetsplug.acd.removing._record", None),
+        ("-maside", "beets.library.Item.store", "aside"),
+    ],
+)
+def test_the_next_command_puts_right_what_a_kill_left_half_done(beet, action, killed_in, folder):
+    command = beet.command("acd-dupes", action, "--yes", "title:small")
+    kill = (
+        f"import os, unittest.mock, beets.ui; unittest.mock.patch({killed_in!r}, lambda *_, **__: os._exit(9)).start()"
+    )
+    command["args"][1:3] = ["-c", f"{kill}; beets.ui.main()"]
+    assert subprocess.run(**command, capture_output=True, check=False).returncode == 9
+
+    paths = {Path(path) for path in beet.listed("$path", "title:small")}
+
+    assert paths == set(beet.home.rglob("small.mp3*"))
+    assert {path.relative_to(beet.home).parts[0] for path in paths} == {folder} - {None}
+
+
+def test_a_copy_with_more_tags_stays_until_they_are_merged(beet):
+    tagged(beet.path("small"), lyrics="la la")
+
+    shown = beet.dupes("-d", "--yes", "title:small").stdout
+    assert "left alone: its keeper lacks the tag lyrics, which -M would carry over" in shown
+
+    beet.dupes("-M", "-d", "--yes", "title:small")
+    assert "small.mp3" not in beet.files()
+    assert MediaFile(beet.path("Dawn1")).lyrics == "la la"
+
+
+def test_an_albums_last_track_stays_with_its_cover_and_fields_until_they_are_merged(bare, tmp_path, songs):
+    album(tmp_path / "in/Best", songs[:2])
+    album(tmp_path / "in/Lossy", songs[:2], "mp3", "-b:a", "128k")
+    bare("import", "-A", tmp_path / "in")
+    (cover := bare.home / "music/Demo/Lossy/cover.jpg").write_text("picture")
+    bare("modify", "-ayMI", "album:Lossy", f"artpath={cover}", "shelf=3")
+
+    assert "its keeper lacks a cover and the field shelf" in bare.dupes("-d", "--yes").stdout
+    assert bare.files("music/Demo/Lossy") == {"02 Lossy2.mp3", "cover.jpg"}
+
+    bare.dupes("-M", "-d", "--yes")
+    assert bare.listed("$album $shelf", "-a") == {"Best 3"}
+    assert [path.parent.name for path in bare.home.rglob("cover.jpg")] == ["Best"]
 
 
 @pytest.mark.parametrize(

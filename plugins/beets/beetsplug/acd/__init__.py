@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import TYPE_CHECKING, ClassVar
 
 from beets import ui
@@ -9,6 +10,8 @@ from beets.dbcore import types
 from beets.dbcore.query import StringQuery
 from beets.exceptions import UserError
 from beets.plugins import BeetsPlugin
+
+from .places import journal_folder
 
 if TYPE_CHECKING:
     from optparse import Values
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
 _FLAGS = {
     "-c --count": "list one copy a line, with the number of copies",
     "-F --full": "list every member of a group, the keeper too",
-    "-M --merge": "fill the keeper's empty fields, and an album's missing tracks, from its copies",
+    "-M --merge": "give the keeper the tags, fields, cover and album tracks that only its copies have",
     "-r --remove": "remove copies from the library",
     "-d --delete": "remove copies from the library and the disk",
     "-y --yes": "act without asking",
@@ -57,6 +60,7 @@ class AcdPlugin(BeetsPlugin):
         self.config.add({"kind": "near-exact", "threshold": None, "tiebreak": {}})
         self._imported_ids: set[int | None] = set()
         self._broken_groups: set[int] = set()
+        self.register_listener("library_opened", self._recover)
         self.register_listener("item_removed", self._note_removal)
         self.register_listener("cli_exit", self._tidy)
         self.register_listener("item_imported", self._note_item)
@@ -91,6 +95,19 @@ class AcdPlugin(BeetsPlugin):
 
         command.func = run
         return [command]
+
+    def _recover(self, lib: Library) -> None:
+        """Runs before every command, or `beet update` would forget a track that a killed run had set aside."""
+        if any(journal_folder(lib).glob("*.json")):
+            from .removing import remover
+
+            # Forgetting a track calls another of this plugin's listeners, which beets allows only at this level.
+            self._log.setLevel(logging.NOTSET)
+            try:
+                for path in remover(lib).recover():
+                    self._log.warning("{} cannot be put back yet: its name is taken, or its disk is away", path)
+            except OSError as error:
+                self._log.warning("an interrupted removal cannot be put right: {}", error)
 
     def _note_removal(self, item: Item) -> None:
         if group := item.get("acd_group", with_album=False):

@@ -9,14 +9,18 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
 from beets import ui, util
-from beets.dbcore.query import PathQuery
 from beets.library import Album
 
+from acd_core import AcdError
 from acd_core.cli.console import complain, count, say
+from acd_core.removal import RemovalError, check_unchanged
+from acd_core.sources import File
 from acd_core.words import printable
 
-from . import words
-from .merging import hand_over, merge
+from . import fields, removing, words
+from .labels import cover_file, owned_cover
+from .losses import lost_with_member
+from .merging import merge
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
@@ -46,7 +50,7 @@ def act(targets: Sequence[Target], actions: Actions, *, ask: bool, pretend: bool
         try:
             _apply(member, keeper, actions)
             n_done += 1
-        except (OSError, util.FilesystemError) as error:
+        except (AcdError, OSError, util.FilesystemError) as error:
             complain(f"stopped at {words.place(member.model)}: {printable(str(error))}")
     sys.stdout.flush()
     say(f"Done with {n_done:,} of {len(targets):,}" if targets else "Nothing was changed")
@@ -59,7 +63,7 @@ def _preview(targets: Sequence[Target], actions: Actions) -> None:
     for item in items:
         ui.print_(f"  {words.place(item)}" + " (which the keeper gains)" * (item.id in extra_ids))
     for album_id, n_leaving in Counter(item.album_id for item in items if item.album_id and actions.delete).items():
-        if (album := items[0].db.get_album(album_id)) and n_leaving == len(album.items()) and _owns_art(album):
+        if (album := items[0].db.get_album(album_id)) and n_leaving == len(album.items()) and owned_cover(album):
             ui.print_(f"  {printable(str(album.art_filepath))} (the cover)")
     for warning in _broken_albums(targets) if actions.take_away else ():
         ui.print_(warning)
@@ -113,36 +117,79 @@ def _confirmed(targets: Sequence[Target]) -> Sequence[Target]:
 
 def _apply(member: Member, keeper: Item | Album, actions: Actions) -> None:
     # The question may have waited for hours.
-    if not all(file.is_unchanged() for pair in member.pairs for file in pair):
-        raise OSError("it or its keeper has changed since they were compared")
-    model = member.model
+    model, keeper = _reloaded(member, keeper)
+    check_unchanged([*_copies(member), *_keepers(member)])
     # An album's cover and fields go with its last track.
-    album = model if isinstance(model, Album) else model.get_album()
+    album = words.album_of(model)
     ending = album if album and (album is model or len(album.items()) == 1) else None
-    if actions.merge:
-        merge(member, keeper)
-        if ending:
-            hand_over(ending, keeper)
+    adopted = merge(member, keeper, ending) if actions.merge else []
+    if actions.take_away:
+        # This also shows that merging did all that the listing took for granted.
+        _reloaded(member, keeper)
+        if lost := lost_with_member(member, ending, merge=False):
+            raise RemovalError(f"its keeper lacks {words.listed(lost)}")
     if actions.tag:
-        model.set_parse(*actions.tag)
-        model.store()
+        fields.tag(model, *actions.tag)
     if actions.copy_to:
         for item in words.items_of(model):
             _copy(item.path, target := item.destination(basedir=os.fsencode(actions.copy_to)))
         if ending and ending.artpath and os.path.exists(ending.artpath):
             _copy(ending.artpath, os.path.join(os.path.dirname(target), os.path.basename(ending.artpath)))
+    if actions.take_away:
+        _take_away(member, model, ending, adopted, actions)
+
+
+def _reloaded(member: Member, keeper: Item | Album) -> tuple[Item | Album, Item | Album]:
+    """Return the member and its keeper as beets has them now, if they still have the files that were compared."""
+    for file in {*chain(*member.pairs), *member.extra_files}:
+        file.reload()
+    if not isinstance(member.model, Album):
+        file, kept = member.pairs[0]
+        return file.item, kept.item
+    compared = {*(file.item.id for file, _ in member.pairs), *(item.id for item in member.extras)}
+    if {item.id for item in member.model.items()} != compared:
+        raise RemovalError("it has gained tracks since it was compared")
+    return member.model.get_fresh_from_db(), keeper
+
+
+def _copies(member: Member) -> list[File]:
+    files = [*(file for file, _ in member.pairs), *member.extra_files]
+    return [name for file in files for name in file.stamped()]
+
+
+def _keepers(member: Member) -> list[File]:
+    return [name for _, kept in member.pairs for name in kept.stamped()]
+
+
+def _take_away(
+    member: Member, model: Item | Album, ending: Album | None, adopted: Sequence[Item], actions: Actions
+) -> None:
+    copies, keepers = _copies(member), [*_keepers(member), *(File.at(item.filepath) for item in adopted)]
+    owned = owned_cover(ending) if ending else None
+    # A track moves by itself, and only an album takes its cover along.
+    cover = owned if actions.delete or (actions.move_to and isinstance(model, Album)) else None
+    if cover:
+        # Two albums can have one cover through two mounts, just as they can one track.
+        copies.append(cover)
+        if (kept_album := member.pairs[0][1].item.get_album()) and (kept_cover := cover_file(kept_album)):
+            keepers.append(kept_cover)
     if actions.move_to or actions.delete:
-        _check_writable(model)
-        if ending and ending.artpath and not _owns_art(ending):
-            ending.artpath = None
-            ending.store()
+        _check_writable(copies)
+    if actions.delete:
+        removing.delete(model.db, copies, keepers)
+        return
+    removing.remover(model.db).prove(copies, keepers)
     if actions.move_to:
-        if isinstance(model, Album):
-            model.move(basedir=os.fsencode(actions.move_to))
-        else:
-            model.move(basedir=os.fsencode(actions.move_to), with_album=False)
-    if actions.remove or actions.delete:
-        model.remove(delete=actions.delete)
+        for item in words.items_of(model):
+            removing.move_track(item, os.fsencode(actions.move_to))
+        if ending and cover:
+            removing.move_cover(ending, cover)
+        elif ending and not owned:
+            # Or deleting the moved album later would take the cover of the one that stays.
+            ending.artpath = None
+            ending.store(inherit=False)
+    if actions.remove:
+        model.remove()
 
 
 def _copy(source: bytes, target: bytes) -> None:
@@ -150,16 +197,6 @@ def _copy(source: bytes, target: bytes) -> None:
     util.copy(source, util.unique_path(target))
 
 
-def _check_writable(model: Item | Album) -> None:
-    """beets forgets a track before it deletes the file, and would lose sight of one that it cannot."""
-    if not all(os.access(os.path.dirname(item.path), os.W_OK) for item in words.items_of(model)):
-        raise OSError("its folder is read-only")
-
-
-def _owns_art(album: Album) -> bool:
-    """Two albums in one folder share its cover, whether or not beets knows."""
-    if not album.artpath:
-        return False
-    beside = album.db.items(PathQuery("path", os.path.dirname(album.artpath)))
-    others = (other.artpath for other in album.db.albums() if other.id != album.id)
-    return all(item.album_id == album.id for item in beside) and album.artpath not in others
+def _check_writable(files: Sequence[File]) -> None:
+    if not all(os.access(file.path.parent, os.W_OK) for file in files):
+        raise RemovalError("its folder is read-only")

@@ -126,6 +126,7 @@ class Albums:
             pairs=list(matched.values()),
             obstacle=max(obstacle(*pair, self._tracks) for pair in pairs),
             extras=extras,
+            extra_files=lone,
         )
 
     def _is_readable(self, item: Item) -> bool:

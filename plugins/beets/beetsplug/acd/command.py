@@ -16,6 +16,7 @@ from . import fields, listing, settings, words
 from .acting import act
 from .albums import Albums
 from .groups import PARTIAL, group_tracks, is_actionable
+from .losses import hold_back
 from .tracks import Tracks, open_index
 
 if TYPE_CHECKING:
@@ -62,6 +63,8 @@ def dupes(lib: Library, config: ConfigView, options: Values, query: list[str]) -
             passages = []
     if query:
         groups, passages = _concerning({model.id for model in asked}, groups, passages)
+    members = [member for group in groups for member in group.members]
+    hold_back([member for member in members if is_actionable(member, kinds)], merge=actions.merge)
 
     template = "$path" if config["path"].get(bool) and not options.format else settings.text(config["format"])
     if options.json:

@@ -1,4 +1,4 @@
-"""The fields `acd_group`, `acd_kind` and `acd_score`."""
+"""The fields `acd_group`, `acd_kind`, `acd_score` and `acd_tagged`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from .groups import Group
 
 NAMES = ("acd_group", "acd_kind", "acd_score")
+# Names the fields that `--tag` has added to a copy. They only mark it, so its keeper has no need of them.
+TAGGED = "acd_tagged"
 
 
 def values(groups: Iterable[Group]) -> dict[int | None, dict[str, object]]:
@@ -33,6 +35,18 @@ def assign(model: LibModel, wanted: Mapping[str, object]) -> bool:
         del model[name]
     model.update(wanted)
     return held != wanted
+
+
+def tagged(model: LibModel) -> list[str]:
+    return model[TAGGED].split("=") if TAGGED in model._values_flex else []
+
+
+def tag(model: LibModel, name: str, value: str) -> None:
+    """Set a field and store it. "=" is the one character that `--tag` allows in no name, so it parts them."""
+    if name not in tagged(model) and not model.get(name):
+        model[TAGGED] = "=".join([*tagged(model), name])
+    model.set_parse(name, value)
+    model.store()
 
 
 def update(lib: Library, items: Iterable[Item], groups: Iterable[Group], *, store: bool = True) -> None:

@@ -37,6 +37,8 @@ class Member:
     obstacle: str = ""
     # An album's tracks that the keeper lacks, which merging gives it.
     extras: Sequence[Item] = ()
+    # The files of those that can be read.
+    extra_files: Sequence[File] = ()
 
 
 @dataclass(eq=False)

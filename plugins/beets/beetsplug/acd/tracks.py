@@ -10,9 +10,11 @@ from itertools import combinations, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from beets import ui
-
 import acd_core
+from acd_core import sources
+from acd_core.removal import RemovalError
+
+from .places import index_folder
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -25,31 +27,35 @@ class File:
     """An audio file, and every item that leads to it: usually one, but links and repeated paths make more."""
 
     path: str
-    status: os.stat_result
     items: list[Item]
+    # That of its entry in the index, until acd itself writes to the file.
+    stamp: sources.Stamp
 
     @property
     def item(self) -> Item:
         return self.items[0]
 
-    def write(self) -> None:
-        """Put the item's fields in the file, if beets is set to, or `beet update` would undo them."""
-        if ui.should_write():
-            if not self.item.try_write():
-                raise OSError(f"the tags of {self.path} cannot be written")
-            self.item.store()
-            self.status = os.stat(self.path)
+    def stamped(self) -> list[sources.File]:
+        """Return each of its names as beets has them, so that a link that now leads elsewhere counts as a change."""
+        return [sources.File(item.filepath, self.stamp) for item in self.items]
 
-    def is_unchanged(self) -> bool:
-        try:
-            return all(_version(os.stat(item.path)) == _version(self.status) for item in self.items)
-        except OSError:
-            return False
+    def restamp(self) -> None:
+        self.stamp = sources.File.at(Path(self.path)).stamp
+
+    def reload(self) -> None:
+        """Read its items again. `Item.load` would not, since it knows nothing of other processes' changes."""
+        self.items = [reloaded(item) for item in self.items]
+
+
+def reloaded(item: Item) -> Item:
+    fresh = item.db.get_item(item.id or 0)
+    if fresh is None or (fresh.path, fresh.album_id) != (item.path, item.album_id):
+        raise RemovalError("it or its keeper has left the library, or has another file or album now")
+    return fresh
 
 
 def open_index(lib: Library, effort: str) -> acd_core.Library:
-    database = Path(os.fsdecode(lib.path))
-    return acd_core.Library(database.with_name(f"{database.name}.acd"), effort=effort)
+    return acd_core.Library(index_folder(lib), effort=effort)
 
 
 class Tracks:
@@ -59,7 +65,7 @@ class Tracks:
         self.items, self._index, self._tally = list(items), index, tally
         self._album_sizes = Counter(item.album_id for item in self.items if item.album_id)
         self._paths: set[str] = set()
-        found = defaultdict(list)
+        found, identities = defaultdict(list), sources.Identities()
         for item in self.items:
             self._paths.add(path := os.path.realpath(os.fsdecode(item.path)))
             try:
@@ -68,14 +74,15 @@ class Tracks:
                 tally.fail(path, error)
                 continue
             if stat.S_ISREG(status.st_mode):
-                found[(status.st_dev, status.st_ino) if status.st_ino else path].append((path, status, item))
+                found[identities.of(Path(path), status)].append((path, status, item))
             else:
                 tally.fail(path, "it is not a regular file")
         self.files: dict[str, File] = {}
         for links in found.values():
             if len(links) > 1:
                 links.sort(key=lambda link: self._seniority(link[2]))
-            self.files[links[0][0]] = File(*links[0][:2], [item for *_, item in links])
+            path, status, _ = links[0]
+            self.files[path] = File(path, [item for *_, item in links], sources.File.at(Path(path), status).stamp)
         self.file_of = {item.id: file for file in self.files.values() for item in file.items}
         self.entries: dict[str, acd_core.Entry] = {}
         # Members of one group that the user has said are not copies of each other.
@@ -91,6 +98,8 @@ class Tracks:
         )
         # Only now, when a moved file has taken over the analysis that its old name held.
         self.entries = {entry.path: entry for entry in self._index.entries()}
+        for path in self.files.keys() & self.entries.keys():
+            self.files[path].stamp = self.entries[path].stamp
         if left := self.entries.keys() - self._paths:
             self._index.remove(left)
         members = defaultdict(set)
@@ -118,7 +127,3 @@ class Tracks:
         """Of equal copies keep a real file, on the fullest album, and every track from the same one."""
         album_size = self._album_sizes[item.album_id or 0]
         return os.path.islink(item.path), -album_size, item.album_id or 0, item.added, item.id or 0
-
-
-def _version(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -25,6 +25,14 @@ def items_of(model: Item | Album) -> list[Item]:
     return list(model.items()) if isinstance(model, Album) else [model]
 
 
+def album_of(model: Item | Album) -> Album | None:
+    return model if isinstance(model, Album) else model.get_album()
+
+
+def listed(phrases: Sequence[str]) -> str:
+    return printable(" and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]])))
+
+
 def name(model: Item | Album) -> str:
     if isinstance(model, Album):
         parts = [model.albumartist, model.album or model.filepath.name]

@@ -1,0 +1,149 @@
+"""The tags, fields and cover of a track or an album, whether beets' database has them or only the file does."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from beets.dbcore.query import PathQuery
+from beets.library import Album, Item
+from mediafile import Image, MediaFile, UnreadableFileError
+
+from acd_core.comparing.extras import Tag, named_tags, tag_name
+from acd_core.plugins import installed_plugins
+from acd_core.sources import File
+
+from . import fields
+from .settings import IDENTITY_FIELDS
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+
+# True only of the file that they were measured on.
+_FILE_FIELDS = (Item._media_fields - Item._media_tag_fields) | {"added", "mtime", "encoder"}
+_GAIN_PREFIXES = ("rg_", "r128_")
+# beets' fields whose tag has another name.
+_TAGS_OF_FIELDS = {
+    **dict.fromkeys(("year", "month", "day"), "date"),
+    **dict.fromkeys(("original_year", "original_month", "original_day"), "original_date"),
+    **{f"{name}s": name for name in ("arranger", "composer", "genre", "lyricist")},
+    **dict.fromkeys(("albumtype", "albumtypes"), "release_type"),
+    "albumdisambig": "album_comment",
+    "albumstatus": "release_status",
+    "catalognum": "catalog_number",
+    "comp": "compilation",
+    "country": "release_country",
+    "disctitle": "disc_subtitle",
+}
+
+
+def tag_of(name: str) -> str:
+    """Return acd's name for the tag that one of beets' fields is written to."""
+    return tag_name(_TAGS_OF_FIELDS.get(name) or re.sub(r"^mb_(.*id)s?$", r"musicbrainz_\1", name))
+
+
+_LABEL_FIELDS = [
+    name
+    for name in Item._fields
+    if name not in IDENTITY_FIELDS | _FILE_FIELDS and not name.startswith(_GAIN_PREFIXES) and tag_of(name)
+]
+# Of several fields for one tag, the plainest: `artist` rather than `artists`, and `year` for a date.
+_FIELD_OF_TAG = {
+    tag_of(name): name for name in sorted(_LABEL_FIELDS, key=len, reverse=True) if not name.endswith(("month", "day"))
+}
+
+
+@dataclass
+class Labels:
+    # beets' built-in fields that are not empty.
+    fixed: dict[str, Any] = field(default_factory=dict)
+    # Flexible fields, for which 0 is a value too.
+    own: dict[str, Any] = field(default_factory=dict)
+    # The file's tags that fill none of those fields.
+    tags: list[Tag] = field(default_factory=list)
+    has_cover: bool = False
+    # The cover's pictures, if they can be read.
+    images: list[Image] = field(default_factory=list)
+
+    @property
+    def tag_names(self) -> set[str]:
+        return {*map(tag_of, self.fixed), *(tag.name for tag in self.tags)}
+
+
+def of_track(item: Item) -> Labels:
+    """Read a track's own labels, without its album's. Raises DecodeError or OSError if its file cannot be read."""
+    labels = stored(item)
+    extras = File.at(item.filepath).audio(installed_plugins()).extras()
+    # beets can hold a file in a format whose tags it cannot read.
+    with suppress(UnreadableFileError):
+        file = MediaFile(item.filepath)
+        labels.fixed = _filled({name: getattr(file, name) for name in Item._media_tag_fields}) | labels.fixed
+        labels.images = file.images or []
+    labels.has_cover = extras.has_cover or bool(labels.images)
+    held_names = labels.tag_names
+    for tag in extras.tags:
+        if tag.name not in held_names:
+            labels.fixed |= (as_field := _as_field(tag))
+            labels.tags += [tag] * (not as_field)
+    return labels
+
+
+def of_album(album: Album) -> Labels:
+    """Read what would go with an album: a cover that it shares with another would not."""
+    labels = stored(album)
+    if cover := owned_cover(album):
+        labels.has_cover, labels.images = True, [Image(cover.path.read_bytes())]
+    return labels
+
+
+def owned_cover(album: Album) -> File | None:
+    """Two albums in one folder share its cover, whether or not beets knows."""
+    if not album.artpath or not album.art_filepath or not os.path.exists(album.artpath):
+        return None
+    beside = album.db.items(PathQuery("path", os.path.dirname(album.artpath)))
+    users = album.db.albums(PathQuery("artpath", album.artpath))
+    is_shared = any(item.album_id != album.id for item in beside) or any(user.id != album.id for user in users)
+    return None if is_shared else File.at(album.art_filepath)
+
+
+def cover_file(album: Album) -> File | None:
+    """Find an album's cover, also one that lies where beets would put it but that beets was not told of."""
+    if album.art_filepath and album.art_filepath.is_file():
+        return File.at(album.art_filepath)
+    names = (album.art_destination(b"cover" + suffix) for suffix in (b".jpg", b".jpeg", b".png"))
+    return next((File.at(path) for name in names if (path := Path(os.fsdecode(name))).is_file()), None)
+
+
+def stored(model: Item | Album) -> Labels:
+    """Leave out acd's own fields, and those that `--tag` set to mark a copy."""
+    marks = {*fields.NAMES, fields.TAGGED, *fields.tagged(model)}
+    fixed = _filled({name: model[name] for name in model._fields if name not in marks})
+    own = {name: model[name] for name in model._values_flex if name not in marks}
+    return Labels(fixed, {name: value for name, value in own.items() if value not in (None, "", [])})
+
+
+def _filled(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: values[name] for name in _LABEL_FIELDS if _says_something(values.get(name))}
+
+
+def _says_something(value: Any) -> bool:
+    values: Iterable[Any] = value if isinstance(value, list) else [value]
+    return any(named_tags(("any", str(each)) for each in values if each))
+
+
+def _as_field(tag: Tag) -> dict[str, Any]:
+    """Give beets a tag that it knows but did not read, such as a title in a WAV's INFO list."""
+    if not (name := _FIELD_OF_TAG.get(tag.name, "")) or not is_plain_text(tag):
+        return {}
+    text = tag.text or ""
+    return _filled({name: Item._parse(name, text[:4] if name.endswith("year") else text)})
+
+
+def is_plain_text(tag: Tag) -> bool:
+    """Say whether the tag was read whole, and can be written to a file in any format."""
+    is_whole = tag.text is not None and not re.search("[\ufffd\ud800-\udfff]", tag.text)
+    return is_whole and re.fullmatch(r"[ -<>-}]{2,255}", tag.key) is not None
