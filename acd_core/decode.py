@@ -22,7 +22,9 @@ from av.stream import Disposition, Stream
 from numpy.typing import NDArray
 
 from acd_core.audio import BLOCK_SAMPLES, Audio, Block, check_limits, to_floats
-from acd_core.comparing.extras import AUDIO_TRACK, VIDEO, Chapter, Extras, RawTag, hidden_tags
+from acd_core.comparing.extras import AUDIO_TRACK, VIDEO, Chapter, Extras
+from acd_core.comparing.hidden_tags import hidden_tags
+from acd_core.comparing.tag_names import RawTag
 from acd_core.cuts import SLACK_S, lacks_its_end, promised_s
 from acd_core.errors import DecodeError
 from acd_core.timeline import on_time, opening_s

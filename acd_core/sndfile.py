@@ -9,7 +9,8 @@ from pathlib import Path
 import soundfile
 
 from acd_core.audio import BLOCK_SAMPLES, Audio, Block, check_limits, to_floats
-from acd_core.comparing.extras import Extras, hidden_tags
+from acd_core.comparing.extras import Extras
+from acd_core.comparing.hidden_tags import hidden_tags
 from acd_core.cuts import lacks_its_end
 from acd_core.errors import DecodeError
 

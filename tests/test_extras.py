@@ -13,7 +13,8 @@ from mutagen import apev2, id3, mp4, wave
 from mutagen.flac import FLAC
 
 from acd_core import sndfile
-from acd_core.comparing.extras import Extras, hidden_tags
+from acd_core.comparing.extras import Extras
+from acd_core.comparing.hidden_tags import hidden_tags
 from acd_core.decode import decode
 from acd_core.plugins import load_plugins
 from acd_core.sources import File

@@ -11,7 +11,8 @@ from beets import ui
 from beets.library import Album, Item
 
 from acd_core import DecodeError
-from acd_core.comparing.extras import COVER, tag_name, tag_phrase
+from acd_core.comparing.extras import COVER, tag_phrase
+from acd_core.comparing.tag_names import tag_name
 
 from . import labels, words
 from .labels import Labels, tag_of
