@@ -18,61 +18,17 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import platformdirs
 
-from acd_core import connection, findings, verdicts
+from acd_core import connection, schema, verdicts
 from acd_core.drives import Drive
 from acd_core.errors import LibraryError, UsageError
 from acd_core.profile import N_BANDS, Profile
+from acd_core.schema import APPLICATION_ID, FORMAT_VERSION
 from acd_core.sources import File, PathLike, Stamp
 from acd_core.verdicts import Link, Verdicts, links_of
 
 Result = TypeVar("Result")
 
 FILE_NAME = connection.FILE_NAME
-_APPLICATION_ID = int.from_bytes(b"acd\0")
-
-_FORMAT_1_SCHEMA = """
-CREATE TABLE settings (engine TEXT NOT NULL, engine_folder TEXT NOT NULL);
-CREATE TABLE recordings (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    content_hash BLOB NOT NULL UNIQUE,
-    header_hash BLOB,
-    coded_hash BLOB,
-    codec TEXT NOT NULL,
-    lossless INTEGER NOT NULL,
-    damaged INTEGER NOT NULL,
-    bitrate_kbps REAL NOT NULL,
-    sounding_s REAL NOT NULL,
-    duration_s REAL NOT NULL,
-    sample_rate_hz INTEGER NOT NULL,
-    n_channels INTEGER NOT NULL,
-    bit_depth INTEGER NOT NULL,
-    bandwidth_hz INTEGER NOT NULL,
-    samples_hash BLOB NOT NULL,
-    stereo BLOB NOT NULL,
-    envelope BLOB NOT NULL,
-    spectrum BLOB NOT NULL
-);
-CREATE INDEX recordings_by_header ON recordings (header_hash, coded_hash);
-CREATE INDEX recordings_by_samples ON recordings (samples_hash);
-CREATE TABLE files (
-    name BLOB PRIMARY KEY,
-    recording INTEGER NOT NULL REFERENCES recordings,
-    size_bytes INTEGER NOT NULL,
-    modified_ns INTEGER,
-    changed_ns INTEGER,
-    mount_point BLOB NOT NULL,
-    file_system TEXT NOT NULL
-);
-CREATE INDEX files_by_recording ON files (recording);
-CREATE TABLE distinct_pairs (one BLOB NOT NULL, other BLOB NOT NULL, PRIMARY KEY (one, other))
-"""
-# The statements that make each format from the one before. A new library goes through all of them, and an older one
-# through the rest as part of its next write. Until then it is read as it is, so a later table may be absent.
-_MIGRATIONS: dict[int, tuple[str, ...]] = {
-    1: (*_FORMAT_1_SCHEMA.split(";"), *findings.SCHEMA),
-    2: (verdicts.SCHEMA,),
-}
-FORMAT_VERSION = max(_MIGRATIONS)
 _PROFILE_COLUMNS = ", ".join(column.name for column in fields(Profile))
 _SELECT_ENTRIES = """
 SELECT name, mount_point, file_system, size_bytes, modified_ns, changed_ns, duration_s, codec, lossless, damaged,
@@ -119,10 +75,7 @@ class Entry:
         """
         if self.modified_ns is None:
             return os.path.isfile(self.path)
-        try:
-            return File.at(Path(self.path)).stamp != self.stamp
-        except OSError:
-            return True
+        return File(Path(self.path), self.stamp).has_changed()
 
 
 class Hashes(NamedTuple):
@@ -167,7 +120,7 @@ class Catalogue:
 
     @property
     def format_version(self) -> int:
-        return int(self.database.execute("PRAGMA user_version").fetchone()[0])
+        return schema.format_version(self.database)
 
     def has_table(self, name: str) -> bool:
         return bool(self.database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone())
@@ -180,7 +133,7 @@ class Catalogue:
             if self.numbering is not None and self.numbering != self.settings()[1]:
                 raise Renumbered(f"the library in {self.directory} was upgraded while it was in use")
             if write and 0 < self.format_version < FORMAT_VERSION:
-                self._migrate()
+                schema.migrate(self.database)
             yield
 
     def with_fixed_numbers(self, work: Callable[[], Result]) -> Result:
@@ -199,9 +152,9 @@ class Catalogue:
                 self.numbering = None
 
     def create(self, engine: str, engine_folder: str) -> None:
-        self._migrate()
+        schema.migrate(self.database)
         self.database.execute("INSERT INTO settings VALUES (?, ?)", (engine, engine_folder))
-        self.database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        self.database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
 
     def settings(self) -> tuple[str, str]:
         """Return the engine's name, and the name of its folder, which changes with each upgrade."""
@@ -306,13 +259,6 @@ class Catalogue:
             self.database.backup(other.database)
         other._verdicts = {}
 
-    def _migrate(self) -> None:
-        for version in range(self.format_version + 1, FORMAT_VERSION + 1):
-            for statement in _MIGRATIONS[version]:
-                self.database.execute(statement)
-        self.database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        verdicts.keep_links(self.database)
-
     def _connect(self) -> connection.Connection:
         if self._frozen:
             database = connection.connect_frozen(self.directory)
@@ -347,9 +293,9 @@ class Catalogue:
         if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
             database.execute("PRAGMA auto_vacuum = FULL")
             database.execute("PRAGMA journal_mode = WAL")
-        elif database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        elif database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise LibraryError(f"{self.directory / FILE_NAME} is not an acd library")
-        elif (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+        elif (version := schema.format_version(database)) > FORMAT_VERSION:
             raise LibraryError(
                 f"the library in {self.directory} has format {version}, and this acd reads up to {FORMAT_VERSION}: "
                 "install a newer acd"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from acd_core import Library, check
-from acd_core.catalogue import FORMAT_VERSION
+from acd_core.schema import FORMAT_VERSION
 
 STORED = Path(__file__).with_name("libraries")
 # Where query.ogg, which is three passages of 6 s, begins in each file.

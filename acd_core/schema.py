@@ -1,0 +1,67 @@
+"""The tables of a library's SQLite file, and the steps that bring an older format up to date."""
+
+from __future__ import annotations
+
+import sqlite3
+
+from acd_core import findings, verdicts
+
+APPLICATION_ID = int.from_bytes(b"acd\0")
+
+_FORMAT_1_SCHEMA = """
+CREATE TABLE settings (engine TEXT NOT NULL, engine_folder TEXT NOT NULL);
+CREATE TABLE recordings (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    content_hash BLOB NOT NULL UNIQUE,
+    header_hash BLOB,
+    coded_hash BLOB,
+    codec TEXT NOT NULL,
+    lossless INTEGER NOT NULL,
+    damaged INTEGER NOT NULL,
+    bitrate_kbps REAL NOT NULL,
+    sounding_s REAL NOT NULL,
+    duration_s REAL NOT NULL,
+    sample_rate_hz INTEGER NOT NULL,
+    n_channels INTEGER NOT NULL,
+    bit_depth INTEGER NOT NULL,
+    bandwidth_hz INTEGER NOT NULL,
+    samples_hash BLOB NOT NULL,
+    stereo BLOB NOT NULL,
+    envelope BLOB NOT NULL,
+    spectrum BLOB NOT NULL
+);
+CREATE INDEX recordings_by_header ON recordings (header_hash, coded_hash);
+CREATE INDEX recordings_by_samples ON recordings (samples_hash);
+CREATE TABLE files (
+    name BLOB PRIMARY KEY,
+    recording INTEGER NOT NULL REFERENCES recordings,
+    size_bytes INTEGER NOT NULL,
+    modified_ns INTEGER,
+    changed_ns INTEGER,
+    mount_point BLOB NOT NULL,
+    file_system TEXT NOT NULL
+);
+CREATE INDEX files_by_recording ON files (recording);
+CREATE TABLE distinct_pairs (one BLOB NOT NULL, other BLOB NOT NULL, PRIMARY KEY (one, other))
+"""
+# The statements that make each format from the one before. A new library goes through all of them, and an older one
+# through the rest as part of its next write. Until then it is read as it is, so a later table may be absent.
+_MIGRATIONS: dict[int, tuple[str, ...]] = {
+    1: (*_FORMAT_1_SCHEMA.split(";"), *findings.SCHEMA),
+    2: (verdicts.SCHEMA,),
+}
+FORMAT_VERSION = max(_MIGRATIONS)
+
+
+def format_version(database: sqlite3.Connection) -> int:
+    """Return 0 for a file that holds no library yet."""
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
+
+
+def migrate(database: sqlite3.Connection) -> None:
+    """Bring a blank or older file to the current format, inside the caller's transaction."""
+    for version in range(format_version(database) + 1, FORMAT_VERSION + 1):
+        for statement in _MIGRATIONS[version]:
+            database.execute(statement)
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    verdicts.keep_links(database)
