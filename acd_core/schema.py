@@ -44,11 +44,23 @@ CREATE TABLE files (
 CREATE INDEX files_by_recording ON files (recording);
 CREATE TABLE distinct_pairs (one BLOB NOT NULL, other BLOB NOT NULL, PRIMARY KEY (one, other))
 """
+# Format 1 stored these codecs as lossy. Their files have not changed, so they would never be read again.
+_MISTAKEN_FOR_LOSSY = (
+    *("tak", "shorten", "mp4als", "dst", "ralf", "s302m", "pcm_bluray", "pcm_dvd", "pcm_dvda", "pcm_lxf", "pcm_u8"),
+    *(f"pcm_u{n_bits}{byte_order}" for n_bits in (16, 24, 32) for byte_order in ("le", "be")),
+)
+# The codec's name may be followed by "+video" or "+tracks".
+_MARK_LOSSLESS = "UPDATE recordings SET lossless = 1 WHERE " + " OR ".join(
+    f"codec = '{codec}' OR codec GLOB '{codec}+*'" for codec in _MISTAKEN_FOR_LOSSY
+)
 # The statements that make each format from the one before. A new library goes through all of them, and an older one
 # through the rest as part of its next write. Until then it is read as it is, so a later table may be absent.
 _MIGRATIONS: dict[int, tuple[str, ...]] = {
     1: (*_FORMAT_1_SCHEMA.split(";"), *findings.SCHEMA),
-    2: (verdicts.SCHEMA,),
+    2: (
+        _MARK_LOSSLESS,
+        verdicts.SCHEMA,
+    ),
 }
 FORMAT_VERSION = max(_MIGRATIONS)
 

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -45,6 +47,17 @@ def test_the_first_write_migrates_a_library_and_keeps_its_verdicts(format_1):
 
         assert library.info()["format_version"] == FORMAT_VERSION
         assert library.verdicts() == verdicts
+
+
+@pytest.mark.parametrize(("codec", "lossless"), [("tak", True), ("pcm_dvd+video", True), ("pcm_mulaw", False)])
+def test_migration_corrects_the_codecs_that_format_1_took_for_lossy(format_1, codec, lossless):
+    with closing(sqlite3.connect(format_1 / "library.sqlite")) as database, database:
+        database.execute("UPDATE recordings SET codec = ?, lossless = 0", (codec,))
+
+    with Library(format_1) as library:
+        library.remove("clip")
+
+        assert {entry.lossless for entry in library.entries()} == {lossless}
 
 
 def test_a_read_only_library_of_format_1_answers(format_1, monkeypatch):
