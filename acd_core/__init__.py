@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from acd_core.hookspecs import hookimpl
     from acd_core.library import Library, compare
     from acd_core.parallel import Cluster
-    from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Effort, Event, Kind, Match, clock
+    from acd_core.records import DEFAULT_THRESHOLD, Comparison, Duplicate, Effort, Event, Kind, Match, clock
     from acd_core.sources import Clip
     from acd_core.tally import Tally
 
@@ -27,6 +27,7 @@ __all__ = [
     "Checkup",
     "Clip",
     "Cluster",
+    "Comparison",
     "DecodeError",
     "Duplicate",
     "Effort",

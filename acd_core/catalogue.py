@@ -77,6 +77,9 @@ class Entry:
             return os.path.isfile(self.path)
         return File(Path(self.path), self.stamp).has_changed()
 
+    def unchanged_file(self) -> File | None:
+        return None if self.modified_ns is None or self.has_changed() else File(Path(self.path), self.stamp)
+
 
 class Hashes(NamedTuple):
     content: bytes

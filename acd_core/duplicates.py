@@ -1,136 +1,150 @@
 """Sorts a collection into groups of whole-file copies, and passages that files merely share.
 
-A file joins a group only by matching the group's best copy directly, so nothing is ever chained in.
+A file joins a group only by matching its reference directly, so nothing is ever chained in.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import nan
 
 from acd_core.catalogue import Entry
+from acd_core.close_survey import CloseSurvey
+from acd_core.copies import components, find_keepers
 from acd_core.engine import Boundary
 from acd_core.findings import Pair
 from acd_core.judge import judge, whole
 from acd_core.keeper import Taste
 from acd_core.parallel import Jobs
 from acd_core.reader import Reader
-from acd_core.records import Duplicate, Match
+from acd_core.records import Comparison, Duplicate, Match
+from acd_core.removable import Arbiter
+from acd_core.sources import Clip, Source
 from acd_core.survey import Survey, longest_first
 from acd_core.tally import Tally
 
 
-def find_duplicates(
-    reader: Reader, entries: Sequence[Entry], taste: Taste, *, threshold: float, jobs: Jobs, tally: Tally
-) -> list[Duplicate]:
-    """Return each group's members against its best copy, group by group, and then the shared passages."""
-    # Files with the same samples are searched as one, through the best of them.
-    by_samples = defaultdict(list)
-    for entry in entries:
-        by_samples[entry.samples_hash].append(entry)
-    for same in by_samples.values():
-        same.insert(0, same.pop(same.index(taste.best_copy(same))))
-    twins = {same[0].recording: same for same in by_samples.values()}
-    firsts = {recording: same[0] for recording, same in twins.items()}
-    survey = Survey(reader, firsts, threshold=threshold, jobs=jobs, tally=tally)
-    survey.search()
+class DuplicateFinder:
+    """One run over a library's entries. `clips` holds, by name, the audio of those that are not files."""
 
-    def detuning_cents(entry: Entry) -> float:
-        profile = reader.catalogue.profile(entry.recording)
-        return profile.detuning_cents if profile else nan
+    def __init__(
+        self, reader: Reader, taste: Taste, clips: Mapping[str, Clip], *, threshold: float, jobs: Jobs, tally: Tally
+    ) -> None:
+        self._reader, self._taste, self._clips = reader, taste, clips
+        self._arbiter = Arbiter(taste, self._source, reader.plugins)
+        # The entry that stands for each recording. The surveys see it fill.
+        self._entries: dict[int, Entry] = {}
+        self._survey = Survey(reader, self._entries, threshold=threshold, jobs=jobs, tally=tally)
+        self._close = CloseSurvey(reader, self._survey, self._entries, self._source, jobs=jobs, tally=tally)
 
-    def keeper_of(versions: Sequence[list[Entry]]) -> int:
-        original = taste.original(versions, detuning_cents)
-        return by_samples[taste.best_copy(original).samples_hash][0].recording
+    def duplicates(self, entries: Iterable[Entry]) -> list[Duplicate]:
+        """Return each group's members against their references, group by group, and then the shared passages."""
+        # Files with the same samples are searched as one, through the best of them.
+        by_samples = defaultdict(list)
+        for entry in entries:
+            by_samples[entry.samples_hash].append(entry)
+        twins = {same[0].recording: same for same in map(self._arbiter.best_first, by_samples.values())}
+        self._entries.update({recording: same[0] for recording, same in twins.items()})
+        self._survey.search()
+        keepers = find_keepers(self._survey, self._close, self._entries, self._taste, self._arbiter)
+        groups = _groups(self._survey, keepers, lambda some: self._original([[each, *keepers[each]] for each in some]))
+        members = {
+            head: [*keepers[head], *(each for one in others for each in (one, *keepers[one]))]
+            for head, others in groups.items()
+        }
+        passages = sorted(_passages(self._survey, members, self._entries), key=lambda pair: self._entries[pair[0]].path)
+        self._close.compare([*((each, head) for head, others in groups.items() for each in others), *passages])
 
-    records: list[Duplicate] = []
+        found = (self._group(head, groups[head], keepers, twins) for head in self._by_path(groups))
+        return [
+            *(replace(record, group=number) for number, group in enumerate(filter(None, found), 1) for record in group),
+            *(record for query, holder in passages for record in self._records(twins[query][0], twins[holder][0])),
+        ]
 
-    def report(query: Entry, reference: Entry, group: int | None) -> None:
-        first = by_samples[query.samples_hash][0]
-        for match in _matches(reader, survey, first, reference):
-            named = replace(match, query=query.path, reference=reference.path)
-            records.append(Duplicate(**vars(named), group=group))
+    def compare(self, pairs: Sequence[tuple[Entry, Entry]]) -> list[Duplicate]:
+        self._entries.update({entry.recording: entry for pair in pairs for entry in pair})
+        self._close.compare((a.recording, b.recording) for a, b in pairs if a.samples_hash != b.samples_hash)
+        return [record for pair in pairs for record in self._records(*pair)]
 
-    groups = _groups(survey, twins, keeper_of)
-    n_groups = 0
-    for keeper in sorted(groups, key=lambda keeper: firsts[keeper].path):
-        n_before = len(records)
-        for entry in [entry for member in (keeper, *groups[keeper]) for entry in twins[member]][1:]:
-            report(entry, firsts[keeper], n_groups + 1)
-        n_groups += len(records) > n_before
-    for query, holder in sorted(_passages(survey, groups, firsts), key=lambda pair: firsts[pair[0]].path):
-        report(firsts[query], firsts[holder], None)
-    return records
+    def _group(
+        self, head: int, others: list[int], keepers: Mapping[int, list[int]], twins: Mapping[int, list[Entry]]
+    ) -> list[Duplicate]:
+        """Report each file against the best file that holds the same audio, and each of those against the head."""
+        records, later = self._twins(twins[head]), []
+        waiting = [(member, head) for member in self._by_path([*keepers[head], *others])]
+        waiting += [(member, other) for other in self._by_path(others) for member in self._by_path(keepers[other])]
+        for member, keeper in waiting:
+            (first, *rest), kept = twins[member], self._entries[keeper]
+            own = self._records(first, kept)
+            if own and own[0].removable and not keepers.get(member):
+                records += own + [record for twin in rest for record in self._records(twin, kept, member)]
+            else:
+                # No record may point at a file that another record lets go.
+                reason = "other copies were compared with it"
+                records += [replace(each, removable=False, reason=reason) if each.removable else each for each in own]
+                later += self._twins(twins[member])
+        return records + later
 
+    def _twins(self, same: Sequence[Entry]) -> list[Duplicate]:
+        return [record for twin in same[1:] for record in self._records(twin, same[0])]
 
-def compare_pairs(
-    reader: Reader, pairs: Sequence[tuple[Entry, Entry]], *, threshold: float, jobs: Jobs, tally: Tally
-) -> list[Match]:
-    entries = {entry.recording: entry for pair in pairs for entry in pair}
-    survey = Survey(reader, entries, threshold=threshold, jobs=jobs, tally=tally)
-    survey.compare((one.recording, other.recording) for one, other in pairs if one.samples_hash != other.samples_hash)
-    return [
-        replace(match, query=query.path, reference=reference.path)
-        for query, reference in pairs
-        for match in _matches(reader, survey, query, reference)
-    ]
+    def _records(self, query: Entry, reference: Entry, searched_as: int | None = None) -> list[Duplicate]:
+        pair = searched_as or query.recording, reference.recording
+        is_same = query.samples_hash == reference.samples_hash
+        if not (records := self._same_samples(query, reference) if is_same else self._close.records(*pair)):
+            return []
+        ruling = self._arbiter.ruling(query, reference, records, None if is_same else self._close.whole(*pair))
+        names = {"query": query.path, "reference": reference.path}
+        return [Duplicate(**vars(record) | names | vars(ruling)) for record in records]
 
+    def _same_samples(self, query: Entry, reference: Entry) -> list[Comparison]:
+        profile = self._reader.catalogue.profile(query.recording)
+        if not profile or self._survey.are_distinct(query, reference):
+            return []
+        # Silence gives no record.
+        return [Comparison(**vars(match)) for match in judge(profile, profile, [whole(profile)], Boundary())]
 
-def _matches(reader: Reader, survey: Survey, query: Entry, reference: Entry) -> list[Match]:
-    if query.samples_hash != reference.samples_hash:
-        return survey.matches(query.recording, reference.recording)
-    profile = reader.catalogue.profile(query.recording)
-    # Silence gives no record.
-    return (
-        judge(profile, profile, [whole(profile)], Boundary())
-        if profile and not survey.are_distinct(query, reference)
-        else []
-    )
+    def _original(self, versions: Sequence[list[int]]) -> int:
+        def detuning_cents(entry: Entry) -> float:
+            profile = self._reader.catalogue.profile(entry.recording)
+            return profile.detuning_cents if profile else nan
 
+        entries = [[self._entries[each] for each in version] for version in versions]
+        return self._taste.original(entries, self._close.flawed, detuning_cents)[0].recording
 
-def _components(members: Collection[int], pairs: Iterable[Pair]) -> list[list[int]]:
-    component = {member: [member] for member in members}
-    for one, other in pairs:
-        if one in component and other in component and component[one] is not component[other]:
-            smaller, larger = sorted((component[one], component[other]), key=len)
-            larger += smaller
-            component.update(dict.fromkeys(smaller, larger))
-    return [joined for member, joined in component.items() if joined[0] == member]
+    def _source(self, entry: Entry) -> Source | None:
+        """Return the audio that an entry was made from, if it is still at hand."""
+        return self._clips.get(entry.path) or entry.unchanged_file()
+
+    def _by_path(self, recordings: Iterable[int]) -> list[int]:
+        return sorted(recordings, key=lambda recording: self._entries[recording].path)
 
 
 def _groups(
-    survey: Survey, twins: Mapping[int, Sequence[Entry]], keeper_of: Callable[[Sequence[list[Entry]]], int]
+    survey: Survey, keepers: Mapping[int, Sequence[int]], original: Callable[[Sequence[int]], int]
 ) -> dict[int, list[int]]:
-    """Map each best copy, lone files too, to the recordings that are whole-file copies of it."""
-    unedited = survey.where(lambda match: match.whole_file and not match.kind.is_edited)
-    family_of = {member: family[0] for family in _components(twins, unedited) for member in family}
-
-    def versions(joined: Collection[int]) -> list[list[Entry]]:
-        by_family: defaultdict[int, list[Entry]] = defaultdict(list)
-        for member in sorted(joined):
-            by_family[family_of[member]] += twins[member]
-        return list(by_family.values())
-
+    """Map the head of each group, lone files too, to the other keepers that are whole-file copies of it."""
+    keeper_of = {member: keeper for keeper, members in keepers.items() for member in (keeper, *members)}
     groups: dict[int, list[int]] = {}
-    left = set(twins)
+    left = set(keepers)
     while left:
-        components = _components(left, survey.where(lambda match: match.whole_file))
-        hopefuls = {keeper_of(versions(joined)): joined for joined in components}
-        pairs = [(member, keeper) for keeper, joined in hopefuls.items() for member in joined if member != keeper]
+        related = [(keeper_of[one], keeper_of[other]) for one, other in survey.where(lambda match: match.whole_file)]
+        hopefuls = {original(sorted(joined)): joined for joined in components(left, related)}
+        pairs = [(member, head) for head, joined in hopefuls.items() for member in joined if member != head]
         survey.compare(pairs)
-        groups.update({keeper: [] for keeper in hopefuls})
-        for member, keeper in sorted(pairs, key=lambda pair: twins[pair[0]][0].path):
-            if any(match.whole_file for match in survey.matches(member, keeper)):
-                groups[keeper].append(member)
+        groups.update({head: [] for head in hopefuls})
+        for member, head in pairs:
+            if any(match.whole_file for match in survey.matches(member, head)):
+                groups[head].append(member)
                 left.remove(member)
         left -= hopefuls.keys()
     return groups
 
 
 def _passages(survey: Survey, groups: Mapping[int, Sequence[int]], entries: Mapping[int, Entry]) -> Iterator[Pair]:
-    """Yield a (query, holder) pair for each passage that a file shares. A group speaks through its best copy."""
+    """Yield a (query, holder) pair for each passage that a file shares. A group speaks through its head."""
     keeper_of = {member: keeper for keeper, members in groups.items() for member in (keeper, *members)}
     order = {recording: place for place, recording in enumerate(longest_first(entries))}
     places = {keeper: min(order[each] for each in (keeper, *members)) for keeper, members in groups.items()}
@@ -140,7 +154,7 @@ def _passages(survey: Survey, groups: Mapping[int, Sequence[int]], entries: Mapp
         if holder != query:
             holders[query].add(holder)
     survey.compare((query, holder) for query in holders for holder in holders[query])
-    # A copy of a member may be too far from the group's best copy to match it, and must not go untold.
+    # A copy of a member may be too far from the group's head to match it, and must not go untold.
     astray = {}
     for pair in survey.where(lambda match: match.whole_file):
         holder, query = sorted((keeper_of[side] for side in pair), key=places.__getitem__)

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
+from acd_core.comparing.observations import Observations
 from acd_core.errors import LibraryError
 from acd_core.records import Effort, Match
 
@@ -22,6 +23,16 @@ SCHEMA = (
     """CREATE TRIGGER forget_findings AFTER DELETE ON recordings BEGIN
         DELETE FROM searched WHERE recording = old.id;
         DELETE FROM compared WHERE query = old.id;
+    END""",
+)
+CLOSE_SCHEMA = (
+    """CREATE TABLE compared_closely (
+        query INTEGER NOT NULL, reference INTEGER NOT NULL, span TEXT NOT NULL, rules TEXT NOT NULL,
+        observations TEXT NOT NULL, PRIMARY KEY (query, reference, span)
+    )""",
+    "CREATE INDEX compared_closely_by_reference ON compared_closely (reference)",
+    """CREATE TRIGGER forget_close_findings AFTER DELETE ON recordings BEGIN
+        DELETE FROM compared_closely WHERE query = old.id OR reference = old.id;
     END""",
 )
 
@@ -79,3 +90,24 @@ class Findings:
             (*pair, self._rules, threshold, json.dumps(list(map(asdict, matches)))) for pair, matches in found.items()
         ]
         self._database.executemany("INSERT OR REPLACE INTO compared VALUES (?, ?, ?, ?, ?)", rows)
+
+
+class CloseFindings:
+    """The results of close comparisons. One that is lost or damaged is simply made again."""
+
+    TABLE = "compared_closely"
+
+    def __init__(self, database: sqlite3.Connection, code_version: str) -> None:
+        self._database, self._rules = database, code_version
+
+    def load(self, pair: Pair, span_s: tuple[float, float] | None) -> Observations | None:
+        query = "SELECT observations FROM compared_closely WHERE (query, reference, span, rules) = (?, ?, ?, ?)"
+        row = self._database.execute(query, (*pair, json.dumps(span_s), self._rules)).fetchone()
+        try:
+            return Observations(**json.loads(row[0])) if row else None
+        except (ValueError, TypeError):
+            return None
+
+    def store(self, pair: Pair, span_s: tuple[float, float] | None, found: Observations) -> None:
+        row = *pair, json.dumps(span_s), self._rules, json.dumps(asdict(found))
+        self._database.execute("INSERT OR REPLACE INTO compared_closely VALUES (?, ?, ?, ?, ?)", row)

@@ -9,19 +9,21 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import NoReturn, Self
+
+from threadpoolctl import threadpool_limits
 
 from acd_core import catalogue
 from acd_core.audio import Audio, Raw, Readable
 from acd_core.catalogue import Entry
-from acd_core.duplicates import compare_pairs, find_duplicates
+from acd_core.duplicates import DuplicateFinder
 from acd_core.engine import ClipDescriptor
 from acd_core.errors import DecodeError, UsageError, cause_of
-from acd_core.keeper import Key, Taste
+from acd_core.keeper import Key, MissingLabels, Taste
 from acd_core.parallel import Jobs, spread
 from acd_core.plugins import CLIP_ENGINE, DEFAULT_ENGINE
 from acd_core.reader import Reader
-from acd_core.records import DEFAULT_THRESHOLD, Duplicate, Effort, Match
+from acd_core.records import DEFAULT_THRESHOLD, Comparison, Duplicate, Effort, Match
 from acd_core.sources import AudioLike, Clip, File, PathLike, absolute, gather, reading_cost_s
 from acd_core.tally import Tally
 from acd_core.upgrade import upgrade
@@ -164,12 +166,14 @@ class Library:
         threshold: float = DEFAULT_THRESHOLD,
         prefer: Key = Taste.prefer,
         seniority: Key = Taste.seniority,
+        missing_labels: MissingLabels | None = None,
         tally: Tally | None = None,
     ) -> list[Duplicate]:
         """Add `audio` and group the copies within it; by default, within the whole library.
 
         Files are looked at again first, so that none is called a copy of one that has changed or gone. Among
         complete, unedited copies the greatest `prefer(entry)` is the best, and the least `seniority(entry)` wins a tie.
+        A host that keeps tags itself passes `missing_labels(copy, keeper)`, which names those that only the copy has.
         """
         _check_threshold(threshold)
         tally = tally or Tally()
@@ -181,25 +185,33 @@ class Library:
         sources = gather(audio, self._reader.plugins, tally, sample_rate_hz)
         self._writer.add(sources, self.jobs, tally)
         names |= {source.name for source in sources} - tally.failures.keys()
-        taste = Taste(prefer, seniority)
+        taste = Taste(prefer, seniority, missing_labels)
+        clips = {source.name: source for source in sources if isinstance(source, Clip)}
 
         def search() -> list[Duplicate]:
             entries = [entry for entry in self.entries() if entry.path in names]
-            return find_duplicates(self._reader, entries, taste, threshold=threshold, jobs=self.jobs, tally=tally)
+            finder = DuplicateFinder(self._reader, taste, clips, threshold=threshold, jobs=self.jobs, tally=tally)
+            return finder.duplicates(entries)
 
         return self._catalogue.with_fixed_numbers(search)
 
     def compare(
-        self, pairs: Iterable[tuple[Entry, Entry]], *, threshold: float = DEFAULT_THRESHOLD, tally: Tally | None = None
-    ) -> list[Match]:
-        """Match each (query, reference) pair of entries directly, unless it is marked distinct."""
+        self,
+        pairs: Iterable[tuple[Entry, Entry]],
+        *,
+        threshold: float = DEFAULT_THRESHOLD,
+        missing_labels: MissingLabels | None = None,
+        tally: Tally | None = None,
+    ) -> list[Duplicate]:
+        """Judge each (query, reference) pair of entries as `duplicates` would, unless it is marked distinct."""
         _check_threshold(threshold)
-        tally, held = tally or Tally(), list(pairs)
+        tally, held, taste = tally or Tally(), list(pairs), Taste(missing_labels=missing_labels)
 
-        def search() -> list[Match]:
+        def search() -> list[Duplicate]:
             now = self._as_now({entry for pair in held for entry in pair}, tally)
             current = [(now[one], now[other]) for one, other in held if one in now and other in now]
-            return compare_pairs(self._reader, current, threshold=threshold, jobs=self.jobs, tally=tally)
+            finder = DuplicateFinder(self._reader, taste, {}, threshold=threshold, jobs=self.jobs, tally=tally)
+            return finder.compare(current)
 
         return self._catalogue.with_fixed_numbers(search)
 
@@ -316,20 +328,29 @@ def compare(
     engine: str | None = None,
     model: PathLike | None = None,
     effort: Effort | str = Effort.NORMAL,
-) -> list[Match]:
-    """Say where `a` (the query) copies `b` (the reference). Raise DecodeError if either cannot be read."""
+) -> list[Comparison]:
+    """Say where `a` (the query) copies `b`, and how they differ. Raise DecodeError if either cannot be read."""
     for side in (a, b):
         if isinstance(side, list | tuple):
             raise UsageError("compare takes two recordings, not lists")
         if isinstance(side, str | os.PathLike) and os.path.isdir(side):
             raise UsageError(f"{os.fspath(side)} is a folder, and compare takes two files")
+    _check_threshold(threshold)
     with Library.temporary(engine=engine, model=model, effort=effort) as library:
-        library.add(b, sample_rate_hz=sample_rate_hz, tally=_Strict())
-        return library.match(a, sample_rate_hz=sample_rate_hz, threshold=threshold)
+        reader = library._reader
+        (reference,), (query,) = (gather(side, reader.plugins, _Strict(), sample_rate_hz) for side in (b, a))
+        library._writer.add([reference], library.jobs, _Strict())
+        with threadpool_limits(1, "blas"):
+            found = reader.compare(query, reference, threshold)
+    if isinstance(found, Exception):
+        _Strict().fail(query.name, found)
+    records, is_damaged = found
+    Tally().read(query.name, damaged=is_damaged)
+    return records
 
 
 class _Strict(Tally):
-    def fail(self, name: str, cause: str | Exception) -> None:
+    def fail(self, name: str, cause: str | Exception) -> NoReturn:
         raise DecodeError(f"cannot read {name}: {cause_of(cause)}")
 
 

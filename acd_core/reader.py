@@ -12,15 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from acd_core.audio import Audio, listen
-from acd_core.catalogue import Catalogue, Hashes, Recording, freezing
+from acd_core.catalogue import Catalogue, Entry, Hashes, Recording, freezing
 from acd_core.code_version import code_version
+from acd_core.comparing.kinds import Line, lines_to_compare, refined, whole_line
+from acd_core.comparing.observations import Observations
 from acd_core.engine import Alignment, Engine, Matcher, Storage
 from acd_core.errors import DecodeError, UsageError
 from acd_core.judge import judge, whole
 from acd_core.parallel import Cluster, Jobs
 from acd_core.plugins import load_plugins
 from acd_core.profile import Profile, Profiler
-from acd_core.records import Effort, Match
+from acd_core.records import Comparison, Effort, Match
 from acd_core.sources import File, PathLike, Source, absolute
 from acd_core.verdicts import Link, links_of
 
@@ -133,20 +135,73 @@ class Reader:
     def match(self, source: Source, threshold: float) -> tuple[list[Match], bool] | Exception:
         """Return the records for every file that holds some of `source`, best pair first, and whether it is damaged."""
         with self.catalogue.transaction():
-            try:
-                # The engine loads while the decoders start.
-                matcher = self.engine.matcher(None, self.effort)
-                aligned = self._align(audio := source.audio(self.plugins), matcher, None, threshold)
-            except (DecodeError, OSError) as error:
-                return error
-            relations = self.judge(*aligned, threshold) if aligned else {}
+            if isinstance(found := self._relate(source, threshold), Exception):
+                return found
+            relations, _, is_damaged = found
+            for recording, matches in relations.items():
+                # What is stored cannot show a changed word, so a whole file is heard again if it is still at hand.
+                if matches[0].whole_file and whole_line(matches) and (file := self._unchanged_file(recording)):
+                    # Two whole files have no parts of their own, so their durations are not needed.
+                    if not isinstance(closely := self._refined(source, file, matches, (0, 0)), Exception):
+                        relations[recording] = [each.as_match() for each in closely]
             ranked = sorted(relations.items(), key=lambda pair: _rank(pair[1]), reverse=True)
             return [
                 replace(match, query=source.name, reference=name)
                 for recording, matches in ranked
                 for name in self.catalogue.names(recording)
                 for match in matches
-            ], audio.damaged()
+            ], is_damaged
+
+    def compare(self, query: Source, reference: Source, threshold: float) -> tuple[list[Comparison], bool] | Exception:
+        """The same with the differences, for a library that holds only `reference`."""
+        with self.catalogue.transaction():
+            if isinstance(found := self._relate(query, threshold), Exception):
+                return found
+            relations, duration_s, is_damaged = found
+            matches = [
+                replace(m, query=query.name, reference=reference.name) for each in relations.values() for m in each
+            ]
+            records = self._refined(query, reference, matches, (duration_s, self.catalogue.entries()[0].duration_s))
+        return records if isinstance(records, Exception) else (records, is_damaged)
+
+    def compare_closely(self, query: Source, reference: Source, line: Line) -> Observations | Exception:
+        from acd_core.comparing.close import compare_closely
+
+        try:
+            found = compare_closely(query.audio(self.plugins), reference.audio(self.plugins), line)
+        except (DecodeError, OSError) as error:
+            return error
+        if any(isinstance(source, File) and source.has_changed() for source in (query, reference)):
+            return DecodeError(f"it or {reference.name} changed while the two were compared")
+        return found
+
+    def _relate(self, source: Source, threshold: float) -> tuple[Relations, float, bool] | Exception:
+        """Also return the query's duration, if it matched anything, and whether it is damaged."""
+        try:
+            # The engine loads while the decoders start.
+            matcher = self.engine.matcher(None, self.effort)
+            aligned = self._align(audio := source.audio(self.plugins), matcher, None, threshold)
+        except (DecodeError, OSError) as error:
+            return error
+        return (
+            (self.judge(*aligned, threshold), aligned[0].duration_s, audio.damaged())
+            if aligned
+            else ({}, 0, audio.damaged())
+        )
+
+    def _refined(
+        self, query: Source, reference: Source, matches: Sequence[Match], durations_s: tuple[float, float]
+    ) -> list[Comparison] | Exception:
+        observed = {}
+        for line in lines_to_compare(matches):
+            if isinstance(found := self.compare_closely(query, reference, line), Exception):
+                return found
+            observed[line] = found
+        return refined(matches, observed.get, self.engine.boundary(), durations_s)
+
+    def _unchanged_file(self, recording: int) -> File | None:
+        entries = filter(None, map(self.catalogue.entry, self.catalogue.names(recording)))
+        return next(filter(None, map(Entry.unchanged_file, entries)), None)
 
     def align(
         self, source: Source, among: Collection[int] | None, threshold: float

@@ -60,9 +60,10 @@ class Match:
         """Undo `dataclasses.asdict`, also after a trip through JSON."""
         return cls(**{**values, "kind": Kind(values["kind"])})
 
-    def record(self) -> dict[str, str | float | None]:
+    def record(self) -> dict[str, Any]:
         """Return the fields that JSON and CSV output hold."""
-        return {name: getattr(self, name) for name in self.field_names()}
+        values = {name: getattr(self, name) for name in self.field_names()}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
     def changes(self) -> list[str]:
         """Say how the query's tempo and pitch differ from the reference's."""
@@ -94,10 +95,33 @@ class Match:
 
 
 @dataclass(frozen=True)
+class Comparison(Match):
+    """A match between two recordings whose audio was at hand."""
+
+    # Where and how the query differs from the reference. An edit has at least one, and nothing else has any.
+    differences: tuple[str, ...] = ()
+
+    def as_match(self) -> Match:
+        return Match(**{column.name: getattr(self, column.name) for column in fields(Match)})
+
+    def edit(self) -> str:
+        return ", ".join(self.differences) or super().edit()
+
+
+@dataclass(frozen=True)
 class Duplicate(Match):
-    """A member of a group against the group's best copy or, with no `group`, a shared passage."""
+    """A member of a group against its reference or, with no `group`, a shared passage."""
 
     group: int | None = None
+    # Whether the reference holds everything that the query holds, at least as well; and a sentence that says why.
+    removable: bool = False
+    reason: str = ""
+    differences: tuple[str, ...] = ()
+    # Why the query must stay even for a user who accepts changed or poorer audio, as when it alone has a video.
+    obstacle: str = field(default="", kw_only=True, metadata={"derived": True})
+
+    def edit(self) -> str:
+        return ", ".join(self.differences) or super().edit()
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,7 @@ _MIGRATIONS: dict[int, tuple[str, ...]] = {
     2: (
         _MARK_LOSSLESS,
         verdicts.SCHEMA,
+        *findings.CLOSE_SCHEMA,
     ),
 }
 FORMAT_VERSION = max(_MIGRATIONS)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from acd_core.records import clock
@@ -18,6 +19,10 @@ def printable(text: str) -> str:
     text = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", text)
     # These would reorder or break the rest of the line.
     return re.sub(r"[\u2028-\u202e\u2066-\u2069]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def listed(phrases: Sequence[str]) -> str:
+    return printable(" and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]])))
 
 
 def describe_format(entry: Entry) -> str:

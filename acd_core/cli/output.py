@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -19,12 +20,13 @@ from rich.text import Text
 from acd_core.catalogue import Entry
 from acd_core.cli.console import count, say
 from acd_core.cli.options import Document, Format
-from acd_core.records import Duplicate, Event, Kind, Match, clock
+from acd_core.records import Comparison, Duplicate, Event, Kind, Match, clock
 from acd_core.words import describe_file, describe_format, printable
 
 stdout = Console(highlight=False)
 
 _COLOURS = {Kind.EXACT: "green", Kind.NEAR_EXACT: "green", Kind.EDITED_EASY: "yellow", Kind.EDITED_HARD: "magenta"}
+_INDENT = " " * 19
 _ENTRY_FIELDS = (
     "path",
     "duration_s",
@@ -38,14 +40,15 @@ _ENTRY_FIELDS = (
 )
 
 
-def show_matches(matches: Iterable[Match], format_: Format) -> None:
+def show_matches(matches: Iterable[Match], format_: Format, record_type: type[Match] = Match) -> None:
     if format_ != Format.TABLE:
-        write_records((match.record() for match in matches), Match.field_names(), format_)
+        write_records((match.record() for match in matches), record_type.field_names(), format_)
         return
     # Gathered first, so that the progress bar is gone before they are printed.
     matches = list(matches)
     for match in matches:
         line(_verdict(match), match.sentence(short(match.query), short(match.reference)), _extent(match))
+        _show_differences(match)
     say(count(len(matches), "match") if matches else "No copies found")
 
 
@@ -81,14 +84,8 @@ def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], form
     by_path = {entry.path: entry for entry in entries}
     grouped = [record for record in records if record.group]
     for group, members in groupby(grouped, key=attrgetter("group")):
-        firsts = [next(same) for _, same in groupby(members, key=attrgetter("query"))]
         line((f"Group {group}", "bold"))
-        # With only edits beside it, which one is the original is a guess.
-        role = "compared with" if all(record.kind.is_edited for record in firsts) else "keep (best copy)"
-        line((f"  {role:<19}", "bold"), short(firsts[0].reference), _about(by_path[firsts[0].reference]))
-        for record in firsts:
-            changes = "".join(f", {change}" for change in record.changes())
-            line("  ", _verdict(record), short(record.query), changes, _about(by_path[record.query]))
+        _show_group([next(same) for _, same in groupby(members, key=attrgetter("query"))], by_path)
         line()
     passages = [record for record in records if not record.group]
     if passages:
@@ -98,6 +95,32 @@ def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], form
         line()
     n_groups = len({record.group for record in grouped})
     say(f"{count(n_groups, 'group')} of whole-file copies, {count(len(passages), 'shared passage')}")
+
+
+def _show_group(records: Sequence[Duplicate], by_path: Mapping[str, Entry]) -> None:
+    """Show each reference with its unedited copies, and apart from them the edits: no version is the one to keep."""
+    queries = {record.query for record in records}
+    blocks = defaultdict(list)
+    for record in sorted(records, key=lambda record: (record.reference in queries, record.kind.is_edited)):
+        blocks[record.reference, record.kind.is_edited].append(record)
+    for (reference, is_edited), block in blocks.items():
+        role = "copies of" if reference in queries else "keep (best copy)"
+        role = role if any(record.removable for record in block) and not is_edited else "compared with"
+        line((f"  {role:<19}", "bold"), short(reference), _about(by_path[reference]))
+        for record in block:
+            changes = "".join(f", {change}" for change in record.changes())
+            line("  ", _verdict(record), short(record.query), changes, _about(by_path[record.query]))
+            if is_edited:
+                _show_differences(record, indent=2)
+            else:
+                line(_INDENT + "  ", f"{'removable' if record.removable else 'stays'}: {printable(record.reason)}")
+
+
+def _show_differences(match: Match, indent: int = 0) -> None:
+    """The line above has given the tempo and the pitch."""
+    differences = match.differences if isinstance(match, Comparison | Duplicate) else ()
+    if rest := [each for each in differences if each not in match.changes()]:
+        line(_INDENT + " " * indent, ", ".join(rest))
 
 
 def write_page(path: Path, matches: Sequence[Match], entries: Iterable[Entry] = (), **options: Any) -> None:
@@ -152,6 +175,8 @@ def write_records(
 
 def _cell(value: object, file: TextIO) -> object:
     """Keep text from being a formula to a spreadsheet, or a command to a terminal."""
+    if isinstance(value, list):
+        value = "; ".join(value)
     if not isinstance(value, str):
         return value
     text = printable(value) if file.isatty() else value

@@ -28,7 +28,7 @@ from acd_core.cli.options import (
     workers,
 )
 from acd_core.errors import DecodeError, UsageError
-from acd_core.records import DEFAULT_THRESHOLD, Effort
+from acd_core.records import DEFAULT_THRESHOLD, Comparison, Effort
 
 
 def dupes(
@@ -126,7 +126,7 @@ def compare(
 
     logging.getLogger("acd").addHandler(console.Complaints())
     matches = acd_core.compare(a, b, threshold=threshold, engine=engine, model=model, effort=effort)
-    output.show_matches(matches, format_)
+    output.show_matches(matches, format_, Comparison)
     if html:
         output.write_page(html, matches)
 

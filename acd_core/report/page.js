@@ -32,7 +32,8 @@ function clock(time_s, decimals = 0) {
 
 // The list
 
-const hasKeeper = (pairs) => pairs.some((pair) => !pair.matches[0].kind.startsWith("edited"));
+// Across an edited pair neither file is the one to keep.
+const hasKeeper = (pairs) => pairs.every((pair) => pair.matches[0].removable);
 
 function fillList() {
   const sections = new Map();
@@ -49,7 +50,7 @@ function fillList() {
       const { kind } = pair.matches[0];
       const name = file(pair, Number(!data.is_dupes)).name + (shared ? ` and ${file(pair, 1).name}` : "");
       pair.words = [file(pair, 0).name, file(pair, 1).name, kind].join("\n").toLowerCase();
-      pair.keeps = data.is_dupes && !shared && hasKeeper(pairs);
+      pair.keeps = hasKeeper([pair]);
       pair.row = element("button", { onclick: () => showPair(pair) }, name, element("small", { className: kind }, kind));
     }
     one("#list").append(element("section", {}, heading, ...pairs.map((pair) => pair.row)));
@@ -119,7 +120,7 @@ function showMatch(match) {
   const percent = (share) => `${Math.floor(100 * share)}%`;
   const extent = `covers ${percent(match.query_coverage)} of A and ${percent(match.reference_coverage)} of B`;
   Object.assign(one("#kind"), { className: match.kind, textContent: match.kind });
-  one("#edit").textContent = match.edit;
+  one("#edit").textContent = match.whole_file && match.reason && !match.differences.length ? match.reason : match.edit;
   one("#figures").textContent = `Score ${match.score.toFixed(2)} · ${match.whole_file ? "whole file" : extent}`;
   for (const parts of [all("#matches button"), all("#ribbons polygon")]) {
     parts.forEach((part, number) => part.setAttribute("aria-current", now.pair.matches[number] === match));

@@ -15,7 +15,7 @@ from acd_core import AcdError
 from acd_core.cli.console import complain, count, say
 from acd_core.removal import RemovalError, check_unchanged
 from acd_core.sources import File
-from acd_core.words import printable
+from acd_core.words import listed, printable
 
 from . import fields, removing, words
 from .labels import cover_file, owned_cover
@@ -127,7 +127,7 @@ def _apply(member: Member, keeper: Item | Album, actions: Actions) -> None:
         # This also shows that merging did all that the listing took for granted.
         _reloaded(member, keeper)
         if lost := lost_with_member(member, ending, merge=False):
-            raise RemovalError(f"its keeper lacks {words.listed(lost)}")
+            raise RemovalError(f"its keeper lacks {listed(lost)}")
     if actions.tag:
         fields.tag(model, *actions.tag)
     if actions.copy_to:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from acd_core import Kind
@@ -16,12 +15,11 @@ if TYPE_CHECKING:
 
     from beets.library import Album, Item, LibModel
 
-    from acd_core import Match
+    from acd_core import Duplicate
 
     from .tracks import File, Tracks
 
-# A copy is clearly better with this many times the bitrate, or the treble up to where hearing ends.
-CLEARLY, AUDIBLE_HZ = 1.25, 18_500
+_EDITS = (Kind.EDITED_EASY, Kind.EDITED_HARD)
 
 
 class Albums:
@@ -34,11 +32,17 @@ class Albums:
         # For each track that has whole-file copies: its group's keeper, and how it relates to that.
         self._song: dict[int | None, int | None] = {}
         self._kind: dict[int | None, str] = {}
+        # The tracks whose audio another track holds at least as well.
+        self._bettered: set[int | None] = set()
         for group in track_groups:
             for member in group.members:
                 if member.kind != PARTIAL:
                     self._song[member.model.id] = self._song[group.keeper.id] = group.keeper.id
-                    self._kind[member.model.id] = member.kind
+                    # The copy of an edit is an edit too.
+                    reference_kind = self._kind.get(member.pairs[0][1].item.id)
+                    self._kind[member.model.id] = reference_kind if reference_kind in _EDITS else member.kind
+                    if member.kind not in _EDITS:
+                        self._bettered.add(member.model.id)
 
     def groups(self, threshold: float, tiebreak: Callable[[LibModel], Any], *, merge: bool) -> list[Group]:
         claims = [(keeper, album, self._pairs(album, keeper)) for keeper, album in self._claims(tiebreak)]
@@ -55,15 +59,13 @@ class Albums:
             }
             if len(matched) > len(self._items[album.id]) / 2:
                 matches = [match for file, kept in matched.values() for match in found[file.path, kept.path]]
-                member = self._member(album, keeper, matched, matches, merge=merge)
+                member = self._member(album, keeper, matched, matches, merge, tiebreak(keeper) > tiebreak(album))
                 # A track that two albums would give the keeper comes from the better. The next run sees to the other.
                 songs = {(keeper.id, self._song.get(item.id, item.id)) for item in member.extras}
                 if songs & given:
                     member.obstacle = "another album has its extra tracks too, so run this again"
                 elif not member.obstacle:
                     given |= songs
-                if not tiebreak(keeper) > tiebreak(album) and any(map(self._loses_quality, member.pairs)):
-                    member.obstacle = member.obstacle or "its copies are better than the keeper's"
                 groups.setdefault(keeper.id, Group(keeper)).members.append(member)
         return sorted(groups.values(), key=lambda group: words.name(group.keeper))
 
@@ -88,10 +90,9 @@ class Albums:
     def _rank(self, album: Album, tiebreak: Callable[[LibModel], Any]) -> tuple[Any, ...]:
         items = [item for item in self._items[album.id] if self._is_readable(item)]
         kinds = [self._kind.get(item.id) for item in items]
-        unedited = sum(kind in (Kind.EDITED_EASY, Kind.EDITED_HARD) for kind in kinds) <= len(kinds) / 2
-        n_best = sum(self._song.get(item.id) == item.id for item in items)
-        bitrate = fmean([item.bitrate for item in items] or [0])
-        return unedited, len(items), tiebreak(album), n_best, bitrate, -(album.id or 0)
+        unedited = sum(kind in _EDITS for kind in kinds) <= len(kinds) / 2
+        n_best = sum(item.id in self._song and item.id not in self._bettered for item in items)
+        return unedited, len(items), tiebreak(album), n_best, -(album.id or 0)
 
     def _pairs(self, album: Album, keeper: Album) -> dict[int | None, tuple[File, File]]:
         """Pair each track that it can with the keeper's version of the song, the best if it has several."""
@@ -108,15 +109,16 @@ class Albums:
         album: Album,
         keeper: Album,
         matched: dict[int | None, tuple[File, File]],
-        matches: Sequence[Match],
-        *,
+        matches: Sequence[Duplicate],
         merge: bool,
+        is_overruled: bool,
     ) -> Member:
         extras = [item for item in self._items[album.id] if item.id not in matched]
         mergeable = merge and all(map(self._is_readable, extras))
         kind = LINK if not matches else worst_kind(matches) if mergeable or not extras else PARTIAL
         lone = [self._tracks.file_of[item.id] for item in extras if self._is_readable(item)]
-        pairs = [*matched.values(), *zip(lone, lone, strict=True)]
+        records = {match.query: match for match in matches}
+        files = [*(file for file, _ in matched.values()), *lone]
         return Member(
             model=album,
             kind=kind,
@@ -124,18 +126,10 @@ class Albums:
             relation=words.album_relation(matches, len(matched), len(extras), len(self._items[keeper.id])),
             matches=matches,
             pairs=list(matched.values()),
-            obstacle=max(obstacle(*pair, self._tracks) for pair in pairs),
+            obstacle=max(obstacle(f, self._tracks, records.get(f.path), is_overruled=is_overruled) for f in files),
             extras=extras,
             extra_files=lone,
         )
 
     def _is_readable(self, item: Item) -> bool:
         return item.id in self._tracks.file_of and self._tracks.file_of[item.id].path in self._tracks.entries
-
-    def _loses_quality(self, pair: tuple[File, File]) -> bool:
-        own, kept = (self._tracks.entries[file.path] for file in pair)
-        if own.n_channels > kept.n_channels or min(own.bandwidth_hz, AUDIBLE_HZ) > CLEARLY * kept.bandwidth_hz:
-            return True
-        if own.lossless or kept.lossless:
-            return own.lossless and (not kept.lossless or own.bit_depth > kept.bit_depth)
-        return own.bitrate_kbps > CLEARLY * kept.bitrate_kbps

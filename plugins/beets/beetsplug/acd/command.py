@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from beets import ui
 from beets.library import Album, Item
 
-from acd_core import UsageError
+from acd_core import Kind, UsageError
 from acd_core.cli.console import ShownTally, count, say
 
 from . import fields, listing, settings, words
@@ -49,10 +49,10 @@ def dupes(lib: Library, config: ConfigView, options: Values, query: list[str]) -
 
     tally = ShownTally()
     with open_index(lib, settings.effort(config)) as index:
-        tracks = Tracks(lib.items(), index, tally)
+        tracks = Tracks(lib.items(), index, tally, merge=actions.merge)
         if marking:
             tracks.mark_distinct(*map(words.items_of, asked), distinct=not options.undo_distinct)
-        groups, passages = group_tracks(tracks, tracks.duplicates(threshold, item_tiebreak))
+        groups, passages = group_tracks(tracks, tracks.duplicates(threshold, item_tiebreak), item_tiebreak)
         fields.update(lib, tracks.items, groups, store=not options.pretend)
         if marking:
             verdict = "are not duplicates" if options.distinct else "may be duplicates again"
@@ -77,22 +77,25 @@ def dupes(lib: Library, config: ConfigView, options: Values, query: list[str]) -
     say(f"{count(len(groups), 'group')}, {count(len(passages), 'shared passage')}; {tally.summary()}")
 
     targets = [(member, group.keeper) for group in groups for member in group.members if is_actionable(member, kinds)]
+    # A file that goes on purpose must outlast its own copies, whose removal checks that it is still there.
+    references = {kept for member, _ in targets for _, kept in member.pairs}
+    targets.sort(key=lambda target: any(file in references for file, _ in target[0].pairs))
     with redirect_stdout(sys.stderr if options.json else sys.stdout):
         acted = not actions or act(targets, actions, ask=not options.yes, pretend=options.pretend)
     return acted and not tally.failures
 
 
 def check_imports(lib: Library, config: ConfigView, ids: Collection[int | None]) -> None:
-    tally = _ImportTally()
+    tally, tiebreak = _ImportTally(), settings.tiebreak(lib, config, Item)
     with open_index(lib, settings.effort(config)) as index:
-        tracks = Tracks(lib.items(), index, tally)
-        records = tracks.duplicates(settings.threshold(config), settings.tiebreak(lib, config, Item))
-    groups, _ = group_tracks(tracks, records)
+        tracks = Tracks(lib.items(), index, tally, merge=False)
+        records = tracks.duplicates(settings.threshold(config), tiebreak)
+    groups, _ = group_tracks(tracks, records, tiebreak)
     fields.update(lib, tracks.items, groups)
     for file in {tracks.file_of[id_] for id_ in ids if id_ in tracks.file_of}:
         if file.path in tally.failures:
             say(f"acd: cannot read {file.path}: {tally.failures[file.path]}")
-    pairs = [(group.keeper, member) for group in groups for member in group.members]
+    pairs = [(member.pairs[0][1].item, member) for group in groups for member in group.members]
     news = [(keeper, member) for keeper, member in pairs if keeper.id in ids or member.model.id in ids]
     for keeper, member in news:
         new, old = (member.model, keeper) if member.model.id in ids else (keeper, member.model)
@@ -105,8 +108,9 @@ def check_imports(lib: Library, config: ConfigView, ids: Collection[int | None])
         )
         ui.print_(f"acd: {words.name(new)} ({words.quality(new)})")
         ui.print_(f"     {held} {words.name(old)} ({words.quality(old)});")
+        role = "keeper" if is_actionable(member, (Kind.EXACT, Kind.NEAR_EXACT)) else "reference"
         ui.print_(
-            f"     the {'second' if old is keeper else 'first'} is the keeper, and the other is {member.relation}"
+            f"     the {'second' if old is keeper else 'first'} is the {role}, and the other is {member.relation}"
         )
     if news:
         ui.print_("acd: `beet acd-dupes` lists and removes copies")

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from acd_core import Kind, Match
 
 from . import words
 
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable, Sequence
+    from collections.abc import Callable, Collection, Iterable, Sequence
 
-    from beets.library import Album, Item
+    from beets.library import Album, Item, LibModel
 
     from acd_core import Duplicate
 
@@ -62,38 +62,45 @@ def is_actionable(member: Member, kinds: Collection[Kind]) -> bool:
     return member.kind in kinds and not member.obstacle
 
 
-def obstacle(file: File, kept: File, tracks: Tracks) -> str:
-    reasons = {
-        "another track uses the same file": len(file.items) > 1,
-        "its file also holds video or more audio": "+" in tracks.entries[file.path].codec,
-        "it is marked distinct from another member": file in tracks.contested,
-        "the keeper is damaged": tracks.entries[kept.path].damaged,
-    }
-    return next((reason for reason, holds in reasons.items() if holds), "")
+def obstacle(file: File, tracks: Tracks, record: Duplicate | None, *, is_overruled: bool) -> str:
+    """Act on the core's verdict. Only the user overrules it: with `--kind` for an edit, and `tiebreak` for quality."""
+    if len(file.items) > 1:
+        return "another track uses the same file"
+    if file in tracks.contested:
+        return "it is marked distinct from another member"
+    if record is None or record.removable:
+        return ""
+    return record.obstacle if record.kind.is_edited or is_overruled else record.reason
 
 
 def worst_kind(matches: Iterable[Match]) -> Kind:
     return max((match.kind for match in matches), key=list(Kind).index)
 
 
-def group_tracks(tracks: Tracks, records: Iterable[Duplicate]) -> tuple[list[Group], list[Passage]]:
-    whole: defaultdict[tuple[File, File], list[Match]] = defaultdict(list)
-    parts: defaultdict[tuple[File, File], list[Match]] = defaultdict(list)
+def group_tracks(
+    tracks: Tracks, records: Iterable[Duplicate], tiebreak: Callable[[LibModel], Any]
+) -> tuple[list[Group], list[Passage]]:
+    whole: defaultdict[tuple[File, File], list[Duplicate]] = defaultdict(list)
+    parts: defaultdict[tuple[File, File], list[Duplicate]] = defaultdict(list)
     for record in records:
         (whole if record.group else parts)[tracks.files[record.query], tracks.files[record.reference]].append(record)
     groups: dict[File, Group] = {}
+    references = dict(whole.keys())
 
-    def join(file: File, keeper: File, kind: str, matches: Sequence[Match]) -> None:
+    def join(file: File, kept: File, kind: str, matches: Sequence[Duplicate]) -> None:
+        # The copy of an edit is judged against that edit, and listed in the group of the original.
+        head = kept
+        while head in references:
+            head = references[head]
         score, relation = max(match.score for match in matches), words.relation(matches)
+        relation += f", beside {words.name(kept.item)}" * (head is not kept)
         relation += ", damaged" * tracks.entries[file.path].damaged
-        members = groups.setdefault(keeper, Group(keeper.item)).members
-        members += [
-            Member(item, kind, score, relation, matches, [(file, keeper)], obstacle(file, keeper, tracks))
-            for item in file.items
-        ]
+        held = obstacle(file, tracks, matches[0], is_overruled=tiebreak(kept.item) > tiebreak(file.item))
+        members = groups.setdefault(head, Group(head.item)).members
+        members += [Member(item, kind, score, relation, matches, [(file, kept)], held) for item in file.items]
 
-    for (file, keeper), matches in whole.items():
-        join(file, keeper, worst_kind(matches), matches)
+    for (file, kept), matches in whole.items():
+        join(file, kept, worst_kind(matches), matches)
 
     # A track joins one group at most, and never a holder's, so that passages chain nothing together.
     taken = {file for pair in whole for file in pair} | {holder for _, holder in parts}
@@ -120,7 +127,7 @@ def _is_cut_from(match: Match) -> bool:
     return match.query_coverage >= 0.8 or min(match.query_coverage, match.reference_coverage) >= 0.5
 
 
-def _mixes(cuts: dict[tuple[File, File], list[Match]]) -> set[File]:
+def _mixes(cuts: dict[tuple[File, File], list[Duplicate]]) -> set[File]:
     """Return the files that hold different tracks at different times, which are no versions of each other."""
     spans = defaultdict(list)
     for (_, holder), matches in cuts.items():

@@ -12,21 +12,21 @@ from beets.dbcore.query import PathQuery
 from beets.library import Album
 from beets.util.color import colorize
 
+from acd_core import Kind
 from acd_core.cli.console import count, say
 
 from . import fields, words
-from .groups import KEEPER, is_actionable
+from .groups import KEEPER, LINK, is_actionable
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
 
     from beets.library import Item
 
-    from acd_core import Kind
-
     from .groups import Group, Member, Passage
 
 _INDENT = " " * 15
+_SAME_AUDIO = (Kind.EXACT, Kind.NEAR_EXACT, LINK)
 _ALBUM_FACTS = ("albumartist", "album")
 _TRACK_FACTS = ("artist", "album", "title", "format", "bitrate", "length")
 
@@ -34,7 +34,10 @@ _TRACK_FACTS = ("artist", "album", "title", "format", "bitrate", "length")
 def table(groups: Sequence[Group], passages: Sequence[Passage], kinds: Collection[Kind]) -> None:
     for group in groups:
         ui.print_(f"Group {group.keeper.id}")
-        _entry(colorize("text_success", f"{KEEPER:<13}"), group.keeper)
+        ids = {item.id for item in words.items_of(group.keeper)}
+        # Of two versions neither is the one to keep.
+        has_copies = any(each.kind in _SAME_AUDIO and each.pairs[0][1].item.id in ids for each in group.members)
+        _entry(colorize("text_success", f"{KEEPER if has_copies else 'reference':<13}"), group.keeper)
         for member in group.members:
             role = colorize("text_warning" if is_actionable(member, kinds) else "text_faint", f"{member.kind:<13}")
             held = f"; left alone: {member.obstacle}" if member.obstacle and member.kind in kinds else ""

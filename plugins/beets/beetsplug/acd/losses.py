@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from beets import ui
@@ -13,12 +14,13 @@ from beets.library import Album, Item
 from acd_core import DecodeError
 from acd_core.comparing.extras import COVER, tag_phrase
 from acd_core.comparing.tag_names import tag_name
+from acd_core.words import listed
 
 from . import labels, words
 from .labels import Labels, tag_of
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
 
     from mediafile import Image
 
@@ -74,12 +76,22 @@ def hold_back(members: Sequence[Member], *, merge: bool) -> None:
         album = words.album_of(member.model)
         n_tracks = len(words.items_of(member.model))
         ending = album if album and n_leaving[album.id] + n_tracks == len(album.items()) else None
-        if lost := lost_with_member(member, ending, merge=merge):
-            member.obstacle = f"its keeper lacks {words.listed(lost)}"
-            if not merge and not lost_with_member(member, ending, merge=True):
-                member.obstacle += ", which -M would carry over"
+        if lost := _with_advice(partial(lost_with_member, member, ending), merge):
+            member.obstacle = f"its keeper lacks {listed(lost)}"
         elif album:
             n_leaving[album.id] += n_tracks
+
+
+def missing_labels(copy: Item, keeper: Item, *, merge: bool, whole_album: bool) -> list[str]:
+    """Answer the core, which leaves tags, fields and covers to beets."""
+    return _with_advice(partial(lost_with, copy, keeper, whole_album=whole_album), merge)
+
+
+def _with_advice(find_lost: Callable[..., list[str]], merge: bool) -> list[str]:
+    lost = find_lost(merge=merge)
+    if lost and not merge and not find_lost(merge=True):
+        lost[-1] += ", which -M would carry over"
+    return lost
 
 
 def gap(copy: Item | Album, keeper: Item, *, whole_album: bool) -> Gap:

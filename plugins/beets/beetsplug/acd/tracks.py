@@ -6,6 +6,7 @@ import os
 import stat
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ import acd_core
 from acd_core import sources
 from acd_core.removal import RemovalError
 
+from .losses import missing_labels
 from .places import index_folder
 
 if TYPE_CHECKING:
@@ -61,8 +63,8 @@ def open_index(lib: Library, effort: str) -> acd_core.Library:
 class Tracks:
     """The library's items by their files. Those that are missing go to `tally`."""
 
-    def __init__(self, items: Iterable[Item], index: acd_core.Library, tally: acd_core.Tally) -> None:
-        self.items, self._index, self._tally = list(items), index, tally
+    def __init__(self, items: Iterable[Item], index: acd_core.Library, tally: acd_core.Tally, *, merge: bool) -> None:
+        self.items, self._index, self._tally, self._merge = list(items), index, tally, merge
         self._album_sizes = Counter(item.album_id for item in self.items if item.album_id)
         self._paths: set[str] = set()
         found, identities = defaultdict(list), sources.Identities()
@@ -94,6 +96,7 @@ class Tracks:
             threshold=threshold,
             prefer=lambda entry: tiebreak(self.files[entry.path].item),
             seniority=lambda entry: self._seniority(self.files[entry.path].item),
+            missing_labels=self._missing_labels(whole_album=False),
             tally=self._tally,
         )
         # Only now, when a moved file has taken over the analysis that its old name held.
@@ -110,9 +113,11 @@ class Tracks:
                 self.contested.update(self.files[path] for path in pair)
         return records
 
-    def compare(self, pairs: Iterable[tuple[File, File]], threshold: float) -> list[acd_core.Match]:
+    def compare(self, pairs: Iterable[tuple[File, File]], threshold: float) -> list[acd_core.Duplicate]:
+        """Judge tracks that are paired within whole albums."""
         entries = [(self.entries[one.path], self.entries[other.path]) for one, other in pairs]
-        return self._index.compare(entries, threshold=threshold, tally=self._tally)
+        labels = self._missing_labels(whole_album=True)
+        return self._index.compare(entries, threshold=threshold, missing_labels=labels, tally=self._tally)
 
     def mark_distinct(self, some: Iterable[Item], others: Iterable[Item], *, distinct: bool) -> None:
         sides = [{self.file_of[item.id].path for item in side if item.id in self.file_of} for side in (some, others)]
@@ -122,6 +127,14 @@ class Tracks:
             raise acd_core.UsageError("a verdict needs two different files that can be read")
         for one, other in pairs:
             self._index.mark_distinct(one, other, distinct=distinct)
+
+    def _missing_labels(self, *, whole_album: bool) -> Callable[[acd_core.Entry, acd_core.Entry], list[str]]:
+        @cache
+        def missing(copy: acd_core.Entry, keeper: acd_core.Entry) -> list[str]:
+            items = self.files[copy.path].item, self.files[keeper.path].item
+            return missing_labels(*items, merge=self._merge, whole_album=whole_album)
+
+        return missing
 
     def _seniority(self, item: Item) -> tuple[bool, int, float, float, int]:
         """Of equal copies keep a real file, on the fullest album, and every track from the same one."""

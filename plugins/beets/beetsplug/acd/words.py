@@ -16,7 +16,7 @@ from acd_core.words import printable
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from acd_core import Match
+    from acd_core import Duplicate, Match
 
 _COPIES = {Kind.EXACT: "the same samples", Kind.NEAR_EXACT: "the same audio in another encoding"}
 
@@ -27,10 +27,6 @@ def items_of(model: Item | Album) -> list[Item]:
 
 def album_of(model: Item | Album) -> Album | None:
     return model if isinstance(model, Album) else model.get_album()
-
-
-def listed(phrases: Sequence[str]) -> str:
-    return printable(" and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]])))
 
 
 def name(model: Item | Album) -> str:
@@ -52,16 +48,14 @@ def quality(model: Item | Album) -> str:
     return f"{count(len(items), 'track')}, {facts}" if isinstance(model, Album) else facts
 
 
-def relation(matches: Sequence[Match]) -> str:
-    """Say what a track is to the keeper, from all of the pair's records."""
+def relation(matches: Sequence[Duplicate]) -> str:
+    """Say what a track is to its reference, from all of the pair's records."""
     main = max(matches, key=lambda match: match.query_end - match.query_start)
     changes = main.changes()
     if main.whole_file:
-        if len(matches) > 1:
-            changes.append(f"recut in {len(matches)} parts")
-        elif main.kind in _COPIES:
-            return _COPIES[main.kind]
-        return f"an edit: {', '.join(changes) or 'its sound is changed, at the same speed and pitch'}"
+        if main.kind not in _COPIES:
+            return main.reason + f", recut in {len(matches)} parts" * (len(matches) > 1)
+        return _COPIES[main.kind] + f" ({main.reason})" * (main.removable and main.kind == Kind.NEAR_EXACT)
     if len(matches) == 1 and main.query_coverage > 0.98:
         extent = f"an excerpt: {clock(main.reference_start)}-{clock(main.reference_end)} of the keeper"
     else:

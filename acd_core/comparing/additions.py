@@ -1,0 +1,48 @@
+"""Finds steady sound that only one file has: hiss, hum or a whistle."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from acd_core.comparing.bandwidth import Spectrum
+from acd_core.comparing.cells import BAND_TOPS_HZ, FAINTEST_POWER, Cells
+from acd_core.comparing.limits import Limits
+from acd_core.comparing.observations import QUERY, REFERENCE, Observations, on_side
+from acd_core.profile import to_db
+
+# It takes this many frames to tell how quiet a band gets.
+_MIN_FRAMES = 20
+# A tone is set against the residual in this many columns around it.
+_NEIGHBOURS = 11
+
+
+class Additions:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        # For each side and band, the most by which its quiet moments have been louder than the other's.
+        self._raised_db = np.zeros((2, len(BAND_TOPS_HZ)))
+
+    def feed(self, cells: Cells) -> None:
+        if (power := cells.band_power[:, cells.is_counted]).shape[1] >= _MIN_FRAMES:
+            quiet = np.sort(power, axis=1)[:, power.shape[1] // 5]
+            # Codecs leave out what lies far under the sound in the other bands.
+            floor = 3 * FAINTEST_POWER + 3e-5 * quiet.min(axis=0).sum()
+            self._raised_db = np.maximum(self._raised_db, to_db(quiet / (quiet[::-1] + floor)))
+
+    def report(self, found: Observations, spectrum: Spectrum, top_hz: float) -> None:
+        # Opus filters the lowest band.
+        is_judged = (np.array(BAND_TOPS_HZ) <= top_hz) & (np.arange(len(BAND_TOPS_HZ)) > 0)
+        raised_db = self._raised_db[:, is_judged].max(axis=1, initial=0)
+        if self._limits.exceeded("hiss_db", raised_db).any() and not found.differences:
+            found.differences.append(on_side("more noise", int(raised_db.argmax())))
+        if len(hz := spectrum.hz[spectrum.hz < top_hz]) > _NEIGHBOURS:
+            ours, theirs, residual = spectrum.power[:, : len(hz)]
+            around = np.median(sliding_window_view(np.pad(residual, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS), axis=1)
+            # A codec's noise also peaks at a loud note, but it adds nothing to the power of either side.
+            own = np.minimum(np.abs(ours - theirs), residual)
+            tones_db = to_db(own / (around + FAINTEST_POWER + 1e-6 * ours.sum() + 2e-3 * np.minimum(ours, theirs)))
+            if self._limits.exceeded("tone_db", tones_db).any() and not found.differences:
+                at = int(tones_db.argmax())
+                phrase = f"a tone near {hz[at] / 1000:.1f} kHz" if hz[at] > 300 else "a hum"
+                found.differences.append(on_side(phrase, QUERY if ours[at] > theirs[at] else REFERENCE))

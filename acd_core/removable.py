@@ -1,0 +1,110 @@
+"""The one rule for deleting: a copy is removable only if its keeper holds everything that it holds, at least as well."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cmp_to_key
+
+import pluggy
+
+from acd_core.catalogue import Entry
+from acd_core.comparing.extras import Extras
+from acd_core.comparing.observations import QUERY, REFERENCE, Observations
+from acd_core.errors import DecodeError
+from acd_core.keeper import Taste
+from acd_core.records import Comparison, Kind
+from acd_core.sources import Source
+from acd_core.words import listed
+
+
+@dataclass(frozen=True)
+class Ruling:
+    removable: bool
+    reason: str
+    # Why the copy stays even if the user accepts its changed or poorer audio.
+    obstacle: str = ""
+
+
+class Arbiter:
+    def __init__(self, taste: Taste, source: Callable[[Entry], Source | None], plugins: pluggy.PluginManager) -> None:
+        self._taste, self._source, self._plugins = taste, source, plugins
+        self._extras = cache(self._read_extras)
+
+    def ruling(self, copy: Entry, keeper: Entry, records: Sequence[Comparison], found: Observations | None) -> Ruling:
+        """Judge a pair by its records and, if the two are whole-file copies at one speed, by their close comparison."""
+        if not records[0].whole_file:
+            return Ruling(False, _PARTIAL, _PARTIAL)
+        obstacle = self._obstacle(copy, keeper)
+        if differences := dict.fromkeys(each for record in records for each in record.differences):
+            return Ruling(False, f"an edit: {', '.join(differences)}", obstacle)
+        if obstacle:
+            return Ruling(False, obstacle, obstacle)
+        if records[0].kind == Kind.EXACT:
+            return Ruling(True, "the same samples")
+        if found is None:
+            return Ruling(False, _UNHEARD, _UNHEARD)
+        if found.doubt or found.shortfalls[REFERENCE]:
+            return Ruling(False, found.doubt or f"its keeper falls short: {', '.join(found.shortfalls[REFERENCE])}")
+        *symptoms, cause = found.shortfalls[QUERY] or ["the same audio, with nothing that its keeper lacks"]
+        return Ruling(True, ": ".join(filter(None, [", ".join(symptoms), cause])))
+
+    def best_first(self, equals: Sequence[Entry]) -> list[Entry]:
+        """Order files whose audio is equally good."""
+        return sorted(equals, key=cmp_to_key(lambda one, other: -1 if self.is_better(one, other) else 1))
+
+    def is_better(self, one: Entry, other: Entry) -> bool:
+        """Of equals keep the one with its tags, then a real file over a link, then the smaller."""
+        for entry_is_ahead in (
+            lambda a, b: b.damaged and not a.damaged,
+            lambda a, b: self._taste.prefer(a) > self._taste.prefer(b),
+            lambda a, b: len(self._lost(a, b)) > len(self._lost(b, a)),
+            lambda a, b: os.path.islink(b.path) and not os.path.islink(a.path),
+            # The audio's own size, so that the length of a title does not split an album between two folders.
+            lambda a, b: a.bitrate_kbps * a.duration_s < 0.999 * b.bitrate_kbps * b.duration_s,
+            lambda a, b: self._taste.seniority(a) < self._taste.seniority(b),
+        ):
+            if (is_ahead := entry_is_ahead(one, other)) or entry_is_ahead(other, one):
+                return bool(is_ahead)
+        return one.path < other.path
+
+    def _obstacle(self, copy: Entry, keeper: Entry) -> str:
+        if keeper.damaged:
+            return "its keeper is damaged"
+        if self._extras(copy) is None or self._extras(keeper) is None:
+            return _UNHEARD
+        return f"its keeper lacks {listed(lost)}" if (lost := self._lost(copy, keeper)) else ""
+
+    def _lost(self, copy: Entry, keeper: Entry) -> list[str]:
+        """Name what a file holds beside its audio, and the keeper does not."""
+        own, kept = self._extras(copy), self._extras(keeper)
+        if own is None or kept is None:
+            return []
+        missing_labels = self._taste.missing_labels
+        lost = (own.without_labels() if missing_labels else own).missing_from(kept)
+        # Video and other tracks are not compared, so only the same bytes are known to hold them.
+        if own.streams and _have_same_bytes(copy, keeper):
+            lost = []
+        return [*lost, *(missing_labels(copy, keeper) if missing_labels else ())]
+
+    def _read_extras(self, entry: Entry) -> Extras | None:
+        """Return None for a file that has changed or cannot be read."""
+        if entry.modified_ns is None:
+            return Extras()
+        try:
+            return source.audio(self._plugins).extras() if (source := self._source(entry)) else None
+        except (DecodeError, OSError):
+            return None
+
+
+_PARTIAL = "the two share only some of their audio"
+_UNHEARD = "the two could not be compared closely"
+
+
+def _have_same_bytes(one: Entry, other: Entry) -> bool:
+    try:
+        return filecmp.cmp(one.path, other.path, shallow=False)
+    except OSError:
+        return False

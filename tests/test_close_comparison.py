@@ -1,0 +1,168 @@
+"""The close comparison by itself, with no search before it."""
+
+import re
+import tracemalloc
+
+import numpy as np
+import pytest
+from pairs_of_copies import DAMAGE, ENCODINGS, LENGTH_S, RATE_HZ, each_sample, encoded, music, save
+
+from acd_core import Audio, Block
+from acd_core.audio import split
+from acd_core.comparing.close import compare_closely
+from acd_core.comparing.kinds import Line
+from acd_core.decode import decode
+
+
+@pytest.fixture(scope="module")
+def master(tmp_path_factory):
+    return save(tmp_path_factory.mktemp("master") / "master.flac", music(1))
+
+
+@pytest.fixture
+def copy(master, tmp_path):
+    (tmp_path / "copies").mkdir()
+    return lambda *steps, name="copy", filters=None: encoded(
+        master, tmp_path / "copies" / name, *steps, filters=filters
+    )
+
+
+def compare(query, reference, offset_s=0.0):
+    return compare_closely(decode(query), decode(reference), Line(LENGTH_S, offset_s))
+
+
+def compare_arrays(query, reference):
+    sides = (Audio(split(np.atleast_2d(each.T).astype(np.float32), RATE_HZ)) for each in (query, reference))
+    return compare_closely(*sides, Line(len(query) / RATE_HZ))
+
+
+@pytest.mark.parametrize("encoding", [*list(ENCODINGS)[1:], "aac -b:a 160k", "ac3 -b:a 256k", "mp3 -q:a 2 -ar 48000"])
+def test_a_re_encode_has_no_difference_and_is_the_poorer_copy(master, copy, encoding):
+    found = compare(copy(encoding), master)
+
+    assert found.differences == []
+    assert found.shortfalls[0][-1].startswith("re-encoded as")
+    assert found.shortfalls[1] == []
+    assert found.doubt == ""
+
+
+@pytest.mark.parametrize(
+    ("filters", "difference"),
+    [
+        ("treble=g=3:f=5000", "3 dB more treble"),
+        ("bass=g=-2:f=200", r"(2|1\.\d) dB less bass"),
+        (DAMAGE["swap"](0), "channels swapped"),
+        (DAMAGE["dead channel"](0), "right channel silent"),
+        ("pan=stereo|c0=c0|c1=-1*c1", "polarity inverted in one channel"),
+        ("pan=stereo|c0=c0|c1=0.8*c1", "balance 1.9 dB to the left"),
+        ("extrastereo=m=1.5:c=0", "stereo [34] dB wider"),
+        (DAMAGE["clipping"](0), "clipped"),
+        (DAMAGE["dropout"](5), r"0:05\.0-0:05\.1 silent"),
+        (DAMAGE["bleep"](5), r"0:0(4\.9|5\.0)-0:05\.[23] (replaced|added)"),
+        (DAMAGE["skip"](5), r"10\.0 ms cut at 0:05\.0"),
+        (DAMAGE["cut short"](0), r"0\.[12] s less at the end"),
+        (each_sample("val(ch)+0.05*sin(2*PI*11000*t)*between(t,5,5.3)"), r"0:0(4\.9|5\.0)-0:05\.[34] added"),
+        (each_sample("val(ch)+0.01*sin(2*PI*13000*t)"), r"a tone near 13\.0 kHz"),
+        (f"aecho=1:1:310:0.15,atrim=end={LENGTH_S}", "echo or reverb changed"),
+        ("volume='1-0.02*t':eval=frame", "level changed over time: 2 dB higher at 0:00.* than at 0:11.*"),
+    ],
+)
+@pytest.mark.parametrize("reference", ["flac", "mp3 -q:a 0"])
+def test_an_edit_is_named_beside_a_lossless_or_a_lossy_original(copy, filters, difference, reference):
+    found = compare(copy("flac", filters=filters), copy(reference, name="reference"))
+
+    assert any(re.fullmatch(difference, each) for each in found.differences), found.differences
+
+
+@pytest.mark.parametrize("encoding", ["flac", "mp3-128", "opus"])
+def test_a_word_that_is_reversed_under_the_band_is_placed(tmp_path, encoding):
+    times_s = np.arange(LENGTH_S * RATE_HZ) / RATE_HZ
+    turns = np.cumsum(170 + 50 * np.sin(2 * np.pi * 1.3 * times_s)) / RATE_HZ
+    voice = sum(np.sin(2 * np.pi * harmonic * turns) / harmonic for harmonic in range(1, 12))[:, None] * 0.02
+    explicit = save(tmp_path / "explicit.flac", music(1) + voice)
+    word = slice(7 * RATE_HZ, round(7.25 * RATE_HZ))
+    voice[word] = voice[word][::-1]
+
+    clean = encoded(save(tmp_path / "clean.wav", music(1) + voice), tmp_path / "copy", encoding)
+
+    (difference,) = compare(clean, explicit).differences
+    times = re.fullmatch(r"0:(\S+)-0:(\S+) replaced", difference).groups()
+    assert list(map(float, times)) == pytest.approx([7, 7.25], abs=0.1001)
+
+
+@pytest.mark.parametrize(
+    ("steps", "shortfalls"),
+    [
+        (["mp3-128", "flac"], r"nothing above 1[67] kHz, made from an MP3"),
+        (["flac -sample_fmt s16 -ar 22050"], "nothing above 11 kHz"),
+        (["flac -sample_fmt s16 -ac 1"], "mixed down to mono"),
+        (["wav -c:a pcm_u8"], "only 8 bits"),
+    ],
+)
+def test_what_a_lossless_copy_lacks_is_measured(master, copy, steps, shortfalls):
+    found = compare(copy(*steps), master)
+
+    assert found.differences == []
+    assert re.fullmatch(shortfalls, ", ".join(found.shortfalls[0]))
+    assert found.shortfalls[1] == []
+
+
+@pytest.mark.parametrize("step", ["flac -ar 96000 -sample_fmt s32", "flac -ac 6", "wav -af adelay=900:all=1"])
+def test_padding_and_upsampling_count_for_nothing(master, copy, step):
+    found = compare(copy(step), master, offset_s=-0.9 * ("adelay" in step))
+
+    assert found.differences == []
+    assert found.shortfalls == ([], [])
+
+
+@pytest.mark.parametrize("error_s", [-0.03, 0.011])
+def test_an_offset_that_the_search_placed_roughly_is_made_exact(master, copy, error_s):
+    assert compare(copy("mp3 -b:a 192k -write_xing 0"), master, offset_s=error_s).differences == []
+
+
+def test_a_delay_of_part_of_a_sample_is_no_difference(master, copy):
+    delayed = copy("mp3-320", filters="aresample=176400,adelay=3S:all=1,aresample=44100")
+
+    assert compare(delayed, master).differences == []
+
+
+def test_faint_noise_that_no_codec_accounts_for_is_a_difference():
+    noise = np.random.default_rng(0).normal(0, 3e-4, music(1).shape)
+
+    (difference,) = compare_arrays(music(1) + noise, music(1)).differences
+
+    assert difference.startswith("differs throughout")
+
+
+def test_noise_above_hearing_does_not_make_a_better_copy(master, copy):
+    hiss = "anoisesrc=r=96000:a=0.01:seed=1,highpass=36000,highpass=36000,highpass=36000,highpass=36000[n]"
+    padded = copy(
+        f"flac -sample_fmt s32 -filter_complex {hiss};[0]aresample=96000[m];[m][n]amix=duration=first:normalize=0"
+    )
+
+    found = compare(padded, master)
+
+    assert found.differences or found.doubt
+
+
+@pytest.mark.parametrize("n_samples", [1, 100, 3000])
+def test_a_sound_too_short_to_judge_is_never_taken_for_the_same(n_samples):
+    one, other = np.random.default_rng(0).normal(0, 0.1, (2, n_samples))
+
+    found = compare_arrays(one, other)
+
+    assert found.differences or found.doubt
+
+
+def test_memory_does_not_grow_with_the_length():
+    samples = np.ascontiguousarray(music(1).T, np.float32)
+
+    def peak_bytes(n_plays):
+        sides = [Audio(Block(samples * gain, RATE_HZ) for gain in [gain] * n_plays) for gain in (1, 0.5)]
+        tracemalloc.start()
+        compare_closely(*sides, Line(n_plays * LENGTH_S))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert peak_bytes(24) < 1.2 * peak_bytes(6)
