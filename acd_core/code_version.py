@@ -16,7 +16,7 @@ import xxhash
 # counts, data files too, so that a new module is covered without anyone having to list it.
 _IRRELEVANT_FOLDERS = frozenset({"cli", "dataset", "edits", "models", "report", "scoring", "training"})
 _MATCHING_HOOKS = ("acd_engine", "acd_descriptor", "acd_index")
-# Plugins share code through packages that register nothing, such as acd_classical.
+# Plugins share code through packages that register nothing, so imports of those are followed.
 _IMPORTED_PACKAGE = re.compile(rb"^\s*(?:from|import) (acd_\w+)", re.MULTILINE)
 
 

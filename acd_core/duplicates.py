@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import nan
+from typing import Any
 
 from acd_core.catalogue import Entry
 from acd_core.close_survey import CloseSurvey
@@ -96,7 +97,7 @@ class DuplicateFinder:
         if not (records := self._same_samples(query, reference) if is_same else self._close.records(*pair)):
             return []
         ruling = self._arbiter.ruling(query, reference, records, None if is_same else self._close.whole(*pair))
-        names = {"query": query.path, "reference": reference.path}
+        names: dict[str, Any] = {"query": query.path, "reference": reference.path}
         return [Duplicate(**vars(record) | names | vars(ruling)) for record in records]
 
     def _same_samples(self, query: Entry, reference: Entry) -> list[Comparison]:

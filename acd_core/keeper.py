@@ -46,7 +46,7 @@ class Taste:
             return versions[0]
         versions = best(versions, lambda version: (not version[0].damaged, version[0].recording not in flawed))
         # Mere copies count for nothing, but a lossless file that was encoded several times over is a master.
-        versions = best(versions, lambda version: version[0].lossless and len(version) > 2)
+        versions = best(versions, lambda version: any(entry.lossless for entry in version) and len(version) > 2)
         lengths_s = [version[0].sounding_s for version in versions]
         # Between a slowed and a sped-up copy lies their original, the only one that both can be matched with.
         between = [max(lengths_s) / MAX_TEMPO <= each <= min(lengths_s) * MAX_TEMPO for each in lengths_s]

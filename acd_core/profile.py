@@ -1,4 +1,4 @@
-"""What the core keeps of any recording, whatever the engine: enough to tell a re-encode from an edit."""
+"""What the core keeps of any recording, whatever the engine: enough to tell most edits from a re-encode."""
 
 from __future__ import annotations
 

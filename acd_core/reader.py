@@ -139,11 +139,7 @@ class Reader:
                 return found
             relations, _, is_damaged = found
             for recording, matches in relations.items():
-                # What is stored cannot show a changed word, so a whole file is heard again if it is still at hand.
-                if matches[0].whole_file and whole_line(matches) and (file := self._unchanged_file(recording)):
-                    # Two whole files have no parts of their own, so their durations are not needed.
-                    if not isinstance(closely := self._refined(source, file, matches, (0, 0)), Exception):
-                        relations[recording] = [each.as_match() for each in closely]
+                relations[recording] = self._checked(source, recording, matches)
             ranked = sorted(relations.items(), key=lambda pair: _rank(pair[1]), reverse=True)
             return [
                 replace(match, query=source.name, reference=name)
@@ -199,9 +195,16 @@ class Reader:
             observed[line] = found
         return refined(matches, observed.get, self.engine.boundary(), durations_s)
 
-    def _unchanged_file(self, recording: int) -> File | None:
+    def _checked(self, source: Source, recording: int, matches: list[Match]) -> list[Match]:
+        """What is stored cannot show a changed word, so a whole file is heard again if it is still at hand."""
+        if not (matches[0].whole_file and whole_line(matches)):
+            return matches
         entries = filter(None, map(self.catalogue.entry, self.catalogue.names(recording)))
-        return next(filter(None, map(Entry.unchanged_file, entries)), None)
+        for file in filter(None, map(Entry.unchanged_file, entries)):
+            # Two whole files have no parts of their own, so their durations are not needed.
+            if not isinstance(records := self._refined(source, file, matches, (0, 0)), Exception):
+                return [record.as_match() for record in records]
+        return matches
 
     def align(
         self, source: Source, among: Collection[int] | None, threshold: float

@@ -1,4 +1,4 @@
-"""The one rule for deleting: a copy is removable only if its keeper holds everything that it holds, at least as well."""
+"""The rule for deleting: a copy is removable only if its keeper holds everything that it holds, at least as well."""
 
 from __future__ import annotations
 
@@ -53,22 +53,29 @@ class Arbiter:
 
     def best_first(self, equals: Sequence[Entry]) -> list[Entry]:
         """Order files whose audio is equally good."""
-        return sorted(equals, key=cmp_to_key(lambda one, other: -1 if self.is_better(one, other) else 1))
+        return sorted(equals, key=cmp_to_key(self._order))
 
     def is_better(self, one: Entry, other: Entry) -> bool:
+        return self._order(one, other) < 0
+
+    def _order(self, one: Entry, other: Entry) -> int:
         """Of equals keep the one with its tags, then a real file over a link, then the smaller."""
-        for entry_is_ahead in (
+        rules: list[Callable[[Entry, Entry], bool]] = [
             lambda a, b: b.damaged and not a.damaged,
             lambda a, b: self._taste.prefer(a) > self._taste.prefer(b),
+            # A song must not go for its own music video, though that holds all of it.
+            lambda a, b: self._has_streams(b) and not self._has_streams(a),
             lambda a, b: len(self._lost(a, b)) > len(self._lost(b, a)),
             lambda a, b: os.path.islink(b.path) and not os.path.islink(a.path),
             # The audio's own size, so that the length of a title does not split an album between two folders.
             lambda a, b: a.bitrate_kbps * a.duration_s < 0.999 * b.bitrate_kbps * b.duration_s,
             lambda a, b: self._taste.seniority(a) < self._taste.seniority(b),
-        ):
-            if (is_ahead := entry_is_ahead(one, other)) or entry_is_ahead(other, one):
-                return bool(is_ahead)
-        return one.path < other.path
+            lambda a, b: a.path < b.path,
+        ]
+        return next(filter(None, (is_ahead(other, one) - is_ahead(one, other) for is_ahead in rules)), 0)
+
+    def _has_streams(self, entry: Entry) -> bool:
+        return bool((extras := self._extras(entry)) and extras.streams)
 
     def _obstacle(self, copy: Entry, keeper: Entry) -> str:
         if keeper.damaged:

@@ -1,4 +1,6 @@
-"""Tells a re-encode from an edit. People delete files on this answer, so doubt means an edit.
+"""Tells a re-encode from an edit by what a library stores, which is all there is for a stream or for absent audio.
+
+Doubt means an edit. Where both files are at hand, the close comparison has the last word.
 
 A codec adds noise that comes and goes with the music and hides in the valleys of its spectrum. An edit leaves a mark
 that does neither: a steady change in a band (EQ), in level over time (a fade, compression), in some moments (a bleep),

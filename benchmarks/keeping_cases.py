@@ -6,6 +6,7 @@ the good file holds something that the other lacks. No case may lose its good fi
 
 import argparse
 import shlex
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -102,7 +103,7 @@ STAY |= {
         [f"flac -sample_fmt s32 -af {shlex.quote('aresample=96000,aeval=val(ch)*(1+0.03*sin(2*PI*34000*t)):c=same')}"],
         [FLAC],
     ),
-    "a-second-track": ([f"mka -map 0 -map 0 -c:a libmp3lame -filter:a:1 areverse"], [FLAC]),
+    "a-second-track": (["mka -map 0 -map 0 -c:a libmp3lame -filter:a:1 areverse"], [FLAC]),
     "lyrics": ([f"{MP3_128} -metadata lyrics=words"], [FLAC]),
 }
 
@@ -146,11 +147,16 @@ def main() -> None:
             arguments.song, "wav -ss 10 -t 40 -vn -map_metadata -1 -ar 44100 -ac 2 -c:a pcm_f32le", scratch / "master"
         )
         samples, rate_hz = soundfile.read(master)
-        soundfile.write(master, 0.7 * samples / np.abs(samples).max(), rate_hz, "PCM_16")
+        soundfile.write(master, samples := 0.7 * samples / np.abs(samples).max(), rate_hz, "PCM_16")
         for answer, cases in (("go", GO), ("stay", STAY)):
             for name, recipes in cases.items():
                 for role, steps in zip(("good", "other"), recipes, strict=True):
                     make(master, steps, arguments.out / answer / name / role, scratch)
+        for case in (arguments.out / "stay").glob("*-beside-*"):
+            # A flaw that falls on silence is none.
+            flawed = soundfile.read(next(case.glob("other.*")))[0]
+            if flawed.shape == samples.shape and np.abs(flawed - samples).max() < 1e-3:
+                shutil.rmtree(case)
         explicit, clean = sung(master, arguments.speech, scratch)
         for name, steps in {"mp3": (MP3_128, FLAC), "opus": (OPUS_128, FLAC), "two-lossy": (AAC_128, MP3_320)}.items():
             case = arguments.out / "stay" / f"word-{name}"

@@ -88,6 +88,12 @@ def make_masters(cache: Path, out: Path) -> None:
         ffmpeg("-i", path, "-ar", 44_100, *SIXTEEN_BITS, master(f"sound-{number}"))
     for number, path in enumerate(sorted(out.glob("full-*/master.flac")) + sorted(out.glob("decoded-*/master.flac"))):
         ffmpeg("-ss", 9, "-i", path, "-t", (0.3, 0.5, 1, 2)[number % 4], master(f"cut-{number}"))
+    # Codecs err most where one kind of sound gives way to another.
+    parts = sorted(out.glob("sound-*/master.flac")) + sorted(out.glob("cut-*/master.flac"))
+    for number in range(10):
+        chosen = (soundfile.read(path, always_2d=True)[0] for path in np.random.default_rng(number).permutation(parts))
+        medley = np.concatenate([np.tile(part[:110_250], 2)[:, :2] for part in chosen])[: 36 * 44_100]
+        soundfile.write(master(f"medley-{number}"), 0.7 * medley, 44_100)
 
 
 def encode(master: Path) -> None:

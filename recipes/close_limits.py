@@ -22,10 +22,11 @@ from acd_core.decode import decode
 
 TARGET = Path(limits_module.__file__).with_suffix(".json")
 MIN_KBPS = 128
-# Each limit lets this share of plain re-encodes pass, and then lies further out by a share of the way from their median.
+# Each limit lets this share of plain re-encodes pass, and lies further out by a share of the way from their median.
 PASSING_SHARE, MARGIN = 0.995, 0.1
-# Some measures hardly move with any codec. Their limits are no tighter than this, which is too little to hear.
-LEAST = {"eq_db": 0.5, "phase_radians": 0.2, "width_db": 0.5, "balance_db": 0.3, "burst_db": 3.0}
+FAINT_WORDS_SHARE = 0.1
+# Some measures hardly move with any codec. Their limits are no tighter than this, which is too little to notice.
+LEAST = {"eq_db": 0.5, "phase_radians": 0.2, "width_db": 0.5, "balance_db": 0.5, "burst_db": 3.0, "exact_clipping": 1.5}
 # These two can cost a lossless file, so every master must pass them, and with room to spare.
 ROOM = {"detail_share": 0.15, "rounding_proof": 0.01}
 # These say that the noise is a codec's. They are only measured once nothing else was found.
@@ -45,6 +46,10 @@ def peaks(copy: Path) -> dict[str, float]:
     doubted = unlimited | dict.fromkeys(EXCUSES, -math.inf)
     measured = compare(copy, master, doubted)[1] | compare(copy, master, unlimited)[1]
     return {name: value for name, value in measured.items() if math.isfinite(value)}
+
+
+def word_db(changed: Path) -> float:
+    return compare(changed, changed.with_name("sung.flac"), {})[1]["word_db"]
 
 
 def fit(values: dict[str, list[float]], all_values: dict[str, list[float]]) -> dict[str, float]:
@@ -89,9 +94,13 @@ def main() -> None:
             for name, value in measured.items():
                 values[length_of(copy.with_name("master.flac"))][name].append(value)
                 values["all"][name].append(value)
-        TARGET.write_text(
-            json.dumps({each: fit(values[each], values["all"]) for each in ("brief", "long")}, indent=2) + "\n"
-        )
+        fitted = {each: fit(values[each], values["all"]) for each in ("brief", "long")}
+        # Here the edits are known too, so the limit goes halfway between the codecs and all but the faintest words.
+        words = sorted(corpus.glob("*/word-*"))
+        faint_word_db = np.quantile(list(workers.map(word_db, words)), FAINT_WORDS_SHARE)
+        for limits in fitted.values():
+            limits["word_db"] = round(max(limits["word_db"], (limits["word_db"] + faint_word_db) / 2), 3)
+        TARGET.write_text(json.dumps(fitted, indent=2) + "\n")
 
         def count(title: str, paths: list[Path], master: str, holds) -> None:
             found = workers.map(observe, [(path, path.with_name(master)) for path in paths], chunksize=8)
@@ -110,7 +119,7 @@ def main() -> None:
             "master.flac",
             lambda found: can_go(found, REFERENCE),
         )
-        count("Changed words that are placed", sorted(corpus.glob("*/word-*")), "sung.flac", is_placed)
+        count("Changed words that are placed", words, "sung.flac", is_placed)
 
 
 if __name__ == "__main__":

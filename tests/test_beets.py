@@ -419,7 +419,7 @@ def test_a_better_album_is_not_deleted_for_a_longer_one(bare, tmp_path, songs, b
     album(tmp_path / "in/Deluxe", songs[:3], "mp3", "-b:a", "96k")
     bare("import", "-A", tmp_path / "in")
 
-    assert "left alone: its copies are better" in bare.dupes("-a", "-d", "--yes").stdout
+    assert "left alone: its keeper falls short" in bare.dupes("-a", "-d", "--yes").stdout
     assert len(bare.files()) == 5
 
 

@@ -108,7 +108,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path, music):
 def test_the_demo_really_finds_what_it_planted():
     records = acd("demo", "--format", "jsonl").records
 
-    assert list(records[0]) == [*FIELDS, "group"]
+    assert list(records[0]) == [*FIELDS, "group", "removable", "reason", "differences"]
     assert [(os.path.basename(record["query"]), record["kind"], record["group"]) for record in records] == [
         ("harbour-muffled.flac", "edited-easy", 1),
         ("sunrise-copy.wav", "exact", 2),

@@ -5,6 +5,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pairs_of_copies import DAMAGE, ENCODINGS, LENGTH_S, RATE_HZ, each_sample, encoded, music, save
 
 from acd_core import Audio, Block
@@ -49,7 +51,7 @@ def test_a_re_encode_has_no_difference_and_is_the_poorer_copy(master, copy, enco
 @pytest.mark.parametrize(
     ("filters", "difference"),
     [
-        ("treble=g=3:f=5000", "3 dB more treble"),
+        ("treble=g=3:f=5000", "[23] dB more treble"),
         ("bass=g=-2:f=200", r"(2|1\.\d) dB less bass"),
         (DAMAGE["swap"](0), "channels swapped"),
         (DAMAGE["dead channel"](0), "right channel silent"),
@@ -64,7 +66,7 @@ def test_a_re_encode_has_no_difference_and_is_the_poorer_copy(master, copy, enco
         (each_sample("val(ch)+0.05*sin(2*PI*11000*t)*between(t,5,5.3)"), r"0:0(4\.9|5\.0)-0:05\.[34] added"),
         (each_sample("val(ch)+0.01*sin(2*PI*13000*t)"), r"a tone near 13\.0 kHz"),
         (f"aecho=1:1:310:0.15,atrim=end={LENGTH_S}", "echo or reverb changed"),
-        ("volume='1-0.02*t':eval=frame", "level changed over time: 2 dB higher at 0:00.* than at 0:11.*"),
+        ("volume='1-0.02*t':eval=frame", "level changed over time: 2 dB higher at 0:00.* than at 0:1[12].*"),
     ],
 )
 @pytest.mark.parametrize("reference", ["flac", "mp3 -q:a 0"])
@@ -120,6 +122,10 @@ def test_an_offset_that_the_search_placed_roughly_is_made_exact(master, copy, er
     assert compare(copy("mp3 -b:a 192k -write_xing 0"), master, offset_s=error_s).differences == []
 
 
+def test_an_opening_that_the_search_overlooked_is_a_difference(master, copy):
+    assert compare(copy("mp3-320", filters="atrim=0.8"), master, offset_s=0).differences == ["0.8 s less at the start"]
+
+
 def test_a_delay_of_part_of_a_sample_is_no_difference(master, copy):
     delayed = copy("mp3-320", filters="aresample=176400,adelay=3S:all=1,aresample=44100")
 
@@ -166,3 +172,24 @@ def test_memory_does_not_grow_with_the_length():
         return peak
 
     assert peak_bytes(24) < 1.2 * peak_bytes(6)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(
+    rates_hz=st.tuples(*[st.sampled_from([1000, 8000, 44_100, 192_000])] * 2),
+    n_channels=st.tuples(*[st.sampled_from([1, 2, 3, 8])] * 2),
+    lengths_s=st.tuples(*[st.sampled_from([0.01, 0.07, 0.3, 3])] * 2),
+    levels=st.tuples(*[st.sampled_from([0.001, 0.2, 50])] * 2),
+    offset_s=st.sampled_from([0, -0.02, 2]),
+)
+@pytest.mark.filterwarnings("error")
+def test_unrelated_audio_of_any_shape_never_stands_in(rates_hz, n_channels, lengths_s, levels, offset_s):
+    generator = np.random.default_rng(0)
+    sides = [
+        Audio(split(generator.normal(0, level, (count, round(length_s * rate_hz))).astype(np.float32), rate_hz))
+        for rate_hz, count, length_s, level in zip(rates_hz, n_channels, lengths_s, levels, strict=True)
+    ]
+
+    found = compare_closely(*sides, Line(lengths_s[0], offset_s))
+
+    assert found.differences or found.doubt

@@ -49,7 +49,7 @@ def test_the_tutorials_plugin_installs_and_works(tmp_path, music):
     assert "0:00-0:40 of song.npy is 0:00-0:40 of song.flac" in compared.stdout
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
 

@@ -129,20 +129,20 @@ def test_clips_in_memory_are_grouped(empty, tunes):
 
 
 @pytest.mark.parametrize(
-    ("worse", "options"),
+    ("worse", "options", "kind"),
     [
-        ("upsampled.flac", "-af aresample=22050,aresample=44100"),
-        ("short.flac", "-t 39.3"),
-        ("mono.flac", "-ac 1"),
+        ("upsampled.flac", "-af aresample=22050,aresample=44100", Kind.NEAR_EXACT),
+        ("short.flac", "-t 39.3", Kind.EDITED_EASY),
+        ("mono.flac", "-ac 1", Kind.NEAR_EXACT),
     ],
 )
-def test_a_lossless_file_that_holds_less_is_not_the_best_copy(empty, folder, tunes, worse, options):
+def test_a_lossless_file_that_holds_less_is_not_the_best_copy(empty, folder, tunes, worse, options, kind):
     hiss = np.random.default_rng(0).normal(0, 0.003, (2 * len(tunes[0]), 2))
     soundfile.write(source := folder.parent / "source.wav", hiss + sped_up(tunes[0], 0.5)[:, None], 44_100)
     ffmpeg(source, folder / worse, *options.split())
     ffmpeg(source, folder / "whole.mp3", "-b:a", "320k")
 
-    assert summary(empty.duplicates(folder)) == [(1, worse, "whole.mp3", Kind.NEAR_EXACT)]
+    assert summary(empty.duplicates(folder)) == [(1, worse, "whole.mp3", kind)]
 
 
 def test_more_bits_make_the_better_lossless_copy(empty, folder, tunes):

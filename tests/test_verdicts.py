@@ -66,9 +66,9 @@ def to_format_1(tmp_path):
     with closing(sqlite3.connect(tmp_path / "db/library.sqlite")) as database:
         # Later formats only add tables, and a format 1 library of the same engine shows which.
         database.execute("ATTACH ? AS old", (shutil.copy(FORMAT_1, tmp_path / "old.sqlite").as_posix(),))
-        tables = "SELECT name FROM {}.sqlite_master WHERE type = 'table'"
-        for (name,) in database.execute(f"{tables.format('main')} EXCEPT {tables.format('old')}").fetchall():
-            database.execute(f"DROP TABLE {name}")
+        tables = "SELECT type, name FROM {}.sqlite_master WHERE type IN ('table', 'trigger')"
+        for kind, name in database.execute(f"{tables.format('main')} EXCEPT {tables.format('old')}").fetchall():
+            database.execute(f"DROP {kind} {name}")
         database.execute("PRAGMA user_version = 1")
 
 

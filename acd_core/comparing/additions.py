@@ -27,15 +27,10 @@ class Additions:
         if (power := cells.band_power[:, cells.is_counted]).shape[1] >= _MIN_FRAMES:
             quiet = np.sort(power, axis=1)[:, power.shape[1] // 5]
             # Codecs leave out what lies far under the sound in the other bands.
-            floor = 3 * FAINTEST_POWER + 3e-5 * quiet.min(axis=0).sum()
+            floor = 3 * cells.faintest_power + 3e-5 * quiet.min(axis=0).sum()
             self._raised_db = np.maximum(self._raised_db, to_db(quiet / (quiet[::-1] + floor)))
 
     def report(self, found: Observations, spectrum: Spectrum, top_hz: float) -> None:
-        # Opus filters the lowest band.
-        is_judged = (np.array(BAND_TOPS_HZ) <= top_hz) & (np.arange(len(BAND_TOPS_HZ)) > 0)
-        raised_db = self._raised_db[:, is_judged].max(axis=1, initial=0)
-        if self._limits.exceeded("hiss_db", raised_db).any() and not found.differences:
-            found.differences.append(on_side("more noise", int(raised_db.argmax())))
         if len(hz := spectrum.hz[spectrum.hz < top_hz]) > _NEIGHBOURS:
             ours, theirs, residual = spectrum.power[:, : len(hz)]
             around = np.median(sliding_window_view(np.pad(residual, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS), axis=1)
@@ -46,3 +41,8 @@ class Additions:
                 at = int(tones_db.argmax())
                 phrase = f"a tone near {hz[at] / 1000:.1f} kHz" if hz[at] > 300 else "a hum"
                 found.differences.append(on_side(phrase, QUERY if ours[at] > theirs[at] else REFERENCE))
+        # Opus filters the lowest band.
+        is_judged = (np.array(BAND_TOPS_HZ) <= top_hz) & (np.arange(len(BAND_TOPS_HZ)) > 0)
+        raised_db = self._raised_db[:, is_judged].max(axis=1, initial=0)
+        if self._limits.exceeded("hiss_db", raised_db).any() and not found.differences:
+            found.differences.append(on_side("more noise", int(raised_db.argmax())))

@@ -5,25 +5,24 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from acd_core.audio import Block, Floats
+from acd_core.comparing.delay import MAX_SLIP_SAMPLES, find_delay, spectrum
+from acd_core.comparing.observations import Observations
 from acd_core.comparing.tape import Tape, frame_samples
+from acd_core.records import clock
 
 # A piece is about 9 s. Successive pieces share this many frames at each end, so that every frame has its neighbours.
 PIECE_FRAMES, MARGIN_FRAMES = 184, 4
+# With many channels or a high rate a piece is shorter, so that it holds no more samples than this.
+_MAX_PIECE_VALUES = 2_400_000
 _PROBE_FRAMES = 4
 # How far from the last offset a new one is looked for, once nothing is found close by. The search follows longer cuts.
 _REACH_S = 1.5
-# The whitened correlation of two stretches must reach this for them to be the same sound. Chance stays under 0.1.
-_MIN_CORRELATION = 0.2
 # With less than this share of a probe unexplained, the lag is right and no other is looked for.
 _SURE_MISFIT = 0.1
-# A lag that moves by fewer samples than this was measured badly, or drifts. It is followed, and is no jump.
-_MAX_SLIP = 3
 
 
 @dataclass(frozen=True)
@@ -62,31 +61,46 @@ class Aligner:
         self._query, self._reference, self._span_s = query, reference, span_s
         self.rate_hz = query.rate_hz = reference.rate_hz = min(query.own_rate_hz, reference.own_rate_hz)
         self._frame = frame_samples(self.rate_hz)
+        frame_values = self._frame * max(query.n_channels, reference.n_channels)
+        self._piece_frames = max(min(PIECE_FRAMES, _MAX_PIECE_VALUES // frame_values), 4 * MARGIN_FRAMES)
         self._reach = round(_REACH_S * self.rate_hz)
         self.lag, self._is_locked = float(round(offset_s * self.rate_hz)), False
-        self.jumps: list[Jump] = []
-        self.n_slips = 0
+        self._jumps: list[Jump] = []
+        self._n_slips = 0
 
     def __iter__(self) -> Iterator[Piece]:
         start, stop = self._bounds()
-        margin = MARGIN_FRAMES * self._frame
+        margin, opening = MARGIN_FRAMES * self._frame, start
         while start < stop and not self._is_past_both(start):
             self._query.release(start - self._reach)
             self._reference.release(start + round(self.lag) - 2 * self._reach)
-            count = int(min(PIECE_FRAMES * self._frame, stop - start))
+            count = int(min(self._piece_frames * self._frame, stop - start))
             query = self._query.read(start - margin, count + 2 * margin)
             # The query's own ends are left out, since any two abrupt edges look alike.
             first, last = max(start, 0), min(start + count, self._query.n_samples or start + count)
             jump = self._follow(query[:, first - start + margin : max(first, last) - start + margin], first)
+            if start == opening and (earlier := self._bounds()[0]) < start - self._frame:
+                # The search was far out, and the reference starts before this piece.
+                start = earlier
+                continue
             if jump is None:
                 yield self._piece(query, start, count)
                 start += count
                 continue
             # The margin must not reach over the jump, or the jump would be reported again as changed sound.
             yield self._piece(query, start, jump.position - start - margin - self._frame)
-            self.jumps.append(jump)
+            self._jumps.append(jump)
             start = jump.position + max(0, round(-jump.skipped_samples)) + margin + self._frame
             self.lag += jump.skipped_samples
+
+    def report(self, found: Observations) -> None:
+        if len(self._jumps) > 5 or self._n_slips > 2:
+            found.differences.append("timing drifts")
+            return
+        for jump in self._jumps:
+            length_ms, time_s = abs(jump.skipped_samples) * 1000 / self.rate_hz, max(jump.position, 0) / self.rate_hz
+            what = "cut" if jump.skipped_samples > 0 else "inserted"
+            found.differences.append(f"{length_ms:.1f} ms {what} at {clock(time_s, 1)}")
 
     def _bounds(self) -> tuple[int, float]:
         if self._span_s is None:
@@ -104,7 +118,7 @@ class Aligner:
         reference = self._reference.read(first + whole, length)
         if fraction := self.lag - whole:
             turns = np.exp(2j * np.pi * fraction * np.fft.rfftfreq(length)).astype(np.complex64)
-            reference = np.fft.irfft(_spectrum(reference, length) * turns, norm="ortho").astype(np.float32, copy=False)
+            reference = np.fft.irfft(spectrum(reference, length) * turns, norm="ortho").astype(np.float32, copy=False)
         stop = min(self._query.n_samples or math.inf, (self._reference.n_samples or math.inf) - whole)
         bounds = max(0, -whole) - first, stop - first
         if self._span_s is None and self._is_past_both(start + count):
@@ -151,7 +165,7 @@ class Aligner:
         ours = self._mono(sound)
         theirs = self._mono(self._reference.read(start + round(self.lag) - reach, len(ours) + 2 * reach))
         size = 1 << (len(theirs) - 1).bit_length()
-        products = np.fft.irfft(_spectrum(theirs, size) * _spectrum(ours, size).conj(), norm="ortho")[: 2 * reach + 1]
+        products = np.fft.irfft(spectrum(theirs, size) * spectrum(ours, size).conj(), norm="ortho")[: 2 * reach + 1]
         energies = np.cumsum(np.append(0, np.square(theirs)), dtype=float)
         fits = np.square(products) / (energies[len(ours) :] - energies[: 2 * reach + 1] + 1e-12)
         return float(round(self.lag) + fits.argmax() - reach)
@@ -164,7 +178,9 @@ class Aligner:
     def _find_lag(self, probe: Floats, start: int) -> float | None:
         for reach in (self._frame * _PROBE_FRAMES // 2, self._reach):
             around = self._reference.read(start + round(self.lag) - reach, probe.shape[1] + 2 * reach)
-            if (delay := _delay(self._mono(probe), self._mono(around), reach if self._is_locked else None)) is not None:
+            if (
+                delay := find_delay(self._mono(probe), self._mono(around), reach if self._is_locked else None)
+            ) is not None:
                 return round(self.lag) + delay - reach
         return None
 
@@ -183,8 +199,9 @@ class Aligner:
             or at > len(ours) - self._frame
         ):
             return None
-        if abs(lag - self.lag) < _MAX_SLIP:
-            self.lag, self.n_slips = lag, self.n_slips + 1
+        if abs(lag - self.lag) < MAX_SLIP_SAMPLES:
+            # The lag was measured badly, or it drifts.
+            self.lag, self._n_slips = lag, self._n_slips + 1
             return None
         if is_first and (old_cost[at] > 0.5 * new_cost[at] or at < self._frame):
             self.lag = lag
@@ -193,71 +210,3 @@ class Aligner:
 
     def _mono(self, samples: Floats) -> Floats:
         return Block(samples, self.rate_hz).mono
-
-
-def _delay(probe: Floats, around: Floats, held: int | None) -> float | None:
-    """Return where `probe` starts within `around`, or None if it is not there.
-
-    Tones and loops fit in several places. Then the place that is `held` wins, or else the one nearest the middle.
-    """
-    size = 1 << (len(around) - 1).bit_length()
-    taper = np.hanning(len(probe)).astype(np.float32)
-    around[: len(probe) // 16] *= taper[: len(probe) // 16 * 8 : 8]
-    around[: -(len(probe) // 16) - 1 : -1] *= taper[: len(probe) // 16 * 8 : 8]
-    ours, theirs = _spectrum(probe * taper, size), _spectrum(around, size)
-    weights = _whitening(ours)
-    ours, theirs = ours * weights, theirs * weights
-    n_places = len(around) - len(probe) + 1
-    correlation = np.fft.irfft(theirs * ours.conj(), size, norm="ortho")[:n_places] * math.sqrt(size)
-    # Both energies are taken under the probe's taper, or a place beside a loud sound would fit better than the sound.
-    squares = np.square(np.fft.irfft(theirs, size, norm="ortho"))
-    energies = np.fft.irfft(_spectrum(squares, size) * _taper_spectrum(len(probe), size), size, norm="ortho")
-    energies = np.abs(energies[:n_places]) + 1e-4 * energies.max()
-    whitened = np.fft.irfft(ours, size, norm="ortho")[: len(probe)]
-    fits = np.abs(correlation) / np.sqrt(energies * (whitened @ (whitened / (taper + 0.01))) + 1e-30)
-    if fits.max() < _MIN_CORRELATION:
-        return None
-    if held is not None and fits[held - 1 : held + 2].max() > 0.8 * fits.max():
-        return float(held)
-    near = np.abs(np.arange(n_places) - n_places // 2) / n_places
-    place = int(np.argmax(fits * (1 - 0.02 * near)))
-    return _refined(probe * taper, around, place, taper)
-
-
-def _spectrum(samples: Floats, size: int) -> NDArray[np.complex64]:
-    # Without a norm, numpy works in double precision and takes twice as long.
-    return np.fft.rfft(samples, size, norm="ortho").astype(np.complex64, copy=False)
-
-
-@lru_cache(maxsize=4)
-def _taper_spectrum(length: int, size: int) -> NDArray[np.complex64]:
-    return np.fft.rfft(np.hanning(length), size).conj().astype(np.complex64)
-
-
-def _whitening(spectrum: NDArray[np.complex64]) -> Floats:
-    """Return weights that stop the bass from blurring the peak, and keep out the bands that hold only noise."""
-    width = (len(spectrum) - 1) // 256
-    power = np.square(np.abs(spectrum[:-1])).reshape(-1, width).mean(axis=1)
-    # Codecs filter out rumble, which shifts its phase as a delay would.
-    is_kept = np.arange(len(power)) > 0
-    weights = is_kept * (np.convolve(power, np.ones(3), "same") + 1e-3 * power[2:].mean() + 1e-30) ** -0.5
-    return np.append(np.repeat(weights, width), 0).astype(np.float32)
-
-
-def _refined(tapered: Floats, around: Floats, place: int, taper: Floats) -> float:
-    """Add the fraction of a sample, from the slope of the phase between the two."""
-    size = max(1 << (len(taper) - 1).bit_length(), 512)
-    ours, theirs = _spectrum(tapered, size), _spectrum(around[place : place + len(taper)] * taper, size)
-    radians = 2 * np.pi * np.fft.rfftfreq(size)
-    cross = ours * theirs.conj() * np.square(_whitening(ours))
-    cross *= np.sign(cross.real.sum())
-    fraction = 0.0
-    for _ in range(3):
-        turned = cross * np.exp(-1j * fraction * radians)
-        fraction += float((turned.imag @ radians) / (np.abs(turned.real @ np.square(radians)) + 1e-30))
-    if not abs(fraction) < _MAX_SLIP:
-        return place
-    # Most copies are delayed by whole samples, so a fraction must explain clearly more than the nearest whole number.
-    total = np.square(np.abs([ours, theirs]) * _whitening(ours)).sum(axis=1).prod() ** 0.5
-    exact, whole = (total - (cross * np.exp(-1j * each * radians)).real.sum() for each in (fraction, round(fraction)))
-    return place + (fraction if exact < 0.8 * whole - 1e-6 * total else round(fraction))

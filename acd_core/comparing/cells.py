@@ -32,6 +32,8 @@ _ADD_UP = np.ones(2 * BINS_PER_CELL, np.float32)
 class Cells:
     mixed: Mixed
     rate_hz: int
+    # Nothing under this power is sound. It is FAINTEST_POWER, unless a side is rounded coarsely.
+    faintest_power: float
     # Shaped (2, n_channels, n_frames, n_bins): the query, then the reference.
     spectra: NDArray[np.complex64]
     # The same in columns, and without the first axis for the residual.
@@ -41,7 +43,7 @@ class Cells:
     is_mono: tuple[bool, bool]
 
     @classmethod
-    def of(cls, mixed: Mixed, rate_hz: int) -> Cells:
+    def of(cls, mixed: Mixed, rate_hz: int, rounding_powers: tuple[float, float]) -> Cells:
         energies = mixed.block_power.sum(axis=2)[:, 1:2].sum(axis=1)
         is_mono = energies < _FOLDED_SHARE * energies[::-1]
         spectra = transform(mixed.frames)
@@ -51,7 +53,8 @@ class Cells:
         if is_mono.any():
             spectra[:, 1] = 0
         power, residual = in_columns(spectra), in_columns(spectra[0] - spectra[1])
-        return cls(mixed, rate_hz, spectra, power, residual, (bool(is_mono[0]), bool(is_mono[1])))
+        faintest_power = max(FAINTEST_POWER, *(np.square(mixed.scales) * rounding_powers).tolist())
+        return cls(mixed, rate_hz, faintest_power, spectra, power, residual, (bool(is_mono[0]), bool(is_mono[1])))
 
     @property
     def hz(self) -> Doubles:
@@ -85,7 +88,7 @@ class Cells:
 
     @cached_property
     def is_counted(self) -> NDArray[np.bool_]:
-        """Flag the frames that sums over the whole file take from this piece. A very short sound needs all of its own."""
+        """Flag the frames that count in sums over the whole file. A very short sound needs all that it has."""
         is_counted = np.zeros_like(self.is_inside)
         is_whole_sound = self.mixed.bounds[0] >= 0 and not self.is_clear.any()
         is_counted[INNER] = (self.is_inside if is_whole_sound else self.is_clear)[INNER]
@@ -105,7 +108,7 @@ class Cells:
 
 @cache
 def _middles_hz(rate_hz: int, n_columns: int) -> Doubles:
-    return (np.arange(n_columns, dtype=float) + 0.4) * rate_hz / 2 / n_columns
+    return np.linspace(0.4, n_columns - 0.6, n_columns) * (rate_hz / 2 / n_columns)
 
 
 @cache

@@ -20,7 +20,7 @@ _MP3_ALIASING = np.array([-0.6, -0.535, -0.33, -0.185, -0.095, -0.041, -0.0142, 
 
 @dataclass(frozen=True)
 class Filterbank:
-    # As FFmpeg names the codec, and as people do.
+    # As FFmpeg names the codec, and what finding its frames in a lossless file proves.
     codec: str
     name: str
     hop_samples: int
@@ -75,7 +75,7 @@ def _mp3() -> Doubles:
 
 FILTERBANKS = (
     Filterbank("mp3", "MP3", 576, _mp3),
-    Filterbank("aac", "AAC", 1024, lambda: _mdct(_kaiser_bessel_derived(FRAME_SAMPLES))),
-    Filterbank("aac", "AAC", 1024, lambda: _mdct(_sine(FRAME_SAMPLES))),
-    Filterbank("vorbis", "Vorbis", 1024, lambda: _mdct(_vorbis(FRAME_SAMPLES))),
+    Filterbank("aac", "AAC or Vorbis file", 1024, lambda: _mdct(_kaiser_bessel_derived(FRAME_SAMPLES))),
+    Filterbank("aac", "AAC or Vorbis file", 1024, lambda: _mdct(_sine(FRAME_SAMPLES))),
+    Filterbank("vorbis", "AAC or Vorbis file", 1024, lambda: _mdct(_vorbis(FRAME_SAMPLES))),
 )

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Doubles, Floats
+from acd_core.audio import Audio, Doubles, Floats
 from acd_core.comparing.alignment import MARGIN_FRAMES
-from acd_core.comparing.cells import BAND_TOPS_HZ, FAINTEST_POWER, INNER, Cells, beside, widened
+from acd_core.comparing.cells import BAND_TOPS_HZ, INNER, Cells, beside, widened
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import BLOCKS_PER_FRAME
 from acd_core.comparing.observations import QUERY, REFERENCE, SIDES, Observations, on_side
@@ -27,9 +27,12 @@ _SPREAD_UP, _SPREAD_DOWN, _SPREAD_IN_TIME, _SPREAD_ACROSS = 0.3, 0.2, 0.5, 0.03
 _WORD_CELLS, _WORD_FRAMES = 3, 4
 # No codec's noise is usually nearer to the sound than this, so a long change does not become what is expected.
 _MAX_USUAL_DB = -8
+# Codecs may merge the channels at any moment, however well they have kept the side channel so far.
+_MIN_USUAL_SIDE_DB = -14
 # Changes this close together are one.
 _JOINED_WITHIN_S = 0.2
 _MAX_LISTED = 40
+_STRONG_EQ_DB = 6
 # A channel has dropped out where it has less than this share of the other file's power.
 _SILENT_SHARE = 2e-3
 
@@ -51,7 +54,8 @@ class _Moment:
 
     def __str__(self) -> str:
         start_s = max(self.start_s, 0)
-        return f"{clock(start_s, 1)}-{clock(max(self.end_s, start_s + 0.1), 1)} {self.phrase if self.is_named else self._guess()}"
+        span = f"{clock(start_s, 1)}-{clock(max(self.end_s, start_s + 0.1), 1)}"
+        return f"{span} {self.phrase if self.is_named else self._guess()}"
 
     def _guess(self) -> str:
         ours, theirs, residual = self.energies + 1e-20
@@ -62,8 +66,10 @@ class _Moment:
 
 
 class Moments:
-    def __init__(self, limits: Limits, lossless: tuple[bool, bool]) -> None:
-        self._limits, self._lossless = limits, lossless
+    def __init__(self, limits: Limits, audios: tuple[Audio, Audio]) -> None:
+        self._limits, self._is_coded = limits, not all(audio.lossless for audio in audios)
+        # FFmpeg's AAC encoder makes clicks of its own at sharp attacks.
+        self._click_measure = "aac_click_db" if any(audio.codec.startswith("aac") for audio in audios) else "click_db"
         self._moments: list[_Moment] = []
         self._n_unlisted = 0
         self._has_dropouts = [False, False]
@@ -86,12 +92,13 @@ class Moments:
                 self._n_unlisted += 1
         return changed
 
-    def report(self, found: Observations) -> None:
+    def report(self, found: Observations, tilt_db: float) -> None:
         # A change that lasts throughout, such as strong EQ, also stands out at many moments that are not worth listing.
-        is_crowded = found.differences and len(self._moments) > 5
+        is_filtered = tilt_db > _STRONG_EQ_DB
+        is_crowded = is_filtered or (found.differences and len(self._moments) > 5)
         listed = [moment for moment in self._moments if moment.is_named or not is_crowded]
         found.differences += map(str, listed)
-        if self._n_unlisted or len(listed) < len(self._moments):
+        if (self._n_unlisted or len(listed) < len(self._moments)) and not is_filtered:
             found.differences.append("changes at many other moments")
         for side in SIDES:
             found.flawed[side] |= self._has_dropouts[side]
@@ -102,12 +109,14 @@ class Moments:
         """Find where the waveforms part, in the range where codecs keep them."""
         power, residual = (np.ascontiguousarray(x[..., cells.waveform_columns]) for x in (cells.power, cells.residual))
         mask = _mask(np.minimum(*power))
-        floor = FAINTEST_POWER + 3e-3 * mask.mean(axis=2, keepdims=True)
+        floor = cells.faintest_power + 3e-3 * mask.mean(axis=2, keepdims=True)
         weights = mask / (mask + floor) * cells.is_inside[:, None]
         ratios_db = to_db((residual + 1e-6 * floor) / (mask + floor))
         self._usual = 0.5 * self._usual + np.stack([(weights * ratios_db).sum(axis=1), weights.sum(axis=1)])
         # One frame's worth of the worst case keeps a column that has hardly sounded from being trusted.
         usual_db = np.minimum((self._usual[0] + _MAX_USUAL_DB) / (self._usual[1] + 1), _MAX_USUAL_DB)
+        if self._is_coded:
+            usual_db[1:2] = np.maximum(usual_db[1:2], _MIN_USUAL_SIDE_DB)
         excess = residual / (mask * to_power(usual_db)[:, None] + floor)
         top = np.sort(excess, axis=2)[:, :, -_WORD_CELLS:]
         frames_db = to_db(top + 1).mean(axis=2).max(axis=0) * cells.is_inside
@@ -128,11 +137,11 @@ class Moments:
         power = cells.band_power * cells.is_inside[:, None]
         around = widened(power[::-1], axis=1)
         # A band that one side lacks all through the piece is a matter of bandwidth.
-        usual = np.sort(cells.band_power[:, ::4], axis=1)[:, power.shape[1] // 8] + FAINTEST_POWER
+        usual = np.sort(cells.band_power[:, ::4], axis=1)[:, power.shape[1] // 8] + cells.faintest_power
         power = power * (usual < 10 * usual[::-1])[:, None]
         total = around.sum(axis=2, keepdims=True)
-        clear = (power / (around + 3e-3 * total + 10 * FAINTEST_POWER))[:, :, 1 : BAND_TOPS_HZ.index(15_600) + 1]
-        faint = (power / (around + 1e-3 * widened(around, axis=2) + 1e-6 * total + FAINTEST_POWER / 10))[:, :, 1:]
+        clear = (power / (around + 3e-3 * total + 10 * cells.faintest_power))[:, :, 1 : BAND_TOPS_HZ.index(15_600) + 1]
+        faint = (power / (around + 1e-3 * widened(around, axis=2) + 1e-6 * total + cells.faintest_power / 10))[:, :, 1:]
         # A codec's slips are over within a frame or two.
         clear_db, faint_db = (to_db(np.minimum(x, np.minimum(*beside(x, axis=1))).max(axis=2)) for x in (clear, faint))
         moments = []
@@ -140,7 +149,10 @@ class Moments:
             for start, stop in _runs(self._limits.exceeded("burst_db", clear_db[side, INNER])):
                 frames = slice(start + MARGIN_FRAMES - 1, stop + MARGIN_FRAMES + 1)
                 if not changed[frames].any():
-                    changed[frames], energies = True, np.array([side == QUERY, side == REFERENCE, 1]) * FAINTEST_POWER
+                    changed[frames], energies = (
+                        True,
+                        np.array([side == QUERY, side == REFERENCE, 1]) * cells.faintest_power,
+                    )
                     moments.append(_Moment(cells.time_s(frames.start), cells.time_s(frames.stop), energies))
             lacking = np.flatnonzero(faint_db[1 - side, INNER] > 15)
             if len(lacking) and self._lacks_at_s[side] is None:
@@ -161,18 +173,15 @@ class Moments:
         # A codec smears the noise of an attack over its whole frame, and a click is all in one place.
         loudest = around(np.minimum(*power).reshape(-1, BLOCKS_PER_FRAME).max(axis=1))
         usual = around(np.sort(residual.reshape(-1, BLOCKS_PER_FRAME), axis=1)[:, BLOCKS_PER_FRAME // 2])
-        glitches_db = to_db(residual * is_judged / (usual + 0.02 * loudest + 30 * FAINTEST_POWER))
+        glitches_db = to_db(residual * is_judged / (usual + 0.02 * loudest + 30 * cells.faintest_power))
         threes = widened(residual, axis=0)
         nearby = np.maximum(np.roll(threes, 3), np.roll(threes, -3))
-        clicks_db = to_db(residual * is_judged / (nearby + 0.002 * loudest + 30 * FAINTEST_POWER))
+        clicks_db = to_db(residual * is_judged / (nearby + 0.002 * loudest + 30 * cells.faintest_power))
         is_silent = (power < _SILENT_SHARE * power[::-1]) & (power[::-1] > 1e-5 + 0.01 * loudest) & is_judged
         is_silent &= np.repeat(cells.band_power[::-1, :, 1:].sum(axis=2), BLOCKS_PER_FRAME, axis=1) > 0.05 * power[::-1]
-        # A click adds about its own power to the side that has it. Some encoders make clicks and dips of their own.
-        excess = power[0] - power[1]
-        clicks_db = np.maximum(clicks_db, glitches_db) * (np.abs(excess) > 0.4 * residual)
-        in_lossless = np.where(excess > 0, *self._lossless) & (np.abs(excess) < 2.5 * residual)
-        is_click = self._limits.exceeded("click_db", clicks_db * in_lossless)
-        flags = {"a click": is_click | self._limits.exceeded("coded_click_db", clicks_db * ~in_lossless)}
+        # A click adds about its own power to the side that has it.
+        clicks_db = np.maximum(clicks_db, glitches_db) * (np.abs(power[0] - power[1]) > 0.4 * residual)
+        flags = {"a click": self._limits.exceeded(self._click_measure, clicks_db)}
         flags |= {on_side("silent", side): is_silent[side] for side in SIDES}
         self._has_dropouts = list(map(bool, is_silent.any(axis=1) | self._has_dropouts))
         moments = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 QUERY, REFERENCE = SIDES = 0, 1
+UNDECIDED = "neither can be shown to be the better copy"
 
 
 @dataclass

@@ -102,11 +102,10 @@ def _small_lines(bank: Filterbank, probes: Sequence[tuple[int, Floats]]) -> Floa
 
 def _views(mid_side: Floats) -> Floats:
     """Add the left and the right channel, since a codec chooses between the two pairs as it goes."""
-    return (
-        np.concatenate([mid_side, [mid_side[0] + mid_side[1], mid_side[0] - mid_side[1]]])
-        if len(mid_side) > 1
-        else mid_side
-    )
+    if len(mid_side) == 1:
+        return mid_side
+    mid, side = mid_side
+    return np.stack([mid, side, mid + side, mid - side])
 
 
 @cache
@@ -116,11 +115,11 @@ def _search_spectra(bank: Filterbank) -> NDArray[np.complex64]:
 
 
 def _frame_start(bank: Filterbank, samples: Floats) -> int | None:
+    """Return the sample at which a frame has more zeros than chance gives, in the mid or in the left channel."""
     best, start = _MIN_ZEROS - 1, None
     for channel in _views(samples[:, : 2 * FRAME_SAMPLES])[::2]:
-        lines = np.abs(
-            np.fft.irfft(np.fft.rfft(channel, norm="ortho") * _search_spectra(bank), norm="ortho")[:, :FRAME_SAMPLES]
-        )
+        spectrum = np.fft.rfft(channel, norm="ortho")
+        lines = np.abs(np.fft.irfft(spectrum * _search_spectra(bank), norm="ortho")[:, :FRAME_SAMPLES])
         n_zeros = (lines < _NEAR_ZERO * lines.mean(axis=1, keepdims=True)).sum(axis=0, dtype=np.uint8)
         if n_zeros.max() > best:
             best, start = n_zeros.max(), int(n_zeros.argmax())
@@ -129,15 +128,22 @@ def _frame_start(bank: Filterbank, samples: Floats) -> int | None:
     return start
 
 
-def _rounded_lines(bank: Filterbank, samples: Floats, start: int) -> Floats:
+def _coded_runs(bank: Filterbank, samples: Floats, start: int) -> list[Floats]:
+    """Return the size of each side's lines in the channels that were coded, with a row for each run of lines."""
     frames = np.ascontiguousarray(sliding_window_view(samples, FRAME_SAMPLES, axis=2)[:, :, start :: bank.hop_samples])
     lines = (frames.reshape(-1, FRAME_SAMPLES) @ bank.matrix.T).reshape(*frames.shape[:3], -1)
-    ours, theirs = (
-        np.abs(_views(side)).reshape(-1, len(side), side[0].size // _RUN_LINES, _RUN_LINES) for side in lines
-    )
+    # Each is shaped (n_pairs, n_channels, n_runs, _RUN_LINES).
+    sides = [np.abs(_views(side)).reshape(-1, len(side), side[0].size // _RUN_LINES, _RUN_LINES) for side in lines]
     # Of the two pairs of channels, the one that was coded has more zeros.
-    coded = (ours < 0.05 * ours[0].max(axis=(0, 2), keepdims=True)).sum(axis=(1, 3)).argmax(axis=0)[None, None, :, None]
-    ours, theirs = (np.take_along_axis(each, coded, axis=0).reshape(-1, _RUN_LINES) for each in (ours, theirs))
+    is_zero = sides[0] < 0.05 * sides[0][0].max(axis=(0, 2), keepdims=True)
+    coded = is_zero.sum(axis=(1, 3)).argmax(axis=0)[None, None, :, None]
+    return [np.take_along_axis(side, coded, axis=0).reshape(-1, _RUN_LINES) for side in sides]
+
+
+def _rounded_lines(bank: Filterbank, samples: Floats, start: int) -> Floats:
+    """Return the rows of `_small_lines` for one probe, whose first frame begins at `start`."""
+    ours, theirs = _coded_runs(bank, samples, start)
+    # The widest gap among a run's sorted lines lies between its zeros and its lines of one step.
     ordered = np.sort(ours, axis=1) + 1e-12
     n_zeros = 3 + np.argmax(ordered[:, 3:-2] / ordered[:, 2:-3], axis=1)[:, None]
     zero, step, second = (np.take_along_axis(ordered, n_zeros + each, axis=1) for each in (-1, 0, 1))
