@@ -5,9 +5,10 @@ A file joins a group only by matching its reference directly, so nothing is ever
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from math import nan
 from typing import Any
 
@@ -25,6 +26,9 @@ from acd_core.removable import Arbiter
 from acd_core.sources import Clip, Source
 from acd_core.survey import Survey, longest_first
 from acd_core.tally import Tally
+
+# This keeps the cost linear where many files have the same samples and tags of their own.
+_MAX_STAYING_TRIED = 8
 
 
 class DuplicateFinder:
@@ -73,23 +77,33 @@ class DuplicateFinder:
         self, head: int, others: list[int], keepers: Mapping[int, list[int]], twins: Mapping[int, list[Entry]]
     ) -> list[Duplicate]:
         """Report each file against the best file that holds the same audio, and each of those against the head."""
-        records, later = self._twins(twins[head]), []
+        (first, *rest), records = twins[head], []
+        records += self._twins(rest, first)
         waiting = [(member, head) for member in self._by_path([*keepers[head], *others])]
         waiting += [(member, other) for other in self._by_path(others) for member in self._by_path(keepers[other])]
         for member, keeper in waiting:
             (first, *rest), kept = twins[member], self._entries[keeper]
             own = self._records(first, kept)
             if own and own[0].removable and not keepers.get(member):
-                records += own + [record for twin in rest for record in self._records(twin, kept, member)]
+                records += own + self._twins(rest, kept, member)
             else:
                 # No record may point at a file that another record lets go.
                 reason = "other copies were compared with it"
                 records += [replace(each, removable=False, reason=reason) if each.removable else each for each in own]
-                later += self._twins(twins[member])
-        return records + later
+                records += self._twins(rest, first)
+        return records
 
-    def _twins(self, same: Sequence[Entry]) -> list[Duplicate]:
-        return [record for twin in same[1:] for record in self._records(twin, same[0])]
+    def _twins(self, twins: Iterable[Entry], keeper: Entry, searched_as: int | None = None) -> list[Duplicate]:
+        """Report files with the same samples. One that must stay, as for its tags, can be the next one's keeper."""
+        records: list[Duplicate] = []
+        staying: deque[Entry] = deque(maxlen=_MAX_STAYING_TRIED)
+        for twin in twins:
+            own = self._records(twin, keeper, searched_as)
+            tries = chain([own], (self._records(twin, other) for other in staying))
+            if (found := next((each for each in tries if each and each[0].removable), None)) is None:
+                staying.append(twin)
+            records += found or own
+        return records
 
     def _records(self, query: Entry, reference: Entry, searched_as: int | None = None) -> list[Duplicate]:
         pair = searched_as or query.recording, reference.recording

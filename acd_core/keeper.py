@@ -45,8 +45,7 @@ class Taste:
         if len(versions) == 1:
             return versions[0]
         versions = best(versions, lambda version: (not version[0].damaged, version[0].recording not in flawed))
-        # Mere copies count for nothing, but a lossless file that was encoded several times over is a master.
-        versions = best(versions, lambda version: any(entry.lossless for entry in version) and len(version) > 2)
+        versions = best(versions, self._has_master)
         lengths_s = [version[0].sounding_s for version in versions]
         # Between a slowed and a sped-up copy lies their original, the only one that both can be matched with.
         between = [max(lengths_s) / MAX_TEMPO <= each <= min(lengths_s) * MAX_TEMPO for each in lengths_s]
@@ -59,6 +58,12 @@ class Taste:
         versions = [version for version in versions if version[0].sounding_s >= 0.99 * longest_s - 1]
         versions = best(versions, lambda version: (any(entry.lossless for entry in version), len(version)))
         return min(versions, key=lambda version: min(map(self.seniority, version)))
+
+    def _has_master(self, version: Sequence[Entry]) -> bool:
+        """Copies of a lossy file say nothing of its origin, but people do encode a lossless original."""
+        first, *others = version
+        is_overruled = any(each.lossless and self.prefer(each) < self.prefer(first) for each in others)
+        return bool(others) and (first.lossless or is_overruled)
 
 
 def best(things: Collection[T], key: Callable[[T], Any]) -> list[T]:

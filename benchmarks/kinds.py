@@ -1,4 +1,4 @@
-"""Can files be deleted by `kind`? Re-encodes and subtly edits tracks with ffmpeg, then runs `acd dupes` on them all."""
+"""Puts many re-encodes and subtle edits of each track in one folder, and sees which `acd dupes` would let go."""
 
 import argparse
 import json
@@ -66,24 +66,21 @@ def main() -> None:
     command = [shutil.which("acd"), "dupes", arguments.work, "--format", "jsonl"]
     records = [json.loads(line) for line in subprocess.check_output(command).splitlines()]
 
-    reported, deletable = Counter(), Counter()
-    verdicts = {}
+    reported, removable = set(), set()
     for record in records:
-        paths = [Path(record["query"]), Path(record["reference"])]
-        if paths[0].parent != paths[1].parent:
-            print("across tracks:", *paths, file=sys.stderr)
+        query, reference = Path(record["query"]), Path(record["reference"])
+        if query.parent != reference.parent:
+            print("across tracks:", query, reference, file=sys.stderr)
             continue
-        version = paths[paths[0].stem == "original"]
-        unedited = record["kind"] in ("exact", "near-exact")
-        verdicts[version] = verdicts.get(version) or (unedited and record["group"] is not None)
-    for version, is_deletable in verdicts.items():
-        reported[version.name] += 1
-        deletable[version.name] += is_deletable
-        if is_deletable != (version.name in RE_ENCODES):
+        reported |= {query, reference}
+        removable |= {query} if record["removable"] else set()
+    for version in sorted(reported):
+        if (version in removable) != (version.name in RE_ENCODES):
             print("wrong:", version, file=sys.stderr)
-    print(f"{'version':24}found   whole-file near-exact   (of {len(arguments.tracks)} tracks)")
-    for name in RE_ENCODES | EDITS:
-        print(f"{name:24}{reported[name]:5}   {deletable[name]:5}")
+    n_reported, n_removable = (Counter(path.name for path in paths) for paths in (reported, removable))
+    print(f"{'version':24}found   removable   (of {len(arguments.tracks)} tracks)")
+    for name in ("original.flac", *RE_ENCODES, *EDITS):
+        print(f"{name:24}{n_reported[name]:5}   {n_removable[name]:5}")
 
 
 if __name__ == "__main__":

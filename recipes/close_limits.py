@@ -6,6 +6,7 @@ import math
 import re
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +25,18 @@ TARGET = Path(limits_module.__file__).with_suffix(".json")
 MIN_KBPS = 128
 # Each limit lets this share of plain re-encodes pass, and lies further out by a share of the way from their median.
 PASSING_SHARE, MARGIN = 0.995, 0.1
-FAINT_WORDS_SHARE = 0.1
+FAINT_WORDS_SHARE = 0.05
 # Some measures hardly move with any codec. Their limits are no tighter than this, which is too little to notice.
-LEAST = {"eq_db": 0.5, "phase_radians": 0.2, "width_db": 0.5, "balance_db": 0.5, "burst_db": 3.0, "exact_clipping": 1.5}
+LEAST = {
+    "eq_db": 0.5,
+    "phase_radians": 0.2,
+    "width_db": 0.5,
+    "balance_db": 0.5,
+    "burst_db": 3.0,
+    "exact_clipping": 1.5,
+    "side_surplus_db": 1.0,
+    "treble_surplus_db": 1.0,
+}
 # These two can cost a lossless file, so every master must pass them, and with room to spare.
 ROOM = {"detail_share": 0.15, "rounding_proof": 0.01}
 # These say that the noise is a codec's. They are only measured once nothing else was found.
@@ -98,8 +108,8 @@ def main() -> None:
         # Here the edits are known too, so the limit goes halfway between the codecs and all but the faintest words.
         words = sorted(corpus.glob("*/word-*"))
         faint_word_db = np.quantile(list(workers.map(word_db, words)), FAINT_WORDS_SHARE)
-        for limits in fitted.values():
-            limits["word_db"] = round(max(limits["word_db"], (limits["word_db"] + faint_word_db) / 2), 3)
+        for limits, name in product(fitted.values(), ("word_db", "aac_word_db")):
+            limits[name] = round(max(limits[name], (limits[name] + faint_word_db) / 2), 3)
         TARGET.write_text(json.dumps(fitted, indent=2) + "\n")
 
         def count(title: str, paths: list[Path], master: str, holds) -> None:

@@ -146,3 +146,12 @@ def hum(seed, length_s=1):
 
 def hiss(seed, length_s=1):
     return np.random.default_rng(seed).normal(0, 0.1, round(length_s * RATE_HZ))
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """An empty beets library."""
+    from beet_command import Beets
+
+    (tmp_path / "home").mkdir()
+    return Beets(tmp_path / "home")

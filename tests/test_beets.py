@@ -13,68 +13,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import Result, ffmpeg, seconds, write
+from beet_command import CONFIG, Beets, album, tagged
+from conftest import ffmpeg, seconds, write
 from mediafile import MediaFile
 from test_removal import OVERLAY, mounted
 
-from acd_core import Library
 from acd_core.demo import compose, sped_up
 
 ROOT = Path(__file__).parents[1]
-# One process, so that a run is quick. Paths are stored relative to `directory`, so a copy of the folder works.
-CONFIG = "directory: music\nplugins: [acd]\nui: {color: no}\nimport: {duplicate_action: keep}\nacd: %s\n"
-
-
-class Beets:
-    def __init__(self, home):
-        self.home, self.python = home, sys.executable
-        self.configure()
-
-    def configure(self, **options):
-        (self.home / "config.yaml").write_text(CONFIG % json.dumps(options))
-
-    def command(self, *arguments):
-        environment = os.environ | {"BEETSDIR": str(self.home), "PYTHONPATH": "", "LOKY_MAX_CPU_COUNT": "1"}
-        return {"args": [self.python, "-m", "beets", *map(str, arguments)], "cwd": self.home, "env": environment}
-
-    def __call__(self, *arguments, answers="", status=0):
-        done = subprocess.run(**self.command(*arguments), input=answers, capture_output=True, text=True, check=False)
-        assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
-        return Result(done.returncode, done.stdout, done.stderr)
-
-    def dupes(self, *arguments, **options):
-        return self("acd-dupes", *arguments, **options)
-
-    def listed(self, template, *query):
-        return set(self("ls", "-f", template, *query).stdout.splitlines())
-
-    def files(self, folder="music"):
-        return {path.name for path in (self.home / folder).rglob("*") if not path.is_dir()}
-
-    def path(self, title):
-        (path,) = (self.home / "music").rglob(f"*{title}.*")
-        return path
-
-    def analyses(self):
-        """The core numbers each analysis, and never uses a number again."""
-        with Library(self.home / "library.db.acd", create=False) as index:
-            return {Path(entry.path).stem.split(" ", 1)[-1]: entry.recording for entry in index.entries()}
-
-
-def tagged(path, **tags):
-    file = MediaFile(path)
-    file.update({"artist": "Demo", "title": path.stem} | tags)
-    file.save()
-    return path
-
-
-def album(folder, tunes, suffix="flac", *options, **tags):
-    folder.mkdir(parents=True)
-    for number, tune in enumerate(tunes, 1):
-        source = write(folder.parent.parent / "source.wav", tune)
-        path = ffmpeg(source, folder / f"{folder.name}{number}.{suffix}", *options)
-        tagged(path, album=folder.name, track=number, **tags)
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -101,12 +47,6 @@ def made(tmp_path_factory, tunes):
 @pytest.fixture
 def beet(made, tmp_path):
     return Beets(Path(shutil.copytree(made / "home", tmp_path / "home")))
-
-
-@pytest.fixture
-def bare(tmp_path):
-    (tmp_path / "home").mkdir()
-    return Beets(tmp_path / "home")
 
 
 SAFE = {"small.mp3", "twin.flac", "01 Hits1.mp3"}
@@ -234,8 +174,8 @@ def test_a_copy_stays_if_it_is_needed_again_while_the_question_waits(beet, actio
     assert beet.listed("$path", "title:Hits1") == {str(path)}
 
 
-def test_one_file_through_two_mounts_is_the_keepers_own(bare, tmp_path, songs):
-    album(tmp_path / "music/Best", songs[:1])
+def test_one_file_through_two_mounts_is_the_keepers_own(bare, tmp_path):
+    album(tmp_path / "music/Best", [compose(200, 12)])
     script = f"{sys.executable} -m beets import -AC music view && {sys.executable} -m beets acd-dupes -d --yes"
 
     done = mounted(OVERLAY, tmp_path, "sh", "-c", script, env=bare.command()["env"])
@@ -275,21 +215,6 @@ def test_a_copy_with_more_tags_stays_until_they_are_merged(beet):
     beet.dupes("-M", "-d", "--yes", "title:small")
     assert "small.mp3" not in beet.files()
     assert MediaFile(beet.path("Dawn1")).lyrics == "la la"
-
-
-def test_an_albums_last_track_stays_with_its_cover_and_fields_until_they_are_merged(bare, tmp_path, songs):
-    album(tmp_path / "in/Best", songs[:2])
-    album(tmp_path / "in/Lossy", songs[:2], "mp3", "-b:a", "128k")
-    bare("import", "-A", tmp_path / "in")
-    (cover := bare.home / "music/Demo/Lossy/cover.jpg").write_text("picture")
-    bare("modify", "-ayMI", "album:Lossy", f"artpath={cover}", "shelf=3")
-
-    assert "its keeper lacks a cover and the field shelf" in bare.dupes("-d", "--yes").stdout
-    assert bare.files("music/Demo/Lossy") == {"02 Lossy2.mp3", "cover.jpg"}
-
-    bare.dupes("-M", "-d", "--yes")
-    assert bare.listed("$album $shelf", "-a") == {"Best 3"}
-    assert [path.parent.name for path in bare.home.rglob("cover.jpg")] == ["Best"]
 
 
 @pytest.mark.parametrize(
@@ -387,75 +312,6 @@ def test_a_failure_never_aborts_an_import(beet, made):
     assert len(beet.listed("$path", "title:small")) == 2
 
 
-@pytest.fixture(scope="module")
-def songs():
-    return [compose(200 + number, 12) for number in range(6)]
-
-
-def test_albums_go_only_if_the_keeper_has_every_track(bare, tmp_path, songs):
-    album(tmp_path / "in/Best", songs[:4])
-    album(tmp_path / "in/Lossy", songs[:4], "mp3", "-b:a", "128k")
-    album(tmp_path / "in/Bonus", [*songs[:2], songs[4]], "ogg")
-    album(tmp_path / "in/Other", [songs[0], songs[5], compose(1, 12)], "mp3", "-b:a", "128k")
-    bare("import", "-A", tmp_path / "in")
-    (cover := bare.home / "music/cover.jpg").write_bytes(b"one cover for all")
-    bare("modify", "-ayWM", f"artpath={cover}")
-
-    shown = bare.dupes("-a", "-F", "-d", "--yes", "-f", "$album $acd_kind").stdout
-
-    assert set(shown.splitlines()[:3]) == {"Best keeper", "Lossy near-exact", "Bonus partial"}
-    assert (bare.listed("$album", "-a"), cover.exists()) == ({"Best", "Bonus", "Other"}, True)
-
-    bare.dupes("-a", "-M", "-d", "--yes")
-
-    assert bare.listed("$title", "album:Best") == {"Best1", "Best2", "Best3", "Best4", "Bonus3"}
-    assert {Path(path).name for path in bare.listed("$path")} | {"cover.jpg"} == bare.files()
-    assert bare.listed("$album", "-a") == {"Best", "Other"}
-
-
-@pytest.mark.parametrize("better", [("flac",), ("mp3", "-b:a", "160k")])
-def test_a_better_album_is_not_deleted_for_a_longer_one(bare, tmp_path, songs, better):
-    album(tmp_path / "in/Plain", songs[:2], *better)
-    album(tmp_path / "in/Deluxe", songs[:3], "mp3", "-b:a", "96k")
-    bare("import", "-A", tmp_path / "in")
-
-    assert "left alone: its keeper falls short" in bare.dupes("-a", "-d", "--yes").stdout
-    assert len(bare.files()) == 5
-
-
-def test_merging_albums_overwrites_nothing_and_outlasts_an_update(bare, tmp_path, songs):
-    album(tmp_path / "in/Best", songs[:3])
-    for name in ("Bonus", "Again"):
-        album(tmp_path / "in" / name, [*songs[:2], songs[4]], "mp3", "-b:a", "128k", lyrics="la", catalognum="X1")
-    bare("import", "-A", tmp_path / "in")
-    (own := bare.home / "music/Demo/Best/cover.jpg").write_text("own")
-    (other := bare.home / "music/Demo/Again/cover.jpg").write_text("other")
-    bare("modify", "-ayM", "album:Again", f"artpath={other}", "rating=1")
-    bare("modify", "-yM", "title:Best1", "rating=5")
-
-    shown = bare.dupes("-a", "-M", "-o", "backup", "-d", "--yes").stdout
-    bare.dupes("-a", "-M", "-d", "--yes")
-    bare("update")
-
-    assert (f"{other} (the cover)" in shown, own.read_text(), "cover.jpg" in bare.files("backup")) == (
-        True,
-        "own",
-        True,
-    )
-    assert bare.listed("$album $lyrics $rating $catalognum", "title:Best1") == {"Best la 5 "}
-    assert (bare.listed("$album"), len(bare.listed("$path"))) == ({"Best"}, 4)
-
-
-def test_a_folder_that_also_holds_the_keeper_is_not_listed_for_piping(bare, tmp_path, songs):
-    album(tmp_path / "in/Best", songs[:2])
-    for path in album(tmp_path / "in/Lossy", songs[:2], "mp3", "-b:a", "128k").iterdir():
-        shutil.move(path, tmp_path / "in/Best")
-    bare("import", "-AC", "--group-albums", tmp_path / "in")
-    bare.configure(tiebreak={"albums": ["format:MP3"], "items": None}, tag=None)
-
-    assert (bare.dupes("-a", "-p").stdout, bare.dupes("-a", "-f", "$album").stdout) == ("", "Best\n")
-
-
 def test_members_that_are_marked_distinct_from_each_other_are_left_alone(beet):
     beet.dupes("--distinct", "title:small", ",", "title:fast")
 
@@ -468,14 +324,25 @@ def test_an_empty_section_in_the_configuration_is_no_error(bare):
     assert "0 groups" in bare.dupes().stderr
 
 
-def test_equal_copies_are_all_kept_from_one_album(bare, tmp_path, songs):
-    for name in ("One", "Two"):
-        album(tmp_path / "in" / name, songs[:3])
-    bare("import", "-A", tmp_path / "in")
-    os.utime(bare.path("Two2"), (1, 1))
+def test_the_copy_of_an_edit_goes_for_that_edit_and_before_it(beet, tmp_path):
+    beet("import", "-As", tagged(ffmpeg(beet.path("fast"), tmp_path / "nightcore.mp3", "-b:a", "128k")))
+    assert beet.dupes("-f", "$title", "title:nightcore", ",", "title:fast").stdout == "nightcore\n"
 
-    assert "This takes the whole of Demo - Two" in bare.dupes("-d", "--yes").stdout
-    assert bare.listed("$title") == {"One1", "One2", "One3"}
+    beet.dupes("-d", "--yes", "--kind", "edited-hard")
+
+    assert not beet.files() & {"nightcore.mp3", "fast.flac"}
+
+
+def test_neither_of_two_versions_is_called_the_keeper(beet):
+    beet("rm", "-f", "title:small", ",", "title:twin")
+
+    assert "reference    Demo - Dawn - Dawn1" in beet.dupes("title:fast").stdout
+
+
+def test_a_file_that_only_tiebreak_puts_second_is_deleted_though_it_is_better(beet):
+    beet.configure(tiebreak={"items": ["format:MP3"]})
+
+    assert beet.dupes("-f", "$title", "title:Dawn2").stdout == "Dawn2\n"
 
 
 def test_an_empty_library_has_no_groups(bare):

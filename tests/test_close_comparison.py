@@ -64,7 +64,9 @@ def test_a_re_encode_has_no_difference_and_is_the_poorer_copy(master, copy, enco
         (DAMAGE["skip"](5), r"10\.0 ms cut at 0:05\.0"),
         (DAMAGE["cut short"](0), r"0\.[12] s less at the end"),
         (each_sample("val(ch)+0.05*sin(2*PI*11000*t)*between(t,5,5.3)"), r"0:0(4\.9|5\.0)-0:05\.[34] added"),
-        (each_sample("val(ch)+0.01*sin(2*PI*13000*t)"), r"a tone near 13\.0 kHz"),
+        (each_sample("val(ch)+0.01*sin(2*PI*13000*t)"), r"more sound near 13\.0 kHz"),
+        (f"aeval='val(ch)*lt(t,{LENGTH_S - 0.04})':c=same", "changed at the very end"),
+        ("lowpass=f=7000:enable='between(t,4,6)'", r"0:0[34].* duller"),
         (f"aecho=1:1:310:0.15,atrim=end={LENGTH_S}", "echo or reverb changed"),
         ("volume='1-0.02*t':eval=frame", "level changed over time: 2 dB higher at 0:00.* than at 0:1[12].*"),
     ],
@@ -138,6 +140,37 @@ def test_faint_noise_that_no_codec_accounts_for_is_a_difference():
     (difference,) = compare_arrays(music(1) + noise, music(1)).differences
 
     assert difference.startswith("differs throughout")
+
+
+@pytest.mark.parametrize("method", ["triangular", "shibata"])
+def test_dither_is_no_bandwidth(copy, method):
+    fine = copy("flac -sample_fmt s32", name="fine", filters="aresample=32000,aresample=44100,volume=0.9")
+    dithered = encoded(fine, fine.with_name("dithered"), "flac", filters=f"aresample=osf=s16:dither_method={method}")
+
+    found = compare(dithered, fine)
+
+    assert (found.differences, found.doubt) == ([], "")
+    assert found.shortfalls == (["only 16 bits"], [])
+
+
+def test_a_pop_in_the_first_samples_of_a_lossless_copy_is_a_difference():
+    popped = music(1)
+    popped[:20] += 0.3
+
+    assert compare_arrays(popped, music(1)).differences
+
+
+@pytest.mark.parametrize(
+    ("routing", "difference"),
+    [("c4=c4|c5=c5", "channel 4 silent"), ("c3=c3|c4=0.5*c4+0.5*c5|c5=0.5*c4+0.5*c5", "channel 5 changed")],
+)
+def test_each_channel_of_surround_sound_is_judged_by_itself(tmp_path, routing, difference):
+    rears = np.stack([music(2)[:, 0], music(3)[:, 0]], axis=1)
+    bass = 0.03 * np.sin(np.arange(len(rears)) / 150)
+    surround = save(tmp_path / "surround.flac", np.column_stack([music(1), music(4)[:, 0], bass, 0.1 * rears]))
+    changed = encoded(surround, tmp_path / "changed", "flac", filters=f"pan=5.1|c0=c0|c1=c1|c2=c2|{routing}")
+
+    assert difference in compare(changed, encoded(surround, tmp_path / "copy", "ac3 -b:a 640k")).differences
 
 
 def test_noise_above_hearing_does_not_make_a_better_copy(master, copy):

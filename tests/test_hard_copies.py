@@ -135,7 +135,7 @@ def test_exact_search_finds_the_nearest(seed, n_vectors, count):
     assert (np.sort(rows) == np.sort(np.argsort(queries @ vectors.T)[:, -count:])).all()
 
 
-@pytest.mark.parametrize("n_slowed", [2, 3])
+@pytest.mark.parametrize("n_slowed", [1, 2])
 def test_a_slowed_and_a_sped_up_copy_are_both_told(empty, n_slowed):
     original = sped_up(compose(3, 20), 1.017)
     clips = [Clip(sped_up(original, 0.75) / (1 + n), RATE_HZ, f"slowed{n}") for n in range(n_slowed)]
@@ -143,8 +143,8 @@ def test_a_slowed_and_a_sped_up_copy_are_both_told(empty, n_slowed):
 
     told = {record.query: (record.reference, record.group) for record in empty.duplicates(clips)}
 
-    # With several lossless encodings of its own, the slowed version is taken for the original.
-    assert told["fast"] == ("original", 1 if n_slowed == 2 else None)
+    # With a duplicate of its own, the slowed version is taken for the original.
+    assert told["fast"] == ("original", 1 if n_slowed == 1 else None)
 
 
 def test_low_effort_finds_an_easy_edit_and_leaves_a_stranger(library, tunes):

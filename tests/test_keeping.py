@@ -65,6 +65,8 @@ def test_a_copy_that_adds_nothing_goes_whichever_is_older(empty, master, folder,
         (["mp3-320"], ["mp3-128", "flac"]),
         (["mp3-320"], ["opus -b:a 96k", "flac"]),
         (["mp3-320"], ["flac -ac 1"]),
+        (["mp3-128"], ["wav -c:a pcm_u8"]),
+        (["mp3-128"], ["wav -c:a adpcm_ima_wav"]),
         (["mp3 -b:a 192k"], ["mp3-128", "mp3-320"]),
         (["mp3 -b:a 128k -metadata lyrics=words"], ["flac"]),
         (["mp4 -f lavfi -i testsrc=s=32x32:r=1:d=12 -b:a 192k"], ["flac"]),
@@ -122,6 +124,13 @@ def test_of_equals_the_one_with_tags_is_kept_then_a_real_file_then_the_smaller(e
 
     encoded(master, folder / "tagged", "aiff -write_id3v2 1 -metadata title=Song")
     assert set(removable(empty.duplicates(folder)).values()) == {"tagged"}
+
+
+def test_twins_that_must_stay_for_their_tags_leave_only_one(empty, master, folder):
+    encoded(master, folder / "a", "flac -metadata title=Song -metadata artist=Someone")
+    shutil.copy(encoded(master, folder / "b", "flac -metadata lyrics=words"), folder / "c.flac")
+
+    assert removable(empty.duplicates(folder)) == {"c": "b"}
 
 
 def test_a_video_goes_only_for_its_own_bytes(empty, master, folder):

@@ -8,10 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from acd_core.comparing.bandwidth import Spectrum
 from acd_core.comparing.cells import BAND_TOPS_HZ, FAINTEST_POWER, Cells
 from acd_core.comparing.limits import Limits
-from acd_core.comparing.observations import QUERY, REFERENCE, Observations, on_side
+from acd_core.comparing.observations import Observations, on_side
 from acd_core.profile import to_db
 
-# It takes this many frames to tell how quiet a band gets.
+# It takes this many frames to call a sound steady.
 _MIN_FRAMES = 20
 # A tone is set against the residual in this many columns around it.
 _NEIGHBOURS = 11
@@ -31,6 +31,8 @@ class Additions:
             self._raised_db = np.maximum(self._raised_db, to_db(quiet / (quiet[::-1] + floor)))
 
     def report(self, found: Observations, spectrum: Spectrum, top_hz: float) -> None:
+        if spectrum.n_frames < _MIN_FRAMES:
+            return
         if len(hz := spectrum.hz[spectrum.hz < top_hz]) > _NEIGHBOURS:
             ours, theirs, residual = spectrum.power[:, : len(hz)]
             around = np.median(sliding_window_view(np.pad(residual, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS), axis=1)
@@ -39,8 +41,8 @@ class Additions:
             tones_db = to_db(own / (around + FAINTEST_POWER + 1e-6 * ours.sum() + 2e-3 * np.minimum(ours, theirs)))
             if self._limits.exceeded("tone_db", tones_db).any() and not found.differences:
                 at = int(tones_db.argmax())
-                phrase = f"a tone near {hz[at] / 1000:.1f} kHz" if hz[at] > 300 else "a hum"
-                found.differences.append(on_side(phrase, QUERY if ours[at] > theirs[at] else REFERENCE))
+                place = f"{hz[at] / 1000:.1f} kHz" if hz[at] > 1000 else f"{round(hz[at], -1):.0f} Hz"
+                found.differences.append(f"{'more' if ours[at] > theirs[at] else 'less'} sound near {place}")
         # Opus filters the lowest band.
         is_judged = (np.array(BAND_TOPS_HZ) <= top_hz) & (np.arange(len(BAND_TOPS_HZ)) > 0)
         raised_db = self._raised_db[:, is_judged].max(axis=1, initial=0)

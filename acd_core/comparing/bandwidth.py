@@ -18,7 +18,7 @@ _IMAGE_REACH = 1.1
 # And it keeps the level up to this share of it.
 _PASSBAND = 0.91
 # Dither that is shaped into the treble has up to this many times the usual density there.
-_SHAPED_DITHER = 300
+_SHAPED_DITHER = 5000
 # Codecs spill noise of up to -90 dB of full scale in each kilohertz into bands that held nothing.
 _FAINTEST_CODED_DENSITY = 1e-12
 
@@ -42,7 +42,7 @@ class Spectrum:
     def __init__(self) -> None:
         # The query, the reference and the residual, at the levels at which the sides were last compared.
         self._sums: Doubles | float = 0.0
-        self._n_frames = 0
+        self.n_frames = 0
         self.hz, self._scales = np.empty(0), (1.0, 1.0)
 
     def feed(self, cells: Cells) -> None:
@@ -50,12 +50,12 @@ class Spectrum:
         power = np.vstack([(weights @ cells.power).sum(axis=1), (weights @ cells.residual).sum(axis=0)])
         self.hz, self._scales = cells.hz, cells.mixed.scales
         self._sums = self._sums + power / self._squared_scales
-        self._n_frames += int(weights.sum())
+        self.n_frames += int(weights.sum())
 
     @property
     def power(self) -> Doubles:
         """Shaped (3, n_columns): the query, the reference and the residual."""
-        return self._sums * self._squared_scales / max(self._n_frames, 1)
+        return self._sums * self._squared_scales / max(self.n_frames, 1)
 
     @property
     def _squared_scales(self) -> Doubles:
@@ -64,7 +64,7 @@ class Spectrum:
     def find_cut(self, tapes: tuple[Tape, Tape], audios: tuple[Audio, Audio]) -> tuple[float, Cut | None]:
         """Return the frequency up to which both sides agree in level, and the cut there if it loses real sound."""
         shared_hz = nyquist_hz = tapes[0].rate_hz / 2
-        if not self._n_frames:
+        if not self.n_frames:
             return shared_hz, None
         is_resampled = tapes[0].own_rate_hz != tapes[1].own_rate_hz
         hz = self.hz[self.hz < (_PASSBAND if is_resampled else 1) * nyquist_hz]

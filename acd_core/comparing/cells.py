@@ -95,6 +95,12 @@ class Cells:
         return is_counted
 
     @cached_property
+    def blocks(self) -> tuple[Floats, Floats]:
+        """The power of all channels in blocks of 3 ms: each side's, shaped (2, n_blocks), and the residual's."""
+        is_kept = (np.arange(len(self.residual)) != 1) | (not any(self.is_mono))
+        return self.mixed.block_power[:, is_kept].sum(axis=1), self.mixed.residual_block_power[is_kept].sum(axis=0)
+
+    @cached_property
     def band_power(self) -> Floats:
         """The power of all channels together in the wide bands, shaped (2, n_frames, n_bands)."""
         power: Floats = (self.power @ self.to_bands).sum(axis=1)

@@ -12,28 +12,37 @@ from acd_core.comparing.observations import QUERY, REFERENCE, SIDES, Observation
 _NAMES = ("left", "right")
 # A channel with less than this share of its neighbour's power is silent, but for what a codec leaks into it.
 _DEAD_SHARE = 0.01
-# Codecs turn two equal channels into two that differ by less than this share of their power.
+# Codecs turn two equal channels into two that differ by this share of their power, and by their own noise.
 _CODEC_SIDE_SHARE = 1e-3
+# A codec's noise leaves a channel at least this much like itself, as a squared correlation.
+_MIN_LIKENESS = 0.8
+# Codecs keep only the deepest bass of this channel of surround sound.
+_LFE = 3
 
 
 class Channels:
     def __init__(self, limits: Limits, mixer: Mixer) -> None:
         self._limits, self._mixer = limits, mixer
-        # In the piece where it matters most: the power of the mid and of the side channel that each side has lost.
-        self._lost = np.zeros((2, 2))
+        # For a side that is mono, where that matters most: the power of the other's mid, of its side, and of the noise.
+        self._lost = np.zeros((2, 3))
 
     def feed(self, cells: Cells) -> None:
         for side in np.flatnonzero(cells.is_mono):
-            power = cells.mixed.block_power[1 - side, :2].mean(axis=1) / cells.mixed.scales[1 - side] ** 2
+            blocks = *cells.mixed.block_power[1 - side, :2], cells.mixed.residual_block_power[0]
+            power = np.mean(blocks, axis=1) / cells.mixed.scales[1 - side] ** 2
             self._lost[side] = max(self._lost[side], power, key=lambda each: each[1])
 
     def report(self, found: Observations, lossless: tuple[bool, bool], rounding_powers: tuple[float, float]) -> None:
         self._report_routing(found)
         if self._mixer.n_channels > 1:
             self._report_balance(found)
+        if self._mixer.n_channels > 2:
+            self._report_further(found)
         for side in SIDES:
-            mid_power, side_power = self._lost[side]
-            noise = 4 * rounding_powers[1 - side] if lossless[1 - side] else _CODEC_SIDE_SHARE * mid_power
+            mid_power, side_power, residual = self._lost[side]
+            noise = (
+                4 * rounding_powers[1 - side] if lossless[1 - side] else _CODEC_SIDE_SHARE * mid_power + 2 * residual
+            )
             if side_power > noise + 1e-10 * mid_power:
                 found.shortfalls[side].append("mixed down to mono")
                 found.flawed[side] = True
@@ -45,6 +54,26 @@ class Channels:
             found.differences.append("channels swapped")
         if (is_inverted := own.sum(axis=1) < 0).any():
             found.differences.append("polarity inverted" + " in one channel" * (not is_inverted.all()))
+
+    def _report_further(self, found: Observations) -> None:
+        """Judge each channel after the first two by itself, because the others would hide it."""
+        mixer = self._mixer
+        powers = [np.diag(mixer.channel_covariance(side, side)) * mixer.scales[side] ** 2 + 1e-30 for side in SIDES]
+        cross = mixer.channel_covariance(QUERY, REFERENCE) * np.prod(mixer.scales)
+        # How much of each of the wider side's channels the likest of the other's accounts for.
+        likeness = np.max(np.square(cross) / np.outer(*powers), axis=1 - mixer.wide)
+        floor = 1e-5 * powers[mixer.wide].max()
+        if (counts := list(map(len, powers)))[QUERY] != counts[REFERENCE]:
+            if np.any((likeness < _MIN_LIKENESS)[2:] & (powers[mixer.wide][2:] > floor)):
+                found.differences.append(f"channels: {counts[QUERY]}, where the reference has {counts[REFERENCE]}")
+            return
+        for channel, power in list(enumerate(np.transpose(powers)))[2:]:
+            is_changed = likeness[channel] < _MIN_LIKENESS or power.max() > 1.6 * power.min()
+            if power.max() > floor and power.min() < _DEAD_SHARE * power.max():
+                found.differences.append(on_side(f"channel {channel + 1} silent", int(power.argmin())))
+                found.flawed[power.argmin()] = True
+            elif power.max() > floor and is_changed and (channel != _LFE or len(likeness) < 6):
+                found.differences.append(f"channel {channel + 1} changed")
 
     def _report_balance(self, found: Observations) -> None:
         covariances = [self._mixer.channel_covariance(side, side)[:2, :2] for side in SIDES]

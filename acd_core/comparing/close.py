@@ -22,7 +22,7 @@ from acd_core.comparing.moments import Moments
 from acd_core.comparing.noise import Noise
 from acd_core.comparing.observations import SIDES, Observations, on_side
 from acd_core.comparing.quantisation import Probes
-from acd_core.comparing.rounding import MULTIPLES, Encoding
+from acd_core.comparing.rounding import MULTIPLES, Encoding, shaped_side
 from acd_core.comparing.tape import Tape, frame_samples
 from acd_core.comparing.tone import Equaliser, Levels
 
@@ -32,6 +32,8 @@ _EQ_TOP_HZ = 14_500
 _ADDITIONS_TOP_HZ = 15_600
 # As shares of the frequency at which a lowpass leaves nothing: how far up it is exact, and about keeps the level.
 _FLAT_SHARE, _LEVEL_SHARE = 0.75, 0.85
+# Shaped dither is no stronger than plain dither under this frequency.
+_UNSHAPED_TOP_HZ = 8000
 
 
 def compare_closely(query: Audio, reference: Audio, line: Line, limits: Limits | None = None) -> Observations:
@@ -49,7 +51,7 @@ class _Comparison:
         self._rate_hz = self._aligner.rate_hz
         self._mixer = Mixer(query.n_channels, reference.n_channels, frame_samples(self._rate_hz))
         self._moments = Moments(limits, audios)
-        self._ends = Ends(self._rate_hz)
+        self._ends = Ends(self._rate_hz, limits, audios)
         self._channels = Channels(limits, self._mixer)
         self._equaliser = Equaliser(limits)
         self._levels = Levels(limits)
@@ -66,11 +68,11 @@ class _Comparison:
             changed = self._moments.feed(cells)
             self._equaliser.feed(cells, changed)
             self._levels.feed(cells, changed)
-            self._echoes.feed(mixed, self._rate_hz)
+            self._echoes.feed(mixed, self._rate_hz, float(changed.mean()))
             self._clipping.feed(mixed, any(cells.is_mono))
             self._additions.feed(cells)
             self._channels.feed(cells)
-            self._ends.feed(mixed, self._rounding_powers)
+            self._ends.feed(cells, self._rounding_powers)
             self._spectrum.feed(cells)
             self._noise.feed(cells)
             self._probes.feed(mixed)
@@ -81,6 +83,9 @@ class _Comparison:
         query, reference = map(Encoding.of, self._audios, self._tapes, self._mixer.scales)
         is_rounding = self._is_rounding(query.rounding_density + reference.rounding_density, shared_hz)
         self._report_edits(found, shared_hz)
+        if not found.differences and (shaped := self._shaped_side(query, reference)) is not None:
+            found.shortfalls[shaped].append(f"only {(query, reference)[shaped].bit_depth} bits")
+            return found
         if not is_rounding:
             self._additions.report(found, self._spectrum, min(_LEVEL_SHARE * shared_hz, _ADDITIONS_TOP_HZ))
         if cut:
@@ -92,7 +97,7 @@ class _Comparison:
             generations = Generations(
                 (query, reference), self._noise, self._probes, self._limits, top_hz=top_hz, cut=cut
             )
-            generations.report(found, is_rounding=is_rounding)
+            generations.report(found, is_rounding=is_rounding, is_clipped=self._clipping.is_clipped)
         for side in SIDES:
             # Encoding and decoding clip a few peaks, so a later generation may be clipped and still be a plain copy.
             if self._clipping.is_clipped[side] and len(found.shortfalls[side]) == n_shortfalls[side]:
@@ -112,11 +117,16 @@ class _Comparison:
         self._moments.report(found, self._equaliser.tilt_db)
         self._aligner.report(found)
         if self._line.span_s is None:
-            self._ends.report(found, lossless)
+            self._ends.report(found)
 
     @property
     def _rounding_powers(self) -> tuple[float, float]:
         return self._tapes[0].rounding_power, self._tapes[1].rounding_power
+
+    def _shaped_side(self, *sides: Encoding) -> int | None:
+        dithered = max(MULTIPLES) * sum(side.rounding_density for side in sides)
+        is_faint = sides[0].rate_hz == sides[1].rate_hz and self._noise.stays_within(dithered, _UNSHAPED_TOP_HZ)
+        return shaped_side((sides[0], sides[1]), self._spectrum) if is_faint else None
 
     def _is_rounding(self, density: float, shared_hz: float) -> bool:
         """Say whether rounding noise of this density is all that parts the two, as far up as they can agree."""
@@ -125,6 +135,8 @@ class _Comparison:
             return False
         if shared_hz < self._rate_hz / 2 or self._tapes[0].own_rate_hz != self._tapes[1].own_rate_hz:
             return True
-        # No filter has been at either, so they must also agree in the very top of the band.
+        # No filter has been at either, so they must also agree at their very ends and in the very top of the band.
+        if self._ends.worst_residual > 3 * dithered * self._rate_hz / 2:
+            return False
         (ours, _, residual), hz = self._spectrum.power, self._spectrum.hz
         return bool(residual.mean() < 1.3 * dithered * (hz[1] - hz[0]) + 1e-9 * ours.mean())

@@ -22,7 +22,10 @@ class Echoes:
         self._n_pieces = 0
         self._has_echo = False
 
-    def feed(self, mixed: Mixed, rate_hz: int) -> None:
+    def feed(self, mixed: Mixed, rate_hz: int, changed_share: float) -> None:
+        # The edges of a single change, such as a dropout, would pass for an echo.
+        if 0 < changed_share < 0.3:
+            return
         mids = mixed.frames[:, 0].reshape(2, -1)[:, mixed.shared]
         # A shorter sound is mostly one attack, and then a codec's noise follows it too.
         if mids.shape[1] < _ECHO_SAMPLES or mixed.block_power[:, 0].mean() < 1000 * FAINTEST_POWER:

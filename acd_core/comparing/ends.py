@@ -1,32 +1,44 @@
-"""Finds sound that one file has before the other starts, or after it ends."""
+"""Finds sound that only one file has at the very start or end, where frames are too long to show it."""
 
 from __future__ import annotations
 
-import numpy as np
+from itertools import compress
 
+import numpy as np
+from numpy.typing import NDArray
+
+from acd_core.audio import Audio
 from acd_core.comparing.alignment import MARGIN_FRAMES
-from acd_core.comparing.cells import FAINTEST_POWER
-from acd_core.comparing.mixing import BLOCKS_PER_FRAME, Mixed
+from acd_core.comparing.cells import FAINTEST_POWER, Cells
+from acd_core.comparing.limits import Limits
+from acd_core.comparing.mixing import BLOCKS_PER_FRAME
 from acd_core.comparing.observations import QUERY, SIDES, Observations
+from acd_core.profile import to_db
 
 # Codecs pad or trim up to about this much, and their noise spreads into the padding.
 _CODEC_EDGE_S = 0.07
-# A codec that pads an abrupt end goes on sounding for this long.
-_CODEC_RINGING_S = 0.03
+_WMA_RINGING_S = 0.03
 _ENDS = ("start", "end")
 
 
 class Ends:
-    def __init__(self, rate_hz: int) -> None:
-        self._rate_hz = rate_hz
+    def __init__(self, rate_hz: int, limits: Limits, audios: tuple[Audio, Audio]) -> None:
+        self._rate_hz, self._limits = rate_hz, limits
+        # WMA fades in, and goes on sounding after an abrupt end.
+        self._is_wma = [audio.codec.startswith("wma") for audio in audios]
+        self._measure = "wma_edge_db" if any(self._is_wma) else "edge_db"
+        self._is_changed = [False, False]
+        # The greatest residual just inside either end.
+        self.worst_residual = 0.0
         # How far the sound of each side reaches past the other file, at the start and at the end.
         self._reach_s = np.zeros((2, 2))
 
-    def feed(self, mixed: Mixed, rounding_powers: tuple[float, float]) -> None:
+    def feed(self, cells: Cells, rounding_powers: tuple[float, float]) -> None:
+        mixed = cells.mixed
         length, n_margin = mixed.frames.shape[-1] // BLOCKS_PER_FRAME, MARGIN_FRAMES * BLOCKS_PER_FRAME
         power = mixed.block_power.sum(axis=1)
         first, stop = mixed.bounds
-        if first <= 0 and stop >= power.shape[1] * length:
+        if cells.is_clear.all():
             return
         starts = np.arange(power.shape[1]) * length
         is_inner = (starts >= n_margin * length) & (starts <= starts[-1] - n_margin * length)
@@ -37,12 +49,26 @@ class Ends:
             inside = power[:, (beyond < 0) & (beyond_s > -_CODEC_EDGE_S)].max(initial=0)
             is_sound = (power > floors + 0.1 * inside * (beyond_s <= _CODEC_EDGE_S)) & (beyond >= 0) & is_inner
             self._reach_s[:, end] = np.maximum(self._reach_s[:, end], np.where(is_sound, beyond_s, 0).max(axis=1))
+            if ((is_near := (beyond < 0) & (beyond_s > -2.5 * cells.frame_s)) & is_inner).any():
+                self._check_inside(cells, end, is_near, beyond <= -length)
 
-    def report(self, found: Observations, lossless: tuple[bool, bool]) -> None:
+    def _check_inside(self, cells: Cells, end: int, is_near: NDArray[np.bool_], is_whole: NDArray[np.bool_]) -> None:
+        """Look for a gap, a fade or a burst in the last moments that both files have."""
+        power = cells.blocks[0][:, is_near & is_whole]
+        excess = power / (power[::-1] + 0.03 * power.min(axis=0).max(initial=0) + 30 * cells.faintest_power)
+        self._is_changed[end] |= bool(self._limits.exceeded(self._measure, to_db(excess)).any())
+        # A side channel that only one file has is no residual.
+        blocks = cells.mixed.frames.reshape(*cells.mixed.block_power.shape, -1)[:, : 1 if any(cells.is_mono) else None]
+        ours, theirs = blocks[:, :, is_near]
+        residual = np.square(ours - theirs) - 1e-9 * np.square(ours)
+        self.worst_residual = max(self.worst_residual, float(residual.mean(axis=2).sum(axis=0).max()))
+
+    def report(self, found: Observations) -> None:
+        found.differences += [f"changed at the very {end}" for end in compress(_ENDS, self._is_changed)]
         for side in SIDES:
             for end, reach_s in zip(_ENDS, self._reach_s[side], strict=True):
                 if reach_s > _CODEC_EDGE_S:
                     found.differences.append(f"{reach_s:.1f} s {'more' if side == QUERY else 'less'} at the {end}")
                     found.flawed[1 - side] = True
-                elif reach_s > (0 if lossless[side] else _CODEC_RINGING_S):
+                elif reach_s > _WMA_RINGING_S * self._is_wma[side]:
                     found.shortfalls[1 - side].append(f"{reach_s * 1000:.0f} ms are missing at the {end}")

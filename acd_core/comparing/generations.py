@@ -6,6 +6,7 @@ side that accounts for the noise is the poorer copy. Noise that neither accounts
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 
 from acd_core.comparing.bandwidth import Cut
@@ -30,6 +31,20 @@ _SOURCE_SHARE = 0.85
 _EQUAL_DISTANCE, _EQUAL_SHARE = 0.5, 0.4
 # Further apart than this, they are not both plain encodes of it.
 _FAR_DISTANCE, _FAR_SHARE = 0.7, 0.25
+_MASKING_CODECS = {
+    "mp3",
+    "mp2",
+    "aac",
+    "opus",
+    "vorbis",
+    "ac3",
+    "eac3",
+    "wmav2",
+    "wmapro",
+    "musepack7",
+    "musepack8",
+    "dts",
+}
 _CLEARLY_MORE_BITS = 1.25
 # Encoders keep sound above this frequency at any bitrate that is clearly over this one.
 _LOW_BITRATE_TOP_HZ, _LOW_BITRATE_KBPS = 17_500, 128
@@ -54,7 +69,7 @@ class Generations:
         self._lossy = [side for side in SIDES if not sides[side].lossless]
         self._grid = cache(lambda side: probes.grid(side, None if sides[side].lossless else sides[side].codec))
 
-    def report(self, found: Observations, *, is_rounding: bool) -> None:
+    def report(self, found: Observations, *, is_rounding: bool, is_clipped: Sequence[bool]) -> None:
         """`is_rounding` says that the noise is never stronger than the rounding of samples could make it."""
         densities = self._noise.densities(self._top_hz)
         if is_rounding and len(self._lossy) != 1:
@@ -64,9 +79,13 @@ class Generations:
         elif not all(self._sides[side].bitrate_kbps for side in self._lossy):
             found.doubt = UNDECIDED
         elif sources := [side for side in self._lossy if self._limits.exceeded("detail_share", self._share(side))]:
-            self._report_copying(found, max(sources, key=self._share))
+            copy = 1 - max(sources, key=self._share)
+            self._report_copying(found, copy, is_rounding or (is_clipped[copy] and self._is_very_close()))
         elif is_rounding and is_just_rounding(densities, self._sides):
             # A quiet file that was decoded from the lossy one looks like this, and so does a very exact encode.
+            found.doubt = UNDECIDED
+        elif self._lossy and (coarse := self._coarse_side(float(densities.min()))) is not None:
+            found.shortfalls[coarse].append(f"only {self._sides[coarse].bit_depth} bits")
             found.doubt = UNDECIDED
         elif len(poorer := self._lossy if is_rounding else self._poorer_sides()) == 1:
             found.shortfalls[poorer[0]].append(self._how_made(poorer[0]))
@@ -80,17 +99,23 @@ class Generations:
         """Return the detail on which the two agree, as a share of the bits that a lossy side spends."""
         return self._noise.agreed_kbps / self._sides[side].bitrate_kbps
 
-    def _report_copying(self, found: Observations, source: int) -> None:
-        """The two agree in more detail than `source` has bits for, which only a file that was made from it can."""
-        if self._sides[1 - source].lossless and not self._is_very_close():
+    def _report_copying(self, found: Observations, copy: int, is_plain_decode: bool) -> None:
+        """The two agree in more detail than the other side has bits for, which only a file made from it can."""
+        if self._sides[copy].lossless and not is_plain_decode:
             found.doubt = UNDECIDED
         else:
-            found.shortfalls[1 - source].append(f"made from the {self._sides[source].codec_name} file")
+            found.shortfalls[copy].append(f"made from the {self._sides[1 - copy].codec_name} file")
+
+    def _coarse_side(self, density: float) -> int | None:
+        """Return a side with fewer than 16 bits whose rounding may be part of the noise, which has this density."""
+        coarse = (side for side in SIDES if self._sides[side].bit_depth < 16)
+        return next((side for side in coarse if density > 0.5 * self._sides[side].rounding_density), None)
 
     def _poorer_sides(self) -> list[int]:
         """Return the sides whose own codec accounts for the noise."""
         if len(self._lossy) == 2:
-            return list(filter(self._is_coarser, SIDES))
+            # Others, such as ADPCM, add plain hiss, which is heard more than a stronger noise that follows the music.
+            return [side for side in SIDES if self._sides[1 - side].codec in _MASKING_CODECS and self._is_coarser(side)]
         return list(filter(self._accounts_for_noise, self._lossy)) or list(filter(self._was_laundered, SIDES))
 
     def _accounts_for_noise(self, side: int) -> bool:
@@ -101,7 +126,9 @@ class Generations:
             grid, share = None, self._noise.agreed_kbps / _LOW_BITRATE_KBPS
         if grid:
             is_too_far = self._limits.exceeded("step_distance", grid.distance)
-            if self._limits.exceeded("underflow", grid.underflow) or is_too_far:
+            # The other codecs merge channels, which moves some lines far even from their source.
+            has_hiss = own.codec == "mp3" and self._limits.exceeded("mp3_finest_overflow", grid.finest_overflow)
+            if self._limits.exceeded("underflow", grid.underflow) or is_too_far or has_hiss:
                 return False
             # A less exact fit may be the trace of an earlier codec, which a high bitrate passes on.
             if grid.distance > _MIN_ROUNDED and grid.outflow < _SOURCE_OUTFLOW:

@@ -70,12 +70,7 @@ class Mixer:
         return self.covariance[sides[one], sides[other]]
 
     def mix(self, piece: Piece) -> Mixed:
-        # Some thousands of samples give the same covariance as all of them.
-        step = 1 + 2 * (piece.query.shape[1] // 16_384)
-        some = np.vstack([piece.query[:, piece.shared][:, ::step], piece.reference[:, piece.shared][:, ::step]]).astype(
-            float
-        )
-        self.covariance += some @ some.T
+        self._add_covariance(piece)
         self.routing = self._route()
         samples, scales = np.empty((2, self.n_channels, piece.query.shape[1]), np.float32), self.scales
         for side, channels in enumerate((piece.query, piece.reference)):
@@ -94,6 +89,15 @@ class Mixer:
         frames = samples.reshape(2, self.n_channels, -1, self._frame_samples)
         position = piece.start - MARGIN_FRAMES * self._frame_samples
         return Mixed(position, frames, piece.bounds, self.scales, power, residual)
+
+    def _add_covariance(self, piece: Piece) -> None:
+        # Some thousands of samples give the same covariance as all of them.
+        step = 1 + 2 * (piece.query.shape[1] // 16_384)
+        some = np.vstack([side[:, piece.shared][:, ::step] for side in (piece.query, piece.reference)], dtype=float)
+        # Taking the change over a millisecond or so leaves out rumble, which some codecs remove.
+        gap = 1 + 32 // step
+        changes = some[:, gap:] - some[:, :-gap]
+        self.covariance += changes @ changes.T
 
     def _fit_gain(self, power: Floats, cross: Floats, scales: tuple[float, float]) -> None:
         """Frames that agree best count most, so that a bleep or a dropout does not move the gain."""

@@ -23,6 +23,8 @@ from acd_core.records import clock
 # The weights below say how sound hides a codec's noise: in the next column up and down, in the next frame, and in
 # another channel. They gave the widest gap between re-encodes and changed words in recipes/close_corpus.py.
 _SPREAD_UP, _SPREAD_DOWN, _SPREAD_IN_TIME, _SPREAD_ACROSS = 0.3, 0.2, 0.5, 0.03
+# Cells this far under a frame's mean hold only what the codec has spilled.
+_FLOOR_SHARE = 1e-4
 # A word shows in a few harmonics, for about this many frames.
 _WORD_CELLS, _WORD_FRAMES = 3, 4
 # No codec's noise is usually nearer to the sound than this, so a long change does not become what is expected.
@@ -33,6 +35,9 @@ _MIN_USUAL_SIDE_DB = -14
 _JOINED_WITHIN_S = 0.2
 _MAX_LISTED = 40
 _STRONG_EQ_DB = 6
+# A change of the treble or the width must last this long, since codecs move both from frame to frame.
+_STRETCH_FRAMES = 8
+_TREBLE_BANDS = slice(BAND_TOPS_HZ.index(5600), BAND_TOPS_HZ.index(15_600) + 1)
 # A channel has dropped out where it has less than this share of the other file's power.
 _SILENT_SHARE = 2e-3
 
@@ -67,12 +72,13 @@ class _Moment:
 
 class Moments:
     def __init__(self, limits: Limits, audios: tuple[Audio, Audio]) -> None:
-        self._limits, self._is_coded = limits, not all(audio.lossless for audio in audios)
-        # FFmpeg's AAC encoder makes clicks of its own at sharp attacks.
-        self._click_measure = "aac_click_db" if any(audio.codec.startswith("aac") for audio in audios) else "click_db"
+        self._limits, self._lossy = limits, [side for side in SIDES if not audios[side].lossless]
+        # FFmpeg's AAC encoder is far less even than the others, and makes clicks of its own, so AAC has its own limits.
+        family = "aac_" if any(audio.codec.startswith("aac") for audio in audios) else ""
+        self._word_measure, self._click_measure = f"{family}word_db", f"{family}click_db"
         self._moments: list[_Moment] = []
         self._n_unlisted = 0
-        self._has_dropouts = [False, False]
+        self._has_dropouts = np.zeros(2, bool)
         # When each side first lacks a faint sound that the other has.
         self._lacks_at_s: list[float | None] = [None, None]
         # The weighted sum of each column's residual in decibels, and of the weights. Earlier pieces fade from them.
@@ -81,7 +87,8 @@ class Moments:
     def feed(self, cells: Cells) -> NDArray[np.bool_]:
         """Return a flag for each frame that has changed."""
         changed = np.zeros(len(cells.is_inside), bool)
-        found = [*self._changes(cells, changed), *self._bursts(cells, changed), *self._glitches(cells, changed)]
+        finders = self._changes, self._bursts, self._glitches, self._stretches
+        found = [moment for find in finders for moment in find(cells, changed)]
         for moment in sorted(found, key=lambda moment: moment.start_s):
             if self._moments and moment.start_s < (last := self._moments[-1]).end_s + _JOINED_WITHIN_S:
                 last.end_s, last.energies = max(last.end_s, moment.end_s), last.energies + moment.energies
@@ -101,7 +108,7 @@ class Moments:
         if (self._n_unlisted or len(listed) < len(self._moments)) and not is_filtered:
             found.differences.append("changes at many other moments")
         for side in SIDES:
-            found.flawed[side] |= self._has_dropouts[side]
+            found.flawed[side] |= bool(self._has_dropouts[side])
             if (time_s := self._lacks_at_s[side]) is not None:
                 found.shortfalls[side].append(f"a faint sound at {clock(max(time_s, 0), 1)} is missing")
 
@@ -109,24 +116,24 @@ class Moments:
         """Find where the waveforms part, in the range where codecs keep them."""
         power, residual = (np.ascontiguousarray(x[..., cells.waveform_columns]) for x in (cells.power, cells.residual))
         mask = _mask(np.minimum(*power))
-        floor = cells.faintest_power + 3e-3 * mask.mean(axis=2, keepdims=True)
+        floor = cells.faintest_power + _FLOOR_SHARE * mask.mean(axis=2, keepdims=True)
         weights = mask / (mask + floor) * cells.is_inside[:, None]
         ratios_db = to_db((residual + 1e-6 * floor) / (mask + floor))
         self._usual = 0.5 * self._usual + np.stack([(weights * ratios_db).sum(axis=1), weights.sum(axis=1)])
         # One frame's worth of the worst case keeps a column that has hardly sounded from being trusted.
         usual_db = np.minimum((self._usual[0] + _MAX_USUAL_DB) / (self._usual[1] + 1), _MAX_USUAL_DB)
-        if self._is_coded:
+        if self._lossy:
             usual_db[1:2] = np.maximum(usual_db[1:2], _MIN_USUAL_SIDE_DB)
         excess = residual / (mask * to_power(usual_db)[:, None] + floor)
         top = np.sort(excess, axis=2)[:, :, -_WORD_CELLS:]
         frames_db = to_db(top + 1).mean(axis=2).max(axis=0) * cells.is_inside
         words_db = np.convolve(frames_db, np.full(_WORD_FRAMES, 1 / _WORD_FRAMES), "same")
-        centres = np.flatnonzero(self._limits.exceeded("word_db", words_db[INNER])) + MARGIN_FRAMES
+        centres = np.flatnonzero(self._limits.exceeded(self._word_measure, words_db[INNER])) + MARGIN_FRAMES
         moments = []
         # Once a change is sure, a lower bar is enough to follow it to its edges.
-        for start, stop in _runs(frames_db > 0.75 * self._limits.values["word_db"]) if len(centres) else ():
+        for start, stop in _runs(frames_db > 0.75 * self._limits.values[self._word_measure]) if len(centres) else ():
             if np.any((centres >= start - 1) & (centres <= stop + 1)):
-                changed[start:stop], stands_out = True, excess[:, start:stop] > 10
+                changed[start:stop], stands_out = True, excess[:, start:stop] > 30
                 energies = [np.sum(each[:, start:stop][stands_out], dtype=float) for each in (*power, residual)]
                 moments.append(_Moment(cells.time_s(start), cells.time_s(stop), np.array(energies)))
         return moments
@@ -161,9 +168,7 @@ class Moments:
 
     def _glitches(self, cells: Cells, changed: NDArray[np.bool_]) -> list[_Moment]:
         """Find clicks and dropouts, which can be over too soon to fill a frame."""
-        mixed, n_margin = cells.mixed, MARGIN_FRAMES * BLOCKS_PER_FRAME
-        is_kept = (np.arange(mixed.frames.shape[1]) != 1) | (not any(cells.is_mono))
-        power, residual = mixed.block_power[:, is_kept].sum(axis=1), mixed.residual_block_power[is_kept].sum(axis=0)
+        (power, residual), n_margin = cells.blocks, MARGIN_FRAMES * BLOCKS_PER_FRAME
         is_judged = np.repeat(cells.is_clear, BLOCKS_PER_FRAME)
         is_judged[:n_margin] = is_judged[-n_margin:] = False
 
@@ -183,7 +188,7 @@ class Moments:
         clicks_db = np.maximum(clicks_db, glitches_db) * (np.abs(power[0] - power[1]) > 0.4 * residual)
         flags = {"a click": self._limits.exceeded(self._click_measure, clicks_db)}
         flags |= {on_side("silent", side): is_silent[side] for side in SIDES}
-        self._has_dropouts = list(map(bool, is_silent.any(axis=1) | self._has_dropouts))
+        self._has_dropouts |= is_silent.any(axis=1)
         moments = []
         for phrase, is_flagged in reversed(flags.items()):
             for start, stop in _runs(is_flagged):
@@ -193,6 +198,37 @@ class Moments:
                     start_s, end_s = (cells.time_s(block / BLOCKS_PER_FRAME) for block in (start, stop))
                     moments.append(_Moment(start_s, end_s, np.zeros(3), phrase, end_s - start_s))
         return moments
+
+    def _stretches(self, cells: Cells, changed: NDArray[np.bool_]) -> list[_Moment]:
+        """Find changes to the treble or the stereo image that hide in a codec's noise, but that no codec makes."""
+        is_judged, low = np.greater(cells.is_clear, changed)[:, None], cells.waveform_columns
+        # The side channel under the treble, and then the treble's bands.
+        side_power = cells.power[:, 1:2, :, low].sum(axis=(1, 3))[..., None]
+        power = np.concatenate([side_power, cells.band_power[:, :, _TREBLE_BANDS]], axis=2)
+        total = widened(cells.band_power.min(axis=0).sum(axis=1, keepdims=True), axis=0)
+        power += total * np.append(5e-4, np.full(power.shape[2] - 1, 3e-5)) + 10 * cells.faintest_power
+        # Side channels that are merely unrelated leave a residual of their sum. It takes opposite ones to leave more.
+        opposition = cells.residual[1:2, :, low].sum(axis=(0, 2)) / power[:, :, 0].sum(axis=0)
+        flags = {"channels swapped": _averaged(opposition[:, None] * is_judged)[:, 0] > 1.4}
+        if len(self._lossy) == 1:
+            # A codec loses some of the width and of the treble, but adds little to either.
+            lossy, lossless = self._lossy[0], 1 - self._lossy[0]
+            surplus_db = _averaged(to_db(power[lossy] / power[lossless]) * is_judged)
+            flags[on_side("narrower", lossless)] = self._limits.exceeded("side_surplus_db", surplus_db[:, 0])
+            flags[on_side("duller", lossless)] = self._limits.exceeded("treble_surplus_db", surplus_db[:, 1:].max(1))
+        moments = []
+        for phrase, is_flagged in flags.items():
+            for start, stop in _runs(is_flagged):
+                start_s, end_s = cells.time_s(start + _STRETCH_FRAMES / 2), cells.time_s(stop + _STRETCH_FRAMES / 2)
+                moments.append(_Moment(start_s, end_s, np.zeros(3), phrase, end_s - start_s))
+        return moments
+
+
+def _averaged(frames: Floats) -> Floats:
+    """Average each run of _STRETCH_FRAMES rows."""
+    sums = np.cumsum(frames, axis=0)
+    averages: Floats = (sums[_STRETCH_FRAMES:] - sums[:-_STRETCH_FRAMES]) / _STRETCH_FRAMES
+    return averages
 
 
 def _mask(common: Floats) -> Floats:

@@ -39,6 +39,8 @@ class Grid:
     overflow: float
     # The share of the lines of one step at which it is too small to have been rounded up.
     underflow: float
+    # The overflow where the steps are smallest, which is where added hiss shows.
+    finest_overflow: float
 
     @property
     def outflow(self) -> float:
@@ -73,17 +75,19 @@ class Probes:
         if bank is None or len(lines := found[bank]) < _MIN_LINES:
             return None
         # Higher up, codecs merge the channels, which moves the sound further than rounding does.
-        _, ours, theirs = lines[np.argsort(lines[:, 0])[: np.clip(len(lines) // 3, _MIN_LINES, 1500)]].T
+        _, _, ours, theirs = lines[np.argsort(lines[:, 0])[: np.clip(len(lines) // 3, _MIN_LINES, 1500)]].T
         at_zeros, at_ones = theirs[ours < 0.5], theirs[ours > 0.5]
         if not len(at_zeros) or not len(at_ones):
             return None
         distance, overflow, underflow = np.quantile(at_zeros, 0.75), np.mean(at_zeros > 0.6), np.mean(at_ones < 0.4)
-        return Grid(bank.name, len(at_zeros), float(distance), float(overflow), float(underflow))
+        zeros = lines[lines[:, 2] < 0.5]
+        finest = zeros[np.argsort(zeros[:, 1])[: max(len(zeros) // 4, _MIN_LINES)], 3]
+        return Grid(bank.name, len(at_zeros), *map(float, (distance, overflow, underflow, np.mean(finest > 0.6))))
 
 
 def _small_lines(bank: Filterbank, probes: Sequence[tuple[int, Floats]]) -> Floats:
-    """Return a row for each line of no steps or one: about which line it is, and its size in steps in each file."""
-    found, phase, n_failed = [np.empty((0, 3), np.float32)], None, 0
+    """Return a row for each line of no steps or one: about which line, its step, and each side's size in steps."""
+    found, phase, n_failed = [np.empty((0, 4), np.float32)], None, 0
     for position, samples in probes:
         lines = found[0] if phase is None else _rounded_lines(bank, samples, (phase - position) % bank.hop_samples)
         # Vorbis shifts its frames at each attack, so the phase is sought again where it stops fitting.
@@ -154,4 +158,6 @@ def _rounded_lines(bank: Filterbank, samples: Floats, start: int) -> Floats:
     is_trusted = (ours < 0.5) & (n_ones > 0) & (n_ones < n_ones[:, -1:])
     first_lines = np.flatnonzero(shows_step) * _RUN_LINES % len(bank.matrix)
     runs, places = np.nonzero(is_trusted | (is_one & is_trusted.any(axis=1, keepdims=True)))
-    return np.column_stack([first_lines[runs], ours[runs, places], theirs[runs, places]]).astype(np.float32)
+    return np.column_stack(
+        [first_lines[runs], step[shows_step][runs], ours[runs, places], theirs[runs, places]]
+    ).astype(np.float32)

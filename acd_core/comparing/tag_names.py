@@ -118,6 +118,11 @@ def tag_name(key: str) -> str:
     return "" if _TECHNICAL.fullmatch(word) else NAME_OF_SPELLING.get(word, word)
 
 
+def is_empty(text: str) -> bool:
+    """Say whether a value says nothing about the recording. SoX writes its own name as a comment."""
+    return bool(_NOTHING.fullmatch(text)) or text == "Processed by SoX"
+
+
 def named_tags(raw_tags: Iterable[RawTag]) -> Iterator[Tag]:
     """Yield the tags that say something. Taggers write empty and zero values for the fields that they do not know."""
     for key, text in raw_tags:
@@ -125,5 +130,5 @@ def named_tags(raw_tags: Iterable[RawTag]) -> Iterator[Tag]:
         if name in ("track", "disc") and text and "/" in text:
             number, _, total = text.partition("/")
             yield from named_tags([(key, number), (f"{name}total", total)])
-        elif name and (text is None or name.startswith("chapter") or not _NOTHING.fullmatch(text)):
+        elif name and (text is None or name.startswith("chapter") or not is_empty(text)):
             yield Tag(name, key, text)

@@ -28,7 +28,7 @@ class Equaliser:
         self._limits = limits
         # Summed over frames: each column's power in each side, the sides' product, and the query's power squared.
         self._sums: NDArray[np.complex128] | None = None
-        self._hz = np.empty(0)
+        self._hz, self._n_frames = np.empty(0), 0
         # How far the bands have surely moved apart. It is known after the report.
         self.tilt_db = 0.0
 
@@ -45,6 +45,7 @@ class Equaliser:
         power = in_columns(spectra).astype(float)
         sums = np.stack([*power.sum(axis=2), cross, np.square(power[0]).sum(axis=1)])
         sums /= np.array([ours**2, theirs**2, ours * theirs, ours**4])[:, None, None]
+        self._n_frames += spectra.shape[2]
         self._sums, self._hz = sums if self._sums is None else self._sums + sums, cells.hz
 
     def report(self, found: Observations, top_hz: float, level_change_db: float) -> None:
@@ -54,7 +55,7 @@ class Equaliser:
         # Thirds of an octave, or single columns where those are wider.
         firsts = np.unique(np.floor(3 * np.log2(hz)), return_index=True)[1]
         bands = np.add.reduceat(self._sums[:, :, : len(hz)].sum(axis=1), firsts, axis=1)
-        least_db, most_db = _gain_bounds_db(bands)
+        least_db, most_db = _gain_bounds_db(bands, self._n_frames)
         weights = 1 / (most_db - least_db + 0.1)
         middles_db = (least_db + most_db) / 2
         usual_db = float(np.quantile(middles_db, 0.5, weights=weights, method="inverted_cdf"))
@@ -73,7 +74,9 @@ class Equaliser:
         ).any():
             found.differences.append("phase shifted")
         if self._sums.shape[1] > 1:
-            least_db, most_db = _gain_bounds_db(self._sums[:, :, self._hz < min(top_hz, _WIDTH_TOP_HZ)].sum(axis=2))
+            least_db, most_db = _gain_bounds_db(
+                self._sums[:, :, self._hz < min(top_hz, _WIDTH_TOP_HZ)].sum(axis=2), self._n_frames
+            )
             wider_db, narrower_db = least_db[1] - most_db[0], least_db[0] - most_db[1]
             if self._limits.exceeded("width_db", change_db := max(wider_db, narrower_db)):
                 found.differences.append(f"stereo {_decibels(change_db)} {'wider' if wider_db > 0 else 'narrower'}")
@@ -89,7 +92,7 @@ class Levels:
 
     def feed(self, cells: Cells, changed: NDArray[np.bool_]) -> None:
         # The first column is left out, because Opus removes rumble.
-        power = cells.power[..., 1 : cells.waveform_columns.stop].sum(axis=(1, 3)) * (cells.is_inside & ~changed)
+        power = cells.power[..., 1 : cells.waveform_columns.stop].sum(axis=(1, 3)) * (cells.is_clear & ~changed)
         ours, theirs = (np.convolve(side, np.hanning(_LEVEL_FRAMES + 2)[1:-1], "same")[INNER] for side in power)
         whole = np.convolve(cells.band_power.min(axis=0).sum(axis=1), np.ones(_LEVEL_FRAMES), "same")[INNER]
         frames = np.flatnonzero(np.minimum(ours, theirs) > 1000 * FAINTEST_POWER + 0.02 * whole)
@@ -111,10 +114,11 @@ class Levels:
             found.differences.append(f"level changed over time: {_decibels(change_db)} higher at {high} than at {low}")
 
 
-def _gain_bounds_db(sums: NDArray[np.complex128]) -> tuple[Doubles, Doubles]:
+def _gain_bounds_db(sums: NDArray[np.complex128], n_frames: int) -> tuple[Doubles, Doubles]:
     """Return the least and the greatest gain that fit, since the noise between two files may be in either."""
     ours, theirs, cross, squares = np.abs(sums) + 1e-30
-    floor = 1e-7 * (ours + theirs).max() + 1e-20
+    # In a band far under the loudest, a few frames hold little but what an attack has spilled there.
+    floor = max(1e-7, 1e-3 / n_frames**2) * (ours + theirs).max() + 1e-20
     least_db, most_db = 20 * np.log10(cross / (theirs + floor)), 20 * np.log10((ours + floor) / cross)
     # Where a few cells hold all the power, as in one drum hit, the noise may by chance be in step with the sound.
     chance_db = 3 * np.sqrt(np.maximum(most_db - least_db, 0) * np.minimum(squares / ours**2, 1))
