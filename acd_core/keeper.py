@@ -44,7 +44,8 @@ class Taste:
         """
         if len(versions) == 1:
             return versions[0]
-        versions = best(versions, lambda version: (not version[0].damaged, version[0].recording not in flawed))
+        versions = best(versions, lambda version: not version[0].damaged)
+        versions = best(versions, lambda version: any(entry.recording not in flawed for entry in version))
         versions = best(versions, self._has_master)
         lengths_s = [version[0].sounding_s for version in versions]
         # Between a slowed and a sped-up copy lies their original, the only one that both can be matched with.

@@ -31,6 +31,8 @@ class Cut:
     hz: float
     # Whether what the other side has there may be only dither or a converter's noise.
     may_be_noise: bool
+    # Whether the top of the other side's band keeps one level, as hiss does and music does not.
+    is_steady: bool = False
 
     def __str__(self) -> str:
         return f"nothing above {self.hz / 1000:.0f} kHz"
@@ -43,6 +45,8 @@ class Spectrum:
         # The query, the reference and the residual, at the levels at which the sides were last compared.
         self._sums: Doubles | float = 0.0
         self.n_frames = 0
+        # The sum of each side's power in the highest wide band, and the sum of its square.
+        self._top_sums = np.zeros((2, 2))
         self.hz, self._scales = np.empty(0), (1.0, 1.0)
 
     def feed(self, cells: Cells) -> None:
@@ -51,6 +55,8 @@ class Spectrum:
         self.hz, self._scales = cells.hz, cells.mixed.scales
         self._sums = self._sums + power / self._squared_scales
         self.n_frames += int(weights.sum())
+        top = cells.band_power[:, cells.is_counted, -1] / self._squared_scales[:2]
+        self._top_sums += top.sum(axis=1), np.vecdot(top, top)
 
     @property
     def power(self) -> Doubles:
@@ -82,7 +88,9 @@ class Spectrum:
                 shared_hz = min(shared_hz, hz[first])
                 under = np.median(other[max(first - 12, 0) : first + 1])
                 if _is_real(hz, other - floors[1 - side], hz[first], under, audios[1 - side]):
-                    cuts.append(Cut(side, float(hz[first]), other[first:].max() < _SHAPED_DITHER * floors[1 - side]))
+                    total, squares = self._top_sums[:, 1 - side]
+                    is_faint = other[first:].max() < _SHAPED_DITHER * floors[1 - side]
+                    cuts.append(Cut(side, float(hz[first]), is_faint, self.n_frames * squares < 1.1 * total**2))
             if tapes[1 - side].own_rate_hz > tapes[side].own_rate_hz and _goes_above(tapes[1 - side], audios[1 - side]):
                 cuts.append(Cut(side, nyquist_hz, tapes[1 - side].has_steady_top))
         return shared_hz, min(cuts, key=lambda cut: cut.hz, default=None)

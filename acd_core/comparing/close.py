@@ -68,7 +68,7 @@ class _Comparison:
             changed = self._moments.feed(cells)
             self._equaliser.feed(cells, changed)
             self._levels.feed(cells, changed)
-            self._echoes.feed(mixed, self._rate_hz, float(changed.mean()))
+            self._echoes.feed(mixed, self._rate_hz)
             self._clipping.feed(mixed, any(cells.is_mono))
             self._additions.feed(cells)
             self._channels.feed(cells)

@@ -12,6 +12,7 @@ from acd_core.profile import to_db
 
 # About 3 s are studied at a time, for delays in this range.
 _ECHO_SAMPLES, _ECHO_FROM_S, _ECHO_TO_S = 1 << 17, 0.004, 0.7
+_MIN_FILLED_SHARE = 0.25
 
 
 class Echoes:
@@ -22,13 +23,19 @@ class Echoes:
         self._n_pieces = 0
         self._has_echo = False
 
-    def feed(self, mixed: Mixed, rate_hz: int, changed_share: float) -> None:
-        # The edges of a single change, such as a dropout, would pass for an echo.
-        if 0 < changed_share < 0.3:
+    def feed(self, mixed: Mixed, rate_hz: int) -> None:
+        # A single change, such as a dropout, holds most of the residual, and its edges would pass for an echo.
+        residual_blocks = np.sort(mixed.residual_block_power[0])
+        if residual_blocks[-len(residual_blocks) // 20 :].sum() > 0.8 * residual_blocks.sum():
             return
         mids = mixed.frames[:, 0].reshape(2, -1)[:, mixed.shared]
         # A shorter sound is mostly one attack, and then a codec's noise follows it too.
         if mids.shape[1] < _ECHO_SAMPLES or mixed.block_power[:, 0].mean() < 1000 * FAINTEST_POWER:
+            return
+        # The same holds for a few hits with silence between them, where an echo stands out as added sound anyway.
+        stretches = mids[0, -_ECHO_SAMPLES:].reshape(64, -1)
+        levels = np.vecdot(stretches, stretches).astype(float)
+        if levels.sum() ** 2 <= _MIN_FILLED_SHARE * len(levels) * (levels @ levels):
             return
         self._n_pieces += 1
         # Reverb is in every piece, so a few of them will do.

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from acd_core.audio import Audio
 from acd_core.comparing.alignment import MARGIN_FRAMES
-from acd_core.comparing.cells import FAINTEST_POWER, Cells
+from acd_core.comparing.cells import FAINTEST_POWER, Cells, widened
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import BLOCKS_PER_FRAME
 from acd_core.comparing.observations import QUERY, SIDES, Observations
@@ -27,6 +27,7 @@ class Ends:
         # WMA fades in, and goes on sounding after an abrupt end.
         self._is_wma = [audio.codec.startswith("wma") for audio in audios]
         self._measure = "wma_edge_db" if any(self._is_wma) else "edge_db"
+        self._has_opus = any(audio.codec.startswith("opus") for audio in audios)
         self._is_changed = [False, False]
         # The greatest residual just inside either end.
         self.worst_residual = 0.0
@@ -54,13 +55,17 @@ class Ends:
 
     def _check_inside(self, cells: Cells, end: int, is_near: NDArray[np.bool_], is_whole: NDArray[np.bool_]) -> None:
         """Look for a gap, a fade or a burst in the last moments that both files have."""
-        power = cells.blocks[0][:, is_near & is_whole]
-        excess = power / (power[::-1] + 0.03 * power.min(axis=0).max(initial=0) + 30 * cells.faintest_power)
+        power, around = (each[:, is_near & is_whole] for each in (cells.blocks[0], widened(cells.blocks[0], axis=1)))
+        floor = 0.03 * power.min(axis=0).max(initial=0) + 30 * cells.faintest_power
+        if self._has_opus:
+            # It filters out rumble, which moves the power of such short blocks up and down.
+            floor += cells.band_power[:, np.flatnonzero(is_near) // BLOCKS_PER_FRAME, 0].max()
+        excess = power / (around[::-1] + floor)
         self._is_changed[end] |= bool(self._limits.exceeded(self._measure, to_db(excess)).any())
         # A side channel that only one file has is no residual.
         blocks = cells.mixed.frames.reshape(*cells.mixed.block_power.shape, -1)[:, : 1 if any(cells.is_mono) else None]
         ours, theirs = blocks[:, :, is_near]
-        residual = np.square(ours - theirs) - 1e-9 * np.square(ours)
+        residual = np.square(ours - theirs) - 1e-7 * np.square(ours)
         self.worst_residual = max(self.worst_residual, float(residual.mean(axis=2).sum(axis=0).max()))
 
     def report(self, found: Observations) -> None:

@@ -74,7 +74,7 @@ class Generations:
         densities = self._noise.densities(self._top_hz)
         if is_rounding and len(self._lossy) != 1:
             report_rounding(found, self._sides, densities)
-            if self._cut and self._cut.may_be_noise:
+            if self._cut and (self._cut.may_be_noise or self._cut.is_steady):
                 found.doubt = UNDECIDED
         elif not all(self._sides[side].bitrate_kbps for side in self._lossy):
             found.doubt = UNDECIDED
@@ -121,7 +121,8 @@ class Generations:
     def _accounts_for_noise(self, side: int) -> bool:
         """Say whether a lossy side is as far from the other as an encode is from its source, and no further."""
         own, share, grid = self._sides[side], self._share(side), self._sure_grid(side)
-        if self._is_cut(side, _LOW_BITRATE_TOP_HZ) and own.bitrate_kbps > _CLEARLY_MORE_BITS * _LOW_BITRATE_KBPS:
+        lacks_treble = self._is_cut(side, _LOW_BITRATE_TOP_HZ) and not (self._cut and self._cut.is_steady)
+        if lacks_treble and own.bitrate_kbps > _CLEARLY_MORE_BITS * _LOW_BITRATE_KBPS:
             # It was made from a file of a low bitrate, whose noise it has too.
             grid, share = None, self._noise.agreed_kbps / _LOW_BITRATE_KBPS
         if grid:

@@ -107,7 +107,7 @@ class Mixer:
         )
         coherence = np.minimum(both**2 / (ours * theirs), 1)
         share = ours / (ours.sum(axis=0) + 1e-2 * ours.mean() + 1e-9)
-        weights = share * coherence**4 / (1.0001 - coherence)
+        weights = share * coherence**4 / (1.000001 - coherence)
         self._log_gain_sum += float(np.sum(weights * (np.log(ours / theirs) / 2 + np.log(scales[1] / scales[0]))))
         self._gain_weight += float(weights.sum())
 

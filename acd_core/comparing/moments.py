@@ -184,6 +184,9 @@ class Moments:
         clicks_db = to_db(residual * is_judged / (nearby + 0.002 * loudest + 30 * cells.faintest_power))
         is_silent = (power < _SILENT_SHARE * power[::-1]) & (power[::-1] > 1e-5 + 0.01 * loudest) & is_judged
         is_silent &= np.repeat(cells.band_power[::-1, :, 1:].sum(axis=2), BLOCKS_PER_FRAME, axis=1) > 0.05 * power[::-1]
+        # A codec's noise comes a moment before a sharp attack, where the original may still be silent.
+        is_silent &= power[::-1] > 0.05 * np.roll(widened(power.min(axis=0), axis=0), -1)
+        is_silent |= _one_channel_silent(cells, 1e-3 * loudest) & is_judged
         # A click adds about its own power to the side that has it.
         clicks_db = np.maximum(clicks_db, glitches_db) * (np.abs(power[0] - power[1]) > 0.4 * residual)
         flags = {"a click": self._limits.exceeded(self._click_measure, clicks_db)}
@@ -222,6 +225,20 @@ class Moments:
                 start_s, end_s = cells.time_s(start + _STRETCH_FRAMES / 2), cells.time_s(stop + _STRETCH_FRAMES / 2)
                 moments.append(_Moment(start_s, end_s, np.zeros(3), phrase, end_s - start_s))
         return moments
+
+
+def _one_channel_silent(cells: Cells, least_power: Floats) -> NDArray[np.bool_]:
+    """Flag, for each side, the blocks in which the left or the right channel is silent and the other one goes on."""
+    block_power = cells.mixed.block_power
+    if block_power.shape[1] < 2 or any(cells.is_mono):
+        return np.zeros((2, block_power.shape[2]), bool)
+    blocks = cells.mixed.frames.reshape(*block_power.shape, -1)
+    both, lean = block_power[:, :2].sum(axis=1), 2 * np.vecdot(blocks[:, 0], blocks[:, 1]) / blocks.shape[-1]
+    # The power of each side's weaker channel. Codecs keep a channel that is not far under its neighbour.
+    weaker = both - np.abs(lean)
+    is_heard = weaker > 0.1 * both + least_power + 30 * cells.faintest_power
+    is_silent: NDArray[np.bool_] = (weaker < 1e-4 * both) & (both > 0.2 * both[::-1]) & is_heard[::-1]
+    return is_silent
 
 
 def _averaged(frames: Floats) -> Floats:
