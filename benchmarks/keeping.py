@@ -46,9 +46,12 @@ def run(cases: list[Path], order: tuple[str, ...]) -> list[dict[str, bool]]:
                 (source,) = case.glob(f"{role}.*")
                 shutil.copyfile(source, home / role / f"{number}{source.suffix}")
         beet(home, "import", "-As", *(home / role for role in order))
+        assert len(beet(home, "ls").splitlines()) == 2 * len(cases), f"beets cannot import {cases[0].name}"
         listing = json.loads(beet(home, "acd-dupes", "-d", "-y", "--json"))
         members = [member for group in listing["groups"] for member in group["members"]]
-        differences = {Path(each["path"]).stem: each["matches"][0]["differences"] for each in members}
+        differences = defaultdict(list)
+        for member in members:
+            differences[Path(member["path"]).stem] += member["matches"][0]["differences"]
         results = []
         for number, case in enumerate(cases):
             good, other = (any((home / role).glob(f"{number}.*")) for role in ROLES)
@@ -56,7 +59,7 @@ def run(cases: list[Path], order: tuple[str, ...]) -> list[dict[str, bool]]:
             if case.parent.name == "go":
                 result["plain re-encodes removed" if case.name.startswith("plain") else "other go removed"] = not other
             if (case / "where.txt").exists():
-                result["words placed"] = is_placed(case, differences.get(str(number), []))
+                result["words placed"] = is_placed(case, differences[str(number)])
             results.append(result)
         return results
 
@@ -64,9 +67,11 @@ def run(cases: list[Path], order: tuple[str, ...]) -> list[dict[str, bool]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("songs", type=Path, nargs="+")
-    kinds = defaultdict(list)
-    for case in sorted(case for song in parser.parse_args().songs for case in song.resolve().glob("*/*/")):
-        kinds[case.parent.name, case.name].append(case)
+    parser.add_argument("--only", default="*", help="a pattern for the names of the cases to run")
+    arguments, kinds = parser.parse_args(), defaultdict(list)
+    for case in sorted(case for song in arguments.songs for case in song.resolve().glob(f"*/{arguments.only}/")):
+        # Every song has the same voice mixed in, which would join them in one library.
+        kinds[case if (case / "where.txt").exists() else (case.parent.name, case.name)].append(case)
     jobs = list(product(kinds.values(), (ROLES, ROLES[::-1])))
     n_tried, n_true = Counter(), Counter()
     with ThreadPoolExecutor(os.cpu_count()) as threads:

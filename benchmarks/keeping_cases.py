@@ -37,11 +37,11 @@ PLAIN = {
     "mp3-320": MP3_320,
     "mp3-v2": "mp3 -q:a 2",
     "aac-128": AAC_128,
-    "aac-192-raw": "aac -b:a 192k",
+    "aac-192": "m4a -b:a 192k",
     "opus-128": OPUS_128,
     "opus-192": "opus -b:a 192k",
     "vorbis-160": VORBIS,
-    "ac3-256": "ac3 -b:a 256k",
+    "vorbis-256": "ogg -c:a libvorbis -q:a 8",
     "mp3-quieter-48khz": f"{MP3_192} -af volume=-7dB -ar 48000",
 }
 GO = {f"plain-{name}": ([FLAC], [step]) for name, step in PLAIN.items()} | {
@@ -103,7 +103,7 @@ STAY |= {
         [f"flac -sample_fmt s32 -af {shlex.quote('aresample=96000,aeval=val(ch)*(1+0.03*sin(2*PI*34000*t)):c=same')}"],
         [FLAC],
     ),
-    "a-second-track": (["mka -map 0 -map 0 -c:a libmp3lame -filter:a:1 areverse"], [FLAC]),
+    "a-second-track": (["m4a -map 0 -map 0 -filter:a:1 areverse"], [FLAC]),
     "lyrics": ([f"{MP3_128} -metadata lyrics=words"], [FLAC]),
 }
 

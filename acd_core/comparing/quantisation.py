@@ -81,8 +81,10 @@ class Probes:
             return None
         distance, overflow, underflow = np.quantile(at_zeros, 0.75), np.mean(at_zeros > 0.6), np.mean(at_ones < 0.4)
         zeros = lines[lines[:, 2] < 0.5]
-        finest = zeros[np.argsort(zeros[:, 1])[: max(len(zeros) // 4, _MIN_LINES)], 3]
-        return Grid(bank.name, len(at_zeros), *map(float, (distance, overflow, underflow, np.mean(finest > 0.6))))
+        _, steps, _, finest = zeros[np.argsort(zeros[:, 1])[: max(len(zeros) // 4, _MIN_LINES)]].T
+        # An encoder is often fed 16 bits, whose rounding is no hiss.
+        finest_overflow = np.mean(finest > 0.6 + 2.0**-15 * np.linalg.norm(bank.matrix[0]) / steps)
+        return Grid(bank.name, len(at_zeros), *map(float, (distance, overflow, underflow, finest_overflow)))
 
 
 def _small_lines(bank: Filterbank, probes: Sequence[tuple[int, Floats]]) -> Floats:
