@@ -37,6 +37,8 @@ LEAST = {
     "side_surplus_db": 1.0,
     "treble_surplus_db": 1.0,
 }
+# Losing the treble of one channel takes away 3 dB, which must never pass for a codec's doing.
+MOST = {"treble_surplus_db": 2.5}
 # These two can cost a lossless file, so every master must pass them, and with room to spare.
 ROOM = {"detail_share": 0.15, "rounding_proof": 0.01}
 # These say that the noise is a codec's. They are only measured once nothing else was found.
@@ -68,7 +70,7 @@ def fit(values: dict[str, list[float]], all_values: dict[str, list[float]]) -> d
         # A measure that brief sounds seldom give takes its limit from all of them.
         median, high = np.quantile(values[name] if len(values[name]) > 100 else all_values[name], [0.5, PASSING_SHARE])
         limit = max(all_values[name]) + ROOM[name] if name in ROOM else high + MARGIN * (high - median)
-        limits[name] = round(max(limit, LEAST.get(name, -math.inf)), 3)
+        limits[name] = round(min(max(limit, LEAST.get(name, -math.inf)), MOST.get(name, math.inf)), 3)
     return limits
 
 

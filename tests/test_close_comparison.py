@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pairs_of_copies import DAMAGE, ENCODINGS, LENGTH_S, RATE_HZ, each_sample, encoded, music, save
@@ -152,6 +153,13 @@ def test_dither_is_no_bandwidth(copy, method):
 
     assert (found.differences, found.doubt) == ([], "")
     assert found.shortfalls == (["only 16 bits"], [])
+
+
+def test_treble_that_only_one_channel_has_lost_is_a_difference(master, copy, tmp_path):
+    dull = soundfile.read(copy("flac", filters=DAMAGE["no treble"](0)))[0]
+    lopsided = save(tmp_path / "lopsided.flac", np.column_stack([dull[:, 0], soundfile.read(master)[0][:, 1]]))
+
+    assert compare(lopsided, copy("mp3-320", name="reference")).differences
 
 
 def test_a_pop_in_the_first_samples_of_a_lossless_copy_is_a_difference():

@@ -217,6 +217,10 @@ class Moments:
             # A codec loses some of the width and of the treble, but adds little to either.
             lossy, lossless = self._lossy[0], 1 - self._lossy[0]
             surplus_db = _averaged(to_db(power[lossy] / power[lossless]) * is_judged)
+            # A band that is missing all through the piece is a matter of bandwidth, and the cut lies in the one below.
+            sums = cells.band_power[:, cells.is_counted, _TREBLE_BANDS].sum(axis=1)
+            is_missing = sums[lossy] > 100 * sums[lossless]
+            surplus_db[:, 1:] *= ~(is_missing | np.append(is_missing[1:], False))
             flags[on_side("narrower", lossless)] = self._limits.exceeded("side_surplus_db", surplus_db[:, 0])
             flags[on_side("duller", lossless)] = self._limits.exceeded("treble_surplus_db", surplus_db[:, 1:].max(1))
         moments = []
