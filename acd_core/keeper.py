@@ -31,8 +31,8 @@ class Taste:
 
     def likeliest_best(self, copies: Collection[Entry]) -> Entry:
         """Guess which copy the others should be compared with first. A wrong guess only costs time."""
-        left = best(best(copies, lambda entry: not entry.damaged), self.prefer)
-        left = best(left, lambda entry: (entry.lossless, entry.bandwidth_hz // 4000, round(entry.bitrate_kbps)))
+        left = _best(_best(copies, lambda entry: not entry.damaged), self.prefer)
+        left = _best(left, lambda entry: (entry.lossless, entry.bandwidth_hz // 4000, round(entry.bitrate_kbps)))
         return min(left, key=self.seniority)
 
     def original(
@@ -44,9 +44,9 @@ class Taste:
         """
         if len(versions) == 1:
             return versions[0]
-        versions = best(versions, lambda version: not version[0].damaged)
-        versions = best(versions, lambda version: any(entry.recording not in flawed for entry in version))
-        versions = best(versions, self._has_master)
+        versions = _best(versions, lambda version: not version[0].damaged)
+        versions = _best(versions, lambda version: any(entry.recording not in flawed for entry in version))
+        versions = _best(versions, self._has_master)
         lengths_s = [version[0].sounding_s for version in versions]
         # Between a slowed and a sped-up copy lies their original, the only one that both can be matched with.
         between = [max(lengths_s) / MAX_TEMPO <= each <= min(lengths_s) * MAX_TEMPO for each in lengths_s]
@@ -57,7 +57,7 @@ class Taste:
         # Far more copies are sped up than slowed down.
         longest_s = max(version[0].sounding_s for version in versions)
         versions = [version for version in versions if version[0].sounding_s >= 0.99 * longest_s - 1]
-        versions = best(versions, lambda version: (any(entry.lossless for entry in version), len(version)))
+        versions = _best(versions, lambda version: (any(entry.lossless for entry in version), len(version)))
         return min(versions, key=lambda version: min(map(self.seniority, version)))
 
     def _has_master(self, version: Sequence[Entry]) -> bool:
@@ -67,6 +67,6 @@ class Taste:
         return bool(others) and (first.lossless or is_overruled)
 
 
-def best(things: Collection[T], key: Callable[[T], Any]) -> list[T]:
+def _best(things: Collection[T], key: Callable[[T], Any]) -> list[T]:
     top = max(map(key, things))
     return [thing for thing in things if key(thing) == top]

@@ -9,7 +9,7 @@ import numpy as np
 from acd_core.audio import Audio, Doubles
 from acd_core.comparing.cells import BAND_TOPS_HZ, Cells
 from acd_core.comparing.observations import SIDES
-from acd_core.comparing.tape import Tape
+from acd_core.comparing.tape import Tape, is_steady
 
 # A side lacks a band in which the other has this many times its power.
 _LACKING = 30
@@ -78,7 +78,7 @@ class Spectrum:
         density = self.power[:2, : len(hz)] / column_hz
         # Rounding noise, even dithered, is no sound. Nor is what lies 110 dB under the whole.
         floors = [
-            _rounding_density(tape) * scale**2 + 1e-13 * density.mean(axis=0).sum() * column_hz
+            _dither_floor(tape) * scale**2 + 1e-13 * density.mean(axis=0).sum() * column_hz
             for tape, scale in zip(tapes, self._scales, strict=True)
         ]
         cuts = []
@@ -88,16 +88,16 @@ class Spectrum:
                 shared_hz = min(shared_hz, hz[first])
                 under = np.median(other[max(first - 12, 0) : first + 1])
                 if _is_real(hz, other - floors[1 - side], hz[first], under, audios[1 - side]):
-                    total, squares = self._top_sums[:, 1 - side]
+                    is_hiss = is_steady(self.n_frames, *self._top_sums[:, 1 - side])
                     is_faint = other[first:].max() < _SHAPED_DITHER * floors[1 - side]
-                    cuts.append(Cut(side, float(hz[first]), is_faint, self.n_frames * squares < 1.1 * total**2))
+                    cuts.append(Cut(side, float(hz[first]), is_faint, is_hiss))
             if tapes[1 - side].own_rate_hz > tapes[side].own_rate_hz and _goes_above(tapes[1 - side], audios[1 - side]):
                 cuts.append(Cut(side, nyquist_hz, tapes[1 - side].has_steady_top))
         return shared_hz, min(cuts, key=lambda cut: cut.hz, default=None)
 
 
-def _rounding_density(tape: Tape) -> float:
-    return 6 * tape.rounding_power / (tape.own_rate_hz / 2)
+def _dither_floor(tape: Tape) -> float:
+    return 6 * tape.rounding_density
 
 
 def _goes_above(tape: Tape, audio: Audio) -> bool:
@@ -105,7 +105,7 @@ def _goes_above(tape: Tape, audio: Audio) -> bool:
     hz, density = tape.spectrum()
     nyquist_hz = tape.rate_hz / 2
     under = np.median(density[(hz > 0.8 * nyquist_hz) & (hz < _PASSBAND * nyquist_hz)])
-    above_floor = density - _rounding_density(tape) - 1e-13 * density.sum() * hz[1]
+    above_floor = density - _dither_floor(tape) - 1e-13 * density.sum() * hz[1]
     # An image is weaker than what it mirrors, so close to the old limit only a strong sound counts.
     above_floor -= 0.2 * under * (hz < _IMAGE_REACH * nyquist_hz)
     return _is_real(hz, above_floor, 1.03 * nyquist_hz, under, audio)

@@ -21,11 +21,10 @@ class Clipping:
         self.is_clipped = [False, False]
 
     def feed(self, mixed: Mixed, is_folded: bool) -> None:
-        blocks = mixed.frames[:, :2].reshape(2, min(2, mixed.frames.shape[1]), mixed.block_power.shape[2], -1)
         loudness = mixed.block_power[:, :2].sum(axis=(0, 1))[
             : mixed.shared.stop * BLOCKS_PER_FRAME // mixed.frames.shape[-1]
         ]
-        loudest = blocks[:, : 1 if is_folded else 2, np.argsort(loudness)[-_LOUDEST_BLOCKS:]]
+        loudest = mixed.block_samples[:, : 1 if is_folded else 2, np.argsort(loudness)[-_LOUDEST_BLOCKS:]]
         mid, side_channel = loudest[:, 0], loudest[:, 1:].sum(axis=1)
         samples: Floats = np.stack([mid + side_channel, mid - side_channel], axis=1).reshape(2, -1)
         for side in SIDES if samples.size else ():

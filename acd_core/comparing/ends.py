@@ -63,7 +63,7 @@ class Ends:
         excess = power / (around[::-1] + floor)
         self._is_changed[end] |= bool(self._limits.exceeded(self._measure, to_db(excess)).any())
         # A side channel that only one file has is no residual.
-        blocks = cells.mixed.frames.reshape(*cells.mixed.block_power.shape, -1)[:, : 1 if any(cells.is_mono) else None]
+        blocks = cells.mixed.block_samples[:, : 1 if any(cells.is_mono) else None]
         ours, theirs = blocks[:, :, is_near]
         residual = np.square(ours - theirs) - 1e-7 * np.square(ours)
         self.worst_residual = max(self.worst_residual, float(residual.mean(axis=2).sum(axis=0).max()))

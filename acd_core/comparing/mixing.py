@@ -30,6 +30,11 @@ class Mixed:
     residual_block_power: Floats
 
     @property
+    def block_samples(self) -> Floats:
+        """The same samples as `frames`, shaped (2, n_channels, n_blocks, n_samples)."""
+        return self.frames.reshape(*self.block_power.shape, -1)
+
+    @property
     def shared(self) -> slice:
         """The samples that both files reach."""
         return within(self.bounds, self.frames[0, 0].size)

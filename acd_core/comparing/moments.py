@@ -236,7 +236,7 @@ def _one_channel_silent(cells: Cells, least_power: Floats) -> NDArray[np.bool_]:
     block_power = cells.mixed.block_power
     if block_power.shape[1] < 2 or any(cells.is_mono):
         return np.zeros((2, block_power.shape[2]), bool)
-    blocks = cells.mixed.frames.reshape(*block_power.shape, -1)
+    blocks = cells.mixed.block_samples
     both, lean = block_power[:, :2].sum(axis=1), 2 * np.vecdot(blocks[:, 0], blocks[:, 1]) / blocks.shape[-1]
     # The power of each side's weaker channel. Codecs keep a channel that is not far under its neighbour.
     weaker = both - np.abs(lean)

@@ -39,7 +39,7 @@ class Encoding:
     def of(cls, audio: Audio, tape: Tape, scale: float) -> Encoding:
         size_bytes = audio.coded.size_bytes if audio.coded else 0
         bitrate_kbps = size_bytes * 8 / 1000 * tape.rate_hz / tape.n_samples if tape.n_samples else 0
-        density = tape.rounding_power * scale**2 / (tape.own_rate_hz / 2)
+        density = tape.rounding_density * scale**2
         return cls(
             audio.codec.partition("+")[0], audio.lossless, bitrate_kbps, tape.bit_depth, tape.own_rate_hz, density
         )

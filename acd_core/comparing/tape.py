@@ -26,6 +26,11 @@ def frame_samples(rate_hz: int) -> int:
     return 1 << round(math.log2(0.046 * rate_hz))
 
 
+def is_steady(n_frames: float, total: float, squares: float) -> bool:
+    """Say whether a power keeps one level, from its sum over frames and the sum of its square."""
+    return bool(n_frames * squares < 1.1 * total**2)
+
+
 class Tape:
     """Reads forwards only, and holds no more than was last asked for, so that memory stays flat."""
 
@@ -81,6 +86,11 @@ class Tape:
         """The mean square error of rounding to the file's bit depth."""
         return 4.0 ** (1 - self.bit_depth) / 12
 
+    @property
+    def rounding_density(self) -> float:
+        """The same for each hertz of the file's own band."""
+        return self.rounding_power / (self.own_rate_hz / 2)
+
     def spectrum(self) -> tuple[Doubles, Doubles]:
         """Return frequencies, and a channel's mean square for each hertz there. It is only measured when resampling."""
         bin_hz = self.own_rate_hz / 2 / len(self._power_sum)
@@ -89,8 +99,7 @@ class Tape:
     @property
     def has_steady_top(self) -> bool:
         """Say whether what resampling takes away keeps one level, as noise does and music does not."""
-        count, total, squares = self._top_sums
-        return bool(count * squares < 1.1 * total**2)
+        return is_steady(*self._top_sums)
 
     def _measured(self, block: Block) -> Block:
         samples = block.samples
