@@ -15,6 +15,7 @@ from acd_core.comparing.clipping import Clipping
 from acd_core.comparing.echoes import Echoes
 from acd_core.comparing.ends import Ends
 from acd_core.comparing.generations import Generations
+from acd_core.comparing.glitches import Glitches
 from acd_core.comparing.kinds import Line
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import Mixer
@@ -23,8 +24,10 @@ from acd_core.comparing.noise import Noise
 from acd_core.comparing.observations import SIDES, Observations, on_side
 from acd_core.comparing.quantisation import Probes
 from acd_core.comparing.rounding import MULTIPLES, Encoding, shaped_side
+from acd_core.comparing.stretches import Stretches
 from acd_core.comparing.tape import Tape, frame_samples
 from acd_core.comparing.tone import Equaliser, Levels
+from acd_core.comparing.waveforms import Waveforms
 
 # EQ is judged up to here, where the lowpass filters of codecs begin.
 _EQ_TOP_HZ = 14_500
@@ -50,7 +53,12 @@ class _Comparison:
         self._aligner = Aligner(query, reference, line.offset_s, line.span_s)
         self._rate_hz = self._aligner.rate_hz
         self._mixer = Mixer(query.n_channels, reference.n_channels, frame_samples(self._rate_hz))
-        self._moments = Moments(limits, audios)
+        self._waveforms = Waveforms(limits, audios)
+        self._glitches = Glitches(limits, audios)
+        self._stretches = Stretches(limits, audios)
+        self._moments = Moments(
+            self._waveforms.find, self._stretches.find_bursts, self._glitches.find, self._stretches.find_losses
+        )
         self._ends = Ends(self._rate_hz, limits, audios)
         self._channels = Channels(limits, self._mixer)
         self._equaliser = Equaliser(limits)
@@ -115,6 +123,8 @@ class _Comparison:
         self._echoes.report(found)
         self._levels.report(found)
         self._moments.report(found, self._equaliser.tilt_db)
+        self._glitches.report(found)
+        self._stretches.report(found)
         self._aligner.report(found)
         if self._line.span_s is None:
             self._ends.report(found)
