@@ -71,7 +71,7 @@ def main() -> None:
     arguments, kinds = parser.parse_args(), defaultdict(list)
     for case in sorted(case for song in arguments.songs for case in song.resolve().glob(f"*/{arguments.only}/")):
         # Every song has the same voice mixed in, which would join them in one library.
-        kinds[case if (case / "where.txt").exists() else (case.parent.name, case.name)].append(case)
+        kinds[case if case.name.startswith(("word", "faint-voice")) else (case.parent.name, case.name)].append(case)
     jobs = list(product(kinds.values(), (ROLES, ROLES[::-1])))
     n_tried, n_true = Counter(), Counter()
     with ThreadPoolExecutor(os.cpu_count()) as threads:

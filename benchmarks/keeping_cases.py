@@ -19,6 +19,7 @@ import soxr
 FLAC = "flac -sample_fmt s16"
 MP3_128, MP3_192, MP3_320, V0 = "mp3 -b:a 128k", "mp3 -b:a 192k", "mp3 -b:a 320k", "mp3 -q:a 0"
 AAC_128, AAC_256, OPUS_96, OPUS_128 = "m4a -b:a 128k", "m4a -b:a 256k", "opus -b:a 96k", "opus -b:a 128k"
+MONO = f"{FLAC} -ac 1"
 VORBIS = "ogg -c:a libvorbis -q:a 5"
 WORD_AT_S, WORD_S = 17.0, 0.25
 
@@ -51,8 +52,8 @@ GO = {f"plain-{name}": ([FLAC], [step]) for name, step in PLAIN.items()} | {
     "16-of-24-bits": (["flac -af volume=0.9 -sample_fmt s32"], [filtered("volume=0.9")]),
     "8-bits": ([FLAC], ["wav -c:a pcm_u8"]),
     "22-khz": ([FLAC], [f"{FLAC} -ar 22050"]),
-    "mixed-to-mono": ([FLAC], [f"{FLAC} -ac 1"]),
-    "doubled-channel": ([f"{FLAC} -ac 1"], [f"{FLAC} -ac 1", "wav -af pan=stereo|c0=c0|c1=c0"]),
+    "mixed-to-mono": ([FLAC], [MONO]),
+    "doubled-channel": ([MONO], [MONO, "wav -af pan=stereo|c0=c0|c1=c0"]),
     "padded-to-5.1-flac": ([FLAC], [f"{FLAC} -ac 6"]),
     "silence-before": ([FLAC], [f"{MP3_192} -af adelay=700:all=1"]),
     "mp3-320-from-128": ([FLAC], [MP3_128, MP3_320]),
@@ -82,13 +83,23 @@ FLAWS = {
     "last-150ms-silent": each_sample("val(ch)*lt(t,39.85)"),
     "one-channel-inverted": filtered("pan=stereo|c0=c0|c1=-1*c1"),
     "one-channel-quieter": filtered("pan=stereo|c0=c0|c1=0.8*c1"),
-    "mono": f"{FLAC} -ac 1",
+    "mono": MONO,
     "8-bits": "wav -c:a pcm_u8",
+    "mu-law": "wav -c:a pcm_mulaw",
+    "high-whistle": each_sample("val(ch)+0.02*sin(2*PI*16500*t)"),
+    "mild-click": each_sample("val(ch)+0.25*between(t,12,12.0002)"),
+    "one-channel-dull": filtered("firequalizer=gain='if(ch*gt(f,12000),-90,0)':multi=on:zero_phase=on"),
 }
 # Each flaw is in a lossless file, and the only sound copy is lossy.
 STAY = {f"{name}-beside-mp3": ([V0], [flaw]) for name, flaw in FLAWS.items()}
 STAY |= {
     f"{name}-beside-opus": ([OPUS_128], [FLAWS[name]]) for name in ("clipped", "click", "hiss", "hum", "faint-echo")
+}
+STAY |= {f"{name}-beside-aac": ([AAC_256], [FLAWS[name]]) for name in ("click", "mild-click", "hiss", "mu-law")}
+# The stereo file adds only noise to the mono one.
+STAY |= {
+    f"mono-or-stereo-with-{name}": ([MONO], [MONO, filtered(f"aeval='val(0)+{sound}|val(0)-{sound}':c=stereo")])
+    for name, sound in {"hum": "0.01*sin(2*PI*120*t)", "clicks": "0.3*lt(mod(t,0.7),0.0002)"}.items()
 }
 STAY |= {
     "v0-or-flac-from-192": ([V0], [MP3_192, FLAC]),
@@ -122,7 +133,7 @@ def make(source: Path, steps: list[str], stem: Path, scratch: Path) -> None:
 
 
 def sung(master: Path, speech: Path, scratch: Path) -> list[Path]:
-    """Mix a voice in 10 dB under the music, once as it is and once with its loudest word reversed."""
+    """Mix a voice in 10 dB under the music: as it is, with its loudest word reversed, and 15 dB fainter."""
     music, rate_hz = soundfile.read(master)
     voice, voice_rate_hz = soundfile.read(speech, always_2d=True)
     voice = np.resize(soxr.resample(voice.mean(axis=1), voice_rate_hz, rate_hz), len(music))
@@ -130,9 +141,10 @@ def sung(master: Path, speech: Path, scratch: Path) -> list[Path]:
     loudest = np.square(voice[: len(voice) // length * length]).reshape(-1, length).sum(axis=1).argmax() * length
     voice = np.roll(voice, at - loudest) * music.std() / voice.std() * 10 ** (-10 / 20)
     soundfile.write(scratch / "explicit.wav", 0.7 * (music + voice[:, None]), rate_hz)
+    soundfile.write(scratch / "faint.wav", music + voice[:, None] * 10 ** (-15 / 20), rate_hz)
     voice[at : at + length] = voice[at : at + length][::-1]
     soundfile.write(scratch / "clean.wav", 0.7 * (music + voice[:, None]), rate_hz)
-    return [scratch / "explicit.wav", scratch / "clean.wav"]
+    return [scratch / "explicit.wav", scratch / "clean.wav", scratch / "faint.wav"]
 
 
 def main() -> None:
@@ -157,7 +169,11 @@ def main() -> None:
             flawed = soundfile.read(next(case.glob("other.*")))[0]
             if flawed.shape == samples.shape and np.abs(flawed - samples).max() < 1e-3:
                 shutil.rmtree(case)
-        explicit, clean = sung(master, arguments.speech, scratch)
+        explicit, clean, faint = sung(master, arguments.speech, scratch)
+        for name, step in {"mp3": MP3_192, "opus": OPUS_128, "aac": AAC_256}.items():
+            case = arguments.out / "stay" / f"faint-voice-{name}"
+            make(faint, [step], case / "good", scratch)
+            make(master, [FLAC], case / "other", scratch)
         for name, steps in {"mp3": (MP3_128, FLAC), "opus": (OPUS_128, FLAC), "two-lossy": (AAC_128, MP3_320)}.items():
             case = arguments.out / "stay" / f"word-{name}"
             make(clean, [steps[0]], case / "good", scratch)

@@ -53,6 +53,7 @@ ADDITIONS = {
     "room.flac": "aecho=1:0.9:29|47|71:0.06|0.04|0.03",
 }
 WORD_AT_S, WORD_S = 14.0, 0.25
+UNDER_DB, FAINTER_DB = (6, 10, 15, 20), 15
 
 
 def ffmpeg(*arguments: object) -> None:
@@ -111,17 +112,19 @@ def encode(master: Path) -> None:
 
 
 def change_a_word(master: Path, speech: Path, under_db: float) -> None:
-    """Mix a voice into a master, once as it is and once with its loudest quarter of a second reversed."""
+    """Mix a voice into a master: as it is, with its loudest quarter of a second reversed, and much fainter."""
     music, rate_hz = soundfile.read(master, always_2d=True)
     voice = soxr.resample(*soundfile.read(speech), rate_hz)
     length, at = round(WORD_S * rate_hz), round(WORD_AT_S * rate_hz)
     loudest = np.square(voice[: len(voice) // length * length]).reshape(-1, length).sum(axis=1).argmax() * length
     voice = np.roll(np.resize(voice, len(music)), at - loudest) * music.std() / voice.std() * 10 ** (-under_db / 20)
     soundfile.write(master.with_name("sung.flac"), 0.5 * (music + voice[:, None]), rate_hz)
+    faint = voice * 10 ** (-FAINTER_DB / 20)
     voice[at : at + length] = voice[at : at + length][::-1]
-    soundfile.write(changed := master.with_name("word.flac"), 0.5 * (music + voice[:, None]), rate_hz)
-    for name in ("mp3-128.mp3", "opus-96.opus", "mp3-245.mp3"):
-        ffmpeg("-i", changed, *ENCODES[name].split(), master.with_name(f"word-{name}"))
+    for change, sound in (("word", voice), ("voice", faint)):
+        soundfile.write(changed := master.with_name(f"{change}.flac"), 0.5 * (music + sound[:, None]), rate_hz)
+        for name in ("mp3-128.mp3", "opus-96.opus", "mp3-245.mp3", "aac-160.aac"):
+            ffmpeg("-i", changed, *ENCODES[name].split(), master.with_name(f"{change}-{name}"))
 
 
 def main() -> None:
@@ -134,7 +137,7 @@ def main() -> None:
         list(threads.map(encode, masters := sorted(work.glob("close/*/master.flac"))))
         long = [master for master in masters if soundfile.info(master).duration > WORD_AT_S + 5]
         voices = pick(work / "packages", ("festvox-ru",), "*.wav", len(long))
-        list(threads.map(change_a_word, long, voices, cycle((6, 10, 15, 20))))
+        list(threads.map(change_a_word, long, voices, cycle(UNDER_DB)))
 
 
 if __name__ == "__main__":

@@ -12,8 +12,10 @@ from pairs_of_copies import DAMAGE, ENCODINGS, LENGTH_S, RATE_HZ, each_sample, e
 
 from acd_core import Audio, Block
 from acd_core.audio import split
+from acd_core.comparing.alignment import PIECE_FRAMES
 from acd_core.comparing.close import compare_closely
 from acd_core.comparing.kinds import Line
+from acd_core.comparing.tape import frame_samples
 from acd_core.decode import decode
 
 
@@ -32,6 +34,10 @@ def copy(master, tmp_path):
 
 def compare(query, reference, offset_s=0.0):
     return compare_closely(decode(query), decode(reference), Line(LENGTH_S, offset_s))
+
+
+def can_go(found, side):
+    return not (found.differences or found.doubt or found.shortfalls[1 - side])
 
 
 def compare_arrays(query, reference):
@@ -80,11 +86,25 @@ def test_an_edit_is_named_beside_a_lossless_or_a_lossy_original(copy, filters, d
     assert any(re.fullmatch(difference, each) for each in found.differences), found.differences
 
 
-@pytest.mark.parametrize("encoding", ["flac", "mp3-128", "opus"])
-def test_a_word_that_is_reversed_under_the_band_is_placed(tmp_path, encoding):
+def singing():
     times_s = np.arange(LENGTH_S * RATE_HZ) / RATE_HZ
     turns = np.cumsum(170 + 50 * np.sin(2 * np.pi * 1.3 * times_s)) / RATE_HZ
-    voice = sum(np.sin(2 * np.pi * harmonic * turns) / harmonic for harmonic in range(1, 12))[:, None] * 0.02
+    return sum(np.sin(2 * np.pi * harmonic * turns) / harmonic for harmonic in range(1, 12))[:, None] * 0.02
+
+
+@pytest.mark.parametrize("encoding", ["mp3-128", "opus", "aac"])
+def test_a_lossy_copy_with_a_phrase_sung_30_db_under_the_band_stays(master, tmp_path, encoding):
+    sung, phrase = music(1), slice(6 * RATE_HZ, 7 * RATE_HZ)
+    sung[phrase] += singing()[phrase] * music(1).std() / singing().std() * 10 ** (-30 / 20)
+
+    found = compare(encoded(save(tmp_path / "sung.wav", sung), tmp_path / "copy", encoding), master)
+
+    assert not can_go(found, 0)
+
+
+@pytest.mark.parametrize("encoding", ["flac", "mp3-128", "opus", "aac"])
+def test_a_word_that_is_reversed_under_the_band_is_placed(tmp_path, encoding):
+    voice = singing()
     explicit = save(tmp_path / "explicit.flac", music(1) + voice)
     word = slice(7 * RATE_HZ, round(7.25 * RATE_HZ))
     voice[word] = voice[word][::-1]
@@ -160,6 +180,79 @@ def test_treble_that_only_one_channel_has_lost_is_a_difference(master, copy, tmp
     lopsided = save(tmp_path / "lopsided.flac", np.column_stack([dull[:, 0], soundfile.read(master)[0][:, 1]]))
 
     assert compare(lopsided, copy("mp3-320", name="reference")).differences
+
+
+def without_treble(samples, top_hz):
+    spectra = np.fft.rfft(samples, axis=0)
+    spectra[np.fft.rfftfreq(len(samples), 1 / RATE_HZ) > top_hz] = 0
+    return np.fft.irfft(spectra, len(samples), axis=0)
+
+
+def test_faint_treble_that_one_channel_has_lost_keeps_the_mp3(tmp_path):
+    dark = without_treble(music(1), 12_000)
+    whole = dark + 0.05 * (music(1) - dark)
+    mp3 = encoded(save(tmp_path / "whole.wav", whole), tmp_path / "copy", "mp3-320")
+
+    found = compare(mp3, save(tmp_path / "lopsided.flac", np.column_stack([dark[:, 0], whole[:, 1]])))
+
+    assert found.shortfalls[1] == ["less treble in the left channel"]
+
+
+def test_treble_that_is_missing_for_just_one_piece_of_the_comparison_is_a_difference(tmp_path):
+    whole = np.concatenate([music(1), music(2)])
+    mp3 = encoded(save(tmp_path / "whole.wav", whole), tmp_path / "copy", "mp3-320")
+    first_piece = slice((PIECE_FRAMES - 2) * frame_samples(RATE_HZ))
+    whole[first_piece] = without_treble(whole, 11_800)[first_piece]
+
+    found = compare(mp3, save(tmp_path / "dull.flac", whole))
+
+    assert [each.partition(" ")[2] for each in found.differences] == ["duller in the reference"]
+
+
+@pytest.mark.parametrize(
+    "side_channel",
+    [
+        lambda times_s: np.random.default_rng(0).normal(0, 0.003, len(times_s)),
+        lambda times_s: 0.01 * np.sin(2 * np.pi * 120 * times_s),
+        lambda times_s: 0.2 * (times_s % 0.7 < 0.0002),
+    ],
+    ids=["hiss", "hum", "clicks"],
+)
+def test_a_mono_file_stays_beside_stereo_that_adds_only_noise(side_channel):
+    mono = music(1).mean(axis=1)
+    noise = side_channel(np.arange(len(mono)) / RATE_HZ)
+
+    found = compare_arrays(mono, np.column_stack([mono + noise, mono - noise]))
+
+    assert found.doubt == "only one of the two is stereo, and all that it adds may be noise"
+
+
+@pytest.mark.parametrize("step", ["wav -c:a pcm_mulaw", "wav -c:a pcm_alaw", "wav -c:a pcm_u8"])
+def test_a_flac_that_once_had_eight_bits_cannot_stand_in_for_an_mp3(copy, step):
+    flac = copy(step, "flac -sample_fmt s16 -af volume=0.9", name="once-coarse")
+
+    assert not can_go(compare(copy("mp3-128"), flac), 0)
+
+
+@pytest.mark.parametrize("encoding", ["mp3-128", "opus", "aac"])
+def test_a_whistle_at_the_top_of_the_band_is_a_difference(copy, encoding):
+    whistling = copy("flac", name="whistling", filters=each_sample("val(ch)+0.02*sin(2*PI*17500*t)"))
+
+    assert "more sound near 17.5 kHz" in compare(whistling, copy(encoding)).differences
+
+
+@pytest.mark.parametrize("height", [0.15, -0.15])
+@pytest.mark.parametrize("encoding", ["mp3-128", "opus", "aac"])
+def test_a_click_is_found_whichever_way_it_points(copy, encoding, height):
+    clicking = copy("flac", name="clicking", filters=each_sample(f"val(ch)+({height})*between(t,5.1,5.1002)"))
+
+    assert compare(clicking, copy(encoding)).differences == ["0:05.1-0:05.2 a click"]
+
+
+def test_dither_on_an_upsampled_copy_does_not_make_it_the_better_one(master, copy):
+    upsampled = copy("flac", filters="aresample=96000:resampler=soxr:osf=s16:dither_method=triangular")
+
+    assert not can_go(compare(upsampled, master), 1)
 
 
 def test_a_pop_in_the_first_samples_of_a_lossless_copy_is_a_difference():

@@ -15,6 +15,8 @@ from acd_core.profile import to_db
 _MIN_FRAMES = 20
 # A tone is set against the residual in this many columns around it.
 _NEIGHBOURS = 11
+# A tone with less than this share of the music's power is not heard. At the top of the band the ear needs more.
+_TONE_SHARE, _HIGH_TONE_SHARE = 1e-6, 1e-5
 
 
 class Additions:
@@ -31,20 +33,28 @@ class Additions:
             self._raised_db = np.maximum(self._raised_db, to_db(quiet / (quiet[::-1] + floor)))
 
     def report(self, found: Observations, spectrum: Spectrum, top_hz: float) -> None:
+        """`top_hz` is how far up a codec keeps the level of each column."""
         if spectrum.n_frames < _MIN_FRAMES:
             return
-        if len(hz := spectrum.hz[spectrum.hz < top_hz]) > _NEIGHBOURS:
-            ours, theirs, residual = spectrum.power[:, : len(hz)]
-            around = np.median(sliding_window_view(np.pad(residual, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS), axis=1)
-            # A codec's noise also peaks at a loud note, but it adds nothing to the power of either side.
-            own = np.minimum(np.abs(ours - theirs), residual)
-            tones_db = to_db(own / (around + FAINTEST_POWER + 1e-6 * ours.sum() + 2e-3 * np.minimum(ours, theirs)))
-            if self._limits.exceeded("tone_db", tones_db).any() and not found.differences:
-                at = int(tones_db.argmax())
-                place = f"{hz[at] / 1000:.1f} kHz" if hz[at] > 1000 else f"{round(hz[at], -1):.0f} Hz"
-                found.differences.append(f"{'more' if ours[at] > theirs[at] else 'less'} sound near {place}")
+        self._report_tone(found, spectrum, top_hz)
         # Opus filters the lowest band.
         is_judged = (np.array(BAND_TOPS_HZ) <= top_hz) & (np.arange(len(BAND_TOPS_HZ)) > 0)
         raised_db = self._raised_db[:, is_judged].max(axis=1, initial=0)
         if self._limits.exceeded("hiss_db", raised_db).any() and not found.differences:
             found.differences.append(on_side("more noise", int(raised_db.argmax())))
+
+    def _report_tone(self, found: Observations, spectrum: Spectrum, top_hz: float) -> None:
+        hz = spectrum.hz[spectrum.hz < BAND_TOPS_HZ[-1]]
+        ours, theirs, residual = spectrum.power[:, : len(hz)]
+        is_high = hz >= top_hz
+        around = np.median(sliding_window_view(np.pad(residual, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS), axis=1)
+        floor = FAINTEST_POWER + np.where(is_high, _HIGH_TONE_SHARE, _TONE_SHARE) * ours.sum()
+        # A codec's noise also peaks at a loud note, but it adds nothing to the power of either side.
+        own = np.minimum(np.abs(ours - theirs), residual)
+        tones_db = to_db(own / (around + floor + 2e-3 * np.minimum(ours, theirs)))
+        # Higher up, codecs drop the music's own overtones, so a tone must stand out further.
+        for measure, columns in (("tone_db", ~is_high), ("high_tone_db", is_high)):
+            if self._limits.exceeded(measure, tones_db[columns]).any() and not found.differences:
+                at = np.flatnonzero(columns)[tones_db[columns].argmax()]
+                place = f"{hz[at] / 1000:.1f} kHz" if hz[at] > 1000 else f"{round(hz[at], -1):.0f} Hz"
+                found.differences.append(f"{'more' if ours[at] > theirs[at] else 'less'} sound near {place}")

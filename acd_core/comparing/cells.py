@@ -41,6 +41,8 @@ class Cells:
     residual: Floats
     # Whether each side has lost the side channel here that the other has. That channel is then left out.
     is_mono: tuple[bool, bool]
+    # The power that was left out so, shaped (n_frames, n_columns), or else an empty array.
+    unshared_side_power: Floats
 
     @classmethod
     def of(cls, mixed: Mixed, rate_hz: int, rounding_powers: tuple[float, float]) -> Cells:
@@ -50,11 +52,13 @@ class Cells:
         # An offset cannot be heard, and Opus removes it. The window has spread half of it into the next bin.
         spectra[..., 1] += spectra[..., 0] / 2
         spectra[..., 0] = 0
+        unshared = np.empty(0, np.float32)
         if is_mono.any():
+            unshared = in_columns(spectra[is_mono.argmin(), 1])
             spectra[:, 1] = 0
         power, residual = in_columns(spectra), in_columns(spectra[0] - spectra[1])
         faintest_power = max(FAINTEST_POWER, *(np.square(mixed.scales) * rounding_powers).tolist())
-        return cls(mixed, rate_hz, faintest_power, spectra, power, residual, (bool(is_mono[0]), bool(is_mono[1])))
+        return cls(mixed, rate_hz, faintest_power, spectra, power, residual, tuple(is_mono.tolist()), unshared)
 
     @property
     def hz(self) -> Doubles:
@@ -128,8 +132,8 @@ def _to_bands(rate_hz: int, n_columns: int) -> Floats:
 def in_columns(spectra: NDArray[np.complex64]) -> Floats:
     """Return the power of each column."""
     squares = np.square(spectra.view(np.float32))
-    power: Floats = (squares.reshape(-1, len(_ADD_UP)) @ _ADD_UP).reshape(*spectra.shape[:-1], -1)
-    return power
+    power: Floats = squares.reshape(-1, len(_ADD_UP)) @ _ADD_UP
+    return power.reshape(*spectra.shape[:-1], spectra.shape[-1] // BINS_PER_CELL)
 
 
 def beside(values: Floats, axis: int) -> tuple[Floats, Floats]:

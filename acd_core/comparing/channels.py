@@ -1,19 +1,20 @@
-"""Says what was done to the channels: swapped, inverted, silenced, rebalanced, mixed down or padded."""
+"""Says what was done to the channels: swapped, inverted, silenced, rebalanced, dulled or padded."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from acd_core.comparing.cells import Cells
+from acd_core.comparing.cells import BAND_TOPS_HZ, WAVEFORM_TOP_HZ, Cells, in_columns
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import Mixer
 from acd_core.comparing.observations import QUERY, REFERENCE, SIDES, Observations, on_side
+from acd_core.profile import to_db
 
 _NAMES = ("left", "right")
 # A channel with less than this share of its neighbour's power is silent, but for what a codec leaks into it.
 _DEAD_SHARE = 0.01
-# Codecs turn two equal channels into two that differ by this share of their power, and by their own noise.
-_CODEC_SIDE_SHARE = 1e-3
+# A mean needs only some of the frames.
+_EVERY_FRAMES = 8
 # A codec's noise leaves a channel at least this much like itself, as a squared correlation.
 _MIN_LIKENESS = 0.8
 # Codecs keep only the deepest bass of this channel of surround sound.
@@ -23,29 +24,36 @@ _LFE = 3
 class Channels:
     def __init__(self, limits: Limits, mixer: Mixer) -> None:
         self._limits, self._mixer = limits, mixer
-        # For a side that is mono, where that matters most: the power of the other's mid, of its side, and of the noise.
-        self._lost = np.zeros((2, 3))
+        # The summed power of each side's left and right channel, in the wide bands.
+        self._band_power = np.zeros((2, 2, len(BAND_TOPS_HZ)))
+        self._floor = 0.0
 
     def feed(self, cells: Cells) -> None:
-        for side in np.flatnonzero(cells.is_mono):
-            blocks = *cells.mixed.block_power[1 - side, :2], cells.mixed.residual_block_power[0]
-            power = np.mean(blocks, axis=1) / cells.mixed.scales[1 - side] ** 2
-            self._lost[side] = max(self._lost[side], power, key=lambda each: each[1])
+        if self._mixer.n_channels > 1 and not any(cells.is_mono):
+            frames = np.flatnonzero(cells.is_counted)[::_EVERY_FRAMES]
+            mid, side = cells.spectra[:, 0, frames], cells.spectra[:, 1, frames]
+            self._band_power += in_columns(np.stack([mid + side, mid - side], axis=1)).sum(axis=2) @ cells.to_bands
+            self._floor += len(frames) * cells.faintest_power
 
-    def report(self, found: Observations, lossless: tuple[bool, bool], rounding_powers: tuple[float, float]) -> None:
+    def report(self, found: Observations, *, has_mono_side: bool) -> None:
         self._report_routing(found)
         if self._mixer.n_channels > 1:
-            self._report_balance(found)
+            self._report_balance(found, has_mono_side)
         if self._mixer.n_channels > 2:
             self._report_further(found)
+
+    def report_dullness(self, found: Observations, top_hz: float) -> None:
+        """Find treble that a side has lost in only one channel. Call this last: a poorer copy may well have that."""
+        is_judged = (np.array(BAND_TOPS_HZ) > WAVEFORM_TOP_HZ) & (np.array(BAND_TOPS_HZ) <= top_hz)
         for side in SIDES:
-            mid_power, side_power, residual = self._lost[side]
-            noise = (
-                4 * rounding_powers[1 - side] if lossless[1 - side] else _CODEC_SIDE_SHARE * mid_power + 2 * residual
-            )
-            if side_power > noise + 1e-10 * mid_power:
-                found.shortfalls[side].append("mixed down to mono")
-                found.flawed[side] = True
+            own, other = self._band_power[side], self._band_power[1 - side]
+            # Codecs leak some of each channel into the other.
+            floor = self._floor + 1e-6 * own.sum() + 0.05 * own[::-1]
+            losses_db = to_db(other + floor) - to_db(own + floor)
+            uneven_db = (losses_db - np.maximum(losses_db[::-1], 0))[:, is_judged].max(axis=1, initial=0)
+            is_dull = self._limits.exceeded("dull_channel_db", uneven_db).any()
+            if is_dull and not found.differences and not found.shortfalls[side]:
+                found.shortfalls[side].append(f"less treble in the {_NAMES[uneven_db.argmax()]} channel")
 
     def _report_routing(self, found: Observations) -> None:
         routing = self._mixer.routing
@@ -75,7 +83,7 @@ class Channels:
             elif power.max() > floor and is_changed and (channel != _LFE or len(likeness) < 6):
                 found.differences.append(f"channel {channel + 1} changed")
 
-    def _report_balance(self, found: Observations) -> None:
+    def _report_balance(self, found: Observations, has_mono_side: bool) -> None:
         covariances = [self._mixer.channel_covariance(side, side)[:2, :2] for side in SIDES]
         powers = np.array([np.resize(np.diag(covariance), 2) for covariance in covariances]) + 1e-12
         shares = powers / powers[:, ::-1]
@@ -85,7 +93,7 @@ class Channels:
                 found.flawed[side] = True
         # Mixing down moves everything to the middle, so beside a mono file only one sound that is panned counts.
         correlations = [abs(each[0, -1]) / np.sqrt(each[0, 0] * each[-1, -1] + 1e-30) for each in covariances]
-        is_downmix = self._lost.any() and min(correlations) < 0.999
+        is_downmix = has_mono_side and min(correlations) < 0.999
         left_db = 10 * np.log10(shares[QUERY, 0] / shares[REFERENCE, 0])
         if not found.differences and not is_downmix and self._limits.exceeded("balance_db", abs(left_db)):
             found.differences.append(f"balance {abs(left_db):.1f} dB to the {_NAMES[int(left_db < 0)]}")

@@ -8,7 +8,7 @@ from __future__ import annotations
 from acd_core.audio import Audio
 from acd_core.comparing.additions import Additions
 from acd_core.comparing.alignment import Aligner
-from acd_core.comparing.bandwidth import Spectrum
+from acd_core.comparing.bandwidth import Cut, Spectrum
 from acd_core.comparing.cells import Cells
 from acd_core.comparing.channels import Channels
 from acd_core.comparing.clipping import Clipping
@@ -28,6 +28,7 @@ from acd_core.comparing.stretches import Stretches
 from acd_core.comparing.tape import Tape, frame_samples
 from acd_core.comparing.tone import Equaliser, Levels
 from acd_core.comparing.waveforms import Waveforms
+from acd_core.comparing.width import Width
 
 # EQ is judged up to here, where the lowpass filters of codecs begin.
 _EQ_TOP_HZ = 14_500
@@ -41,7 +42,8 @@ _UNSHAPED_TOP_HZ = 8000
 
 def compare_closely(query: Audio, reference: Audio, line: Line, limits: Limits | None = None) -> Observations:
     """Compare two recordings at the same speed and pitch. Raise DecodeError if either cannot be read."""
-    comparison = _Comparison((query, reference), line, limits or Limits(line.length_s))
+    limits = limits or Limits(line.length_s, (query, reference))
+    comparison = _Comparison((query, reference), line, limits)
     comparison.listen()
     return comparison.report()
 
@@ -54,13 +56,14 @@ class _Comparison:
         self._rate_hz = self._aligner.rate_hz
         self._mixer = Mixer(query.n_channels, reference.n_channels, frame_samples(self._rate_hz))
         self._waveforms = Waveforms(limits, audios)
-        self._glitches = Glitches(limits, audios)
+        self._glitches = Glitches(limits)
         self._stretches = Stretches(limits, audios)
         self._moments = Moments(
             self._waveforms.find, self._stretches.find_bursts, self._glitches.find, self._stretches.find_losses
         )
         self._ends = Ends(self._rate_hz, limits, audios)
         self._channels = Channels(limits, self._mixer)
+        self._width = Width()
         self._equaliser = Equaliser(limits)
         self._levels = Levels(limits)
         self._echoes = Echoes(limits)
@@ -80,6 +83,7 @@ class _Comparison:
             self._clipping.feed(mixed, any(cells.is_mono))
             self._additions.feed(cells)
             self._channels.feed(cells)
+            self._width.feed(cells)
             self._ends.feed(cells, self._rounding_powers)
             self._spectrum.feed(cells)
             self._noise.feed(cells)
@@ -89,42 +93,52 @@ class _Comparison:
         found = Observations()
         shared_hz, cut = self._spectrum.find_cut(self._tapes, self._audios)
         query, reference = map(Encoding.of, self._audios, self._tapes, self._mixer.scales)
-        is_rounding = self._is_rounding(query.rounding_density + reference.rounding_density, shared_hz)
         self._report_edits(found, shared_hz)
         if not found.differences and (shaped := self._shaped_side(query, reference)) is not None:
             found.shortfalls[shaped].append(f"only {(query, reference)[shaped].bit_depth} bits")
-            return found
+            self._report_clipping(found, is_decoded=[False, False])
+        else:
+            self._report_quality(found, (query, reference), shared_hz, cut)
+        if any(tape.changes_format for tape in self._tapes):
+            found.doubt = "the sample rate or the channels change within one of the two"
+        return found
+
+    def _report_quality(
+        self, found: Observations, sides: tuple[Encoding, Encoding], shared_hz: float, cut: Cut | None
+    ) -> None:
+        is_rounding = self._is_rounding(sum(side.rounding_density for side in sides), shared_hz)
+        level_top_hz = min(_LEVEL_SHARE * shared_hz, _ADDITIONS_TOP_HZ)
         if not is_rounding:
-            self._additions.report(found, self._spectrum, min(_LEVEL_SHARE * shared_hz, _ADDITIONS_TOP_HZ))
+            self._additions.report(found, self._spectrum, level_top_hz)
         if cut:
             found.shortfalls[cut.side].insert(0, str(cut))
             found.flawed[cut.side] |= cut.hz < _EQ_TOP_HZ
         n_shortfalls = list(map(len, found.shortfalls))
         if not found.differences:
             top_hz = _FLAT_SHARE * shared_hz
-            generations = Generations(
-                (query, reference), self._noise, self._probes, self._limits, top_hz=top_hz, cut=cut
-            )
+            generations = Generations(sides, self._noise, self._probes, self._limits, top_hz=top_hz, cut=cut)
             generations.report(found, is_rounding=is_rounding, is_clipped=self._clipping.is_clipped)
+        self._report_clipping(found, is_decoded=[len(found.shortfalls[side]) > n_shortfalls[side] for side in SIDES])
+        self._channels.report_dullness(found, min(shared_hz, _ADDITIONS_TOP_HZ))
+
+    def _report_clipping(self, found: Observations, is_decoded: list[bool]) -> None:
+        """Encoding and decoding clip a few peaks, so a later generation may be clipped and still be a plain copy."""
         for side in SIDES:
-            # Encoding and decoding clip a few peaks, so a later generation may be clipped and still be a plain copy.
-            if self._clipping.is_clipped[side] and len(found.shortfalls[side]) == n_shortfalls[side]:
+            if self._clipping.is_clipped[side] and not is_decoded[side]:
                 found.flawed[side] = True
                 found.differences.insert(0, on_side("clipped", side))
-        if any(tape.changes_format for tape in self._tapes):
-            found.doubt = "the sample rate or the channels change within one of the two"
-        return found
 
     def _report_edits(self, found: Observations, shared_hz: float) -> None:
         """The order matters: a measure says less once an earlier one has named a change that would also move it."""
         lossless = self._audios[0].lossless, self._audios[1].lossless
-        self._channels.report(found, lossless, self._rounding_powers)
+        self._channels.report(found, has_mono_side=self._width.has_mono_side)
+        self._width.report(found, lossless, self._rounding_powers)
         self._equaliser.report(found, min(_FLAT_SHARE * shared_hz, _EQ_TOP_HZ), self._levels.change_db)
         self._echoes.report(found)
         self._levels.report(found)
         self._moments.report(found, self._equaliser.tilt_db)
         self._glitches.report(found)
-        self._stretches.report(found)
+        self._stretches.report(found, shared_hz)
         self._aligner.report(found)
         if self._line.span_s is None:
             self._ends.report(found)

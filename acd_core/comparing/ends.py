@@ -26,7 +26,6 @@ class Ends:
         self._rate_hz, self._limits = rate_hz, limits
         # WMA fades in, and goes on sounding after an abrupt end.
         self._is_wma = [audio.codec.startswith("wma") for audio in audios]
-        self._measure = "wma_edge_db" if any(self._is_wma) else "edge_db"
         self._has_opus = any(audio.codec.startswith("opus") for audio in audios)
         self._is_changed = [False, False]
         # The greatest residual just inside either end.
@@ -61,7 +60,7 @@ class Ends:
             # It filters out rumble, which moves the power of such short blocks up and down.
             floor += cells.band_power[:, np.flatnonzero(is_near) // BLOCKS_PER_FRAME, 0].max()
         excess = power / (around[::-1] + floor)
-        self._is_changed[end] |= bool(self._limits.exceeded(self._measure, to_db(excess)).any())
+        self._is_changed[end] |= bool(self._limits.exceeded("edge_db", to_db(excess)).any())
         # A side channel that only one file has is no residual.
         blocks = cells.mixed.block_samples[:, : 1 if any(cells.is_mono) else None]
         ours, theirs = blocks[:, :, is_near]

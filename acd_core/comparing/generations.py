@@ -85,7 +85,8 @@ class Generations:
             # A quiet file that was decoded from the lossy one looks like this, and so does a very exact encode.
             found.doubt = UNDECIDED
         elif self._lossy and (coarse := self._coarse_side(float(densities.min()))) is not None:
-            found.shortfalls[coarse].append(f"only {self._sides[coarse].bit_depth} bits")
+            own = self._sides[coarse]
+            found.shortfalls[coarse].append(f"only {8 if own.has_eight_bit_values else own.bit_depth} bits")
             found.doubt = UNDECIDED
         elif len(poorer := self._lossy if is_rounding else self._poorer_sides()) == 1:
             found.shortfalls[poorer[0]].append(self._how_made(poorer[0]))
@@ -108,8 +109,10 @@ class Generations:
 
     def _coarse_side(self, density: float) -> int | None:
         """Return a side with fewer than 16 bits whose rounding may be part of the noise, which has this density."""
-        coarse = (side for side in SIDES if self._sides[side].bit_depth < 16)
-        return next((side for side in coarse if density > 0.5 * self._sides[side].rounding_density), None)
+        for side, own in enumerate(self._sides):
+            if density > 0.5 * own.rounding_density if own.bit_depth < 16 else own.has_eight_bit_values:
+                return side
+        return None
 
     def _poorer_sides(self) -> list[int]:
         """Return the sides whose own codec accounts for the noise."""
@@ -135,9 +138,7 @@ class Generations:
             if grid.distance > _MIN_ROUNDED and grid.outflow < _SOURCE_OUTFLOW:
                 return True
         share *= 1 + _OVERHEAD_S / self._noise.duration_s
-        # WMA needs far more bits for the same detail than the others do.
-        measure = "wma_bits_per_detail" if own.codec.startswith("wma") else "bits_per_detail"
-        return self._is_very_close() or not self._limits.exceeded(measure, 1 / max(share, 1e-3))
+        return self._is_very_close() or not self._limits.exceeded("bits_per_detail", 1 / max(share, 1e-3))
 
     def _is_coarser(self, side: int) -> bool:
         """The same for two lossy sides, where the other must not be closer than a source would be, either."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Audio, Floats
+from acd_core.audio import Floats
 from acd_core.comparing.alignment import MARGIN_FRAMES
 from acd_core.comparing.cells import Cells, widened
 from acd_core.comparing.limits import Limits
@@ -16,12 +16,17 @@ from acd_core.profile import to_db
 
 # A channel has dropped out where it has less than this share of the other file's power.
 _SILENT_SHARE = 2e-3
+# This many blocks of a piece are studied sample by sample.
+_MAX_SUSPECTS = 16
+# An attack has this many times the treble that came before it.
+_ATTACK_RISE = 2
+# AAC may swap an attack's treble for noise of the same power, which leaves an error of about twice that power.
+_MAX_SLIP = 2.5
 
 
 class Glitches:
-    def __init__(self, limits: Limits, audios: tuple[Audio, Audio]) -> None:
+    def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._click_measure = "aac_click_db" if any(audio.codec.startswith("aac") for audio in audios) else "click_db"
         self._has_dropouts = np.zeros(2, bool)
 
     def find(self, cells: Cells, changed: NDArray[np.bool_]) -> list[Moment]:
@@ -44,9 +49,7 @@ class Glitches:
         # A codec's noise comes a moment before a sharp attack, where the original may still be silent.
         is_silent &= power[::-1] > 0.05 * np.roll(widened(power.min(axis=0), axis=0), -1)
         is_silent |= _one_channel_silent(cells, 1e-3 * loudest) & is_judged
-        # A click adds about its own power to the side that has it.
-        clicks_db = np.maximum(clicks_db, glitches_db) * (np.abs(power[0] - power[1]) > 0.4 * residual)
-        flags = {"a click": self._limits.exceeded(self._click_measure, clicks_db)}
+        flags = {"a click": self._clicks(cells, np.maximum(clicks_db, glitches_db))}
         flags |= {on_side("silent", side): is_silent[side] for side in SIDES}
         self._has_dropouts |= is_silent.any(axis=1)
         moments = []
@@ -56,12 +59,52 @@ class Glitches:
                 if phrase != "a click" or not changed[frames].any():
                     changed[frames] = True
                     start_s, end_s = (cells.time_s(block / BLOCKS_PER_FRAME) for block in (start, stop))
-                    moments.append(Moment(start_s, end_s, np.zeros(3), phrase, end_s - start_s))
+                    moments.append(Moment.named(start_s, end_s, phrase))
         return moments
+
+    def _clicks(self, cells: Cells, stands_out_db: Floats) -> NDArray[np.bool_]:
+        """Flag the clicks among the blocks whose error stands out most."""
+        is_click = np.zeros(len(stands_out_db), bool)
+        suspects = np.argsort(stands_out_db)[-_MAX_SUSPECTS:]
+        if not len(suspects := suspects[stands_out_db[suspects] > 0]):
+            return is_click
+        # Each suspect comes with a frame before it and two blocks after it.
+        blocks = cells.mixed.block_samples[:, : 1 if any(cells.is_mono) else None]
+        samples = blocks[:, :, suspects[:, None] + np.arange(-BLOCKS_PER_FRAME, 3)]
+        # The change over two samples weighs the treble most, but not the very top, which codecs remove.
+        slopes = samples[..., 2:] - samples[..., :-2]
+        # A codec spreads its error over several blocks, so one that is all within a millisecond is a click.
+        sharpness_db = np.maximum(
+            *(_sharpness_db(each[0, :, :, -5:] - each[1, :, :, -5:]) for each in (samples, slopes))
+        )
+        # A longer click adds about its own power to the side that has it.
+        power, residual = (each[..., suspects] for each in cells.blocks)
+        is_added = (np.abs(power[0] - power[1]) > 0.4 * residual) & ~_is_under_an_attack(slopes)
+        is_click[suspects] = self._limits.exceeded("click_db", stands_out_db[suspects] * is_added)
+        is_click[suspects] |= self._limits.exceeded("click_sharpness_db", sharpness_db)
+        return is_click
 
     def report(self, found: Observations) -> None:
         for side in SIDES:
             found.flawed[side] |= bool(self._has_dropouts[side])
+
+
+def _sharpness_db(errors: Floats) -> Floats:
+    """Set the energy of the loudest quarter block at each suspect against the rest, in the five blocks around it."""
+    length = errors.shape[-1]
+    sums = np.cumsum(np.square(errors).sum(axis=0).reshape(errors.shape[1], -1), axis=1, dtype=float)
+    width = max(length // 4, 1)
+    peaks = (sums[:, width:] - sums[:, :-width])[:, 2 * length - width : 3 * length].max(axis=1)
+    return to_db(peaks) - to_db(np.maximum(sums[:, -1] - peaks, 1e-3 * peaks))
+
+
+def _is_under_an_attack(slopes: Floats) -> NDArray[np.bool_]:
+    """Flag the suspects at which both files have an attack that would hide the error. Codecs slip at those."""
+    shared = np.square(slopes).sum(axis=(1, 4)).min(axis=0)
+    error = np.square(slopes[0, :, :, -3] - slopes[1, :, :, -3]).sum(axis=(0, 2))
+    attack, before = shared[:, -4:-1].max(axis=1), np.median(shared[:, :-4], axis=1)
+    is_hidden: NDArray[np.bool_] = (attack > _ATTACK_RISE * before) & (error < _MAX_SLIP * attack)
+    return is_hidden
 
 
 def _one_channel_silent(cells: Cells, least_power: Floats) -> NDArray[np.bool_]:

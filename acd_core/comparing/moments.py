@@ -30,6 +30,10 @@ class Moment:
     # For how much of the moment that holds.
     phrase_s: float = 0.0
 
+    @classmethod
+    def named(cls, start_s: float, end_s: float, phrase: str) -> Moment:
+        return cls(start_s, end_s, np.zeros(3), phrase, end_s - start_s)
+
     @property
     def is_named(self) -> bool:
         return bool(self.phrase) and self.end_s - self.start_s < 2 * self.phrase_s + _JOINED_WITHIN_S

@@ -34,15 +34,15 @@ class Encoding:
     rate_hz: int
     # The power of its rounding noise for each hertz, at the level at which the two sides are compared.
     rounding_density: float
+    has_eight_bit_values: bool
 
     @classmethod
     def of(cls, audio: Audio, tape: Tape, scale: float) -> Encoding:
         size_bytes = audio.coded.size_bytes if audio.coded else 0
         bitrate_kbps = size_bytes * 8 / 1000 * tape.rate_hz / tape.n_samples if tape.n_samples else 0
         density = tape.rounding_density * scale**2
-        return cls(
-            audio.codec.partition("+")[0], audio.lossless, bitrate_kbps, tape.bit_depth, tape.own_rate_hz, density
-        )
+        codec, rate_hz = audio.codec.partition("+")[0], tape.own_rate_hz
+        return cls(codec, audio.lossless, bitrate_kbps, tape.bit_depth, rate_hz, density, tape.has_eight_bit_values)
 
     @property
     def codec_name(self) -> str:

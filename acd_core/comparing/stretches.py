@@ -24,6 +24,8 @@ class Stretches:
         self._limits, self._lossy = limits, [side for side in SIDES if not audios[side].lossless]
         # When each side first lacks a faint sound that the other has.
         self._lacks_at_s: list[float | None] = [None, None]
+        # By their top edges, the bands that a lossless side has lacked for a whole piece, and where it first did.
+        self._missing: dict[int, Moment] = {}
 
     def find_bursts(self, cells: Cells, changed: NDArray[np.bool_]) -> list[Moment]:
         """Find sound that only one side has."""
@@ -71,6 +73,10 @@ class Stretches:
             # A band that is missing all through the piece is a matter of bandwidth, and the cut lies in the one below.
             sums = cells.band_power[:, cells.is_counted, _TREBLE_BANDS].sum(axis=1)
             is_missing = sums[lossy] > 100 * sums[lossless]
+            is_heard = surplus_db[:, 1:].max(axis=0, initial=0) > self._limits.values["treble_surplus_db"]
+            start_s, end_s = (cells.time_s(frame) for frame in (MARGIN_FRAMES, len(changed) - MARGIN_FRAMES))
+            for top_hz in np.array(BAND_TOPS_HZ)[_TREBLE_BANDS][is_missing & is_heard].tolist():
+                self._missing.setdefault(top_hz, Moment.named(start_s, end_s, on_side("duller", lossless)))
             surplus_db[:, 1:] *= ~(is_missing | np.append(is_missing[1:], False))
             flags[on_side("narrower", lossless)] = self._limits.exceeded("side_surplus_db", surplus_db[:, 0])
             flags[on_side("duller", lossless)] = self._limits.exceeded("treble_surplus_db", surplus_db[:, 1:].max(1))
@@ -78,10 +84,13 @@ class Stretches:
         for phrase, is_flagged in flags.items():
             for start, stop in runs(is_flagged):
                 start_s, end_s = cells.time_s(start + _STRETCH_FRAMES / 2), cells.time_s(stop + _STRETCH_FRAMES / 2)
-                moments.append(Moment(start_s, end_s, np.zeros(3), phrase, end_s - start_s))
+                moments.append(Moment.named(start_s, end_s, phrase))
         return moments
 
-    def report(self, found: Observations) -> None:
+    def report(self, found: Observations, shared_hz: float) -> None:
+        """`shared_hz` is how far up both files go. A band under that was not missing from the whole file."""
+        if not found.differences:
+            found.differences += [str(moment) for top_hz, moment in self._missing.items() if top_hz <= shared_hz][:1]
         for side, time_s in enumerate(self._lacks_at_s):
             if time_s is not None:
                 found.shortfalls[side].append(f"a faint sound at {clock(max(time_s, 0), 1)} is missing")

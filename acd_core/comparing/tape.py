@@ -19,6 +19,7 @@ from acd_core.errors import DecodeError
 # A mean needs only some of the frames.
 _SPECTRUM_EVERY_FRAMES = 16
 _BIT_DEPTHS = (8, 12, 16, 20, 24, 32)
+_EIGHT_BIT_VALUES = 256
 
 
 def frame_samples(rate_hz: int) -> int:
@@ -44,6 +45,8 @@ class Tape:
         self.rate_hz = self.own_rate_hz
         # The coarsest grid that all samples lie on, whatever the file claims. 32 stands for floating point.
         self.bit_depth = _BIT_DEPTHS[0]
+        # The values that the samples take, until there are more than eight bits can give, and how many were seen.
+        self._values, self._n_values_seen = np.empty(0, np.float32), 0
         # Whether the rate or the number of channels changed on the way, as where two files were joined.
         self.changes_format = False
         # Known once a read has reached past the end.
@@ -91,6 +94,13 @@ class Tape:
         """The same for each hertz of the file's own band."""
         return self.rounding_power / (self.own_rate_hz / 2)
 
+    @property
+    def has_eight_bit_values(self) -> bool:
+        """Say whether the audio had eight bits once, though a change of level or µ-law has moved it off that grid."""
+        is_few = len(self._values) <= min(_EIGHT_BIT_VALUES, self._n_values_seen / 4)
+        # A very quiet file has few values too, but they lie side by side.
+        return is_few and float(np.ptp(self._values)) > 4 * len(self._values) * 2.0 ** (1 - self.bit_depth)
+
     def spectrum(self) -> tuple[Doubles, Doubles]:
         """Return frequencies, and a channel's mean square for each hertz there. It is only measured when resampling."""
         bin_hz = self.own_rate_hz / 2 / len(self._power_sum)
@@ -112,6 +122,9 @@ class Tape:
         some = samples[:, :: 1 + samples.shape[1] // 1021]
         while self.bit_depth < _BIT_DEPTHS[-1] and np.modf(some * 2.0 ** (self.bit_depth - 1))[0].any():
             self.bit_depth = _BIT_DEPTHS[_BIT_DEPTHS.index(self.bit_depth) + 1]
+        if len(self._values) <= _EIGHT_BIT_VALUES:
+            self._values = np.union1d(self._values, some)
+            self._n_values_seen += int(np.count_nonzero(some))
         if self.rate_hz < self.own_rate_hz:
             self._add_to_spectrum(samples)
         return Block(samples, block.sample_rate_hz)

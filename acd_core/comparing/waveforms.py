@@ -14,29 +14,28 @@ from acd_core.comparing.alignment import MARGIN_FRAMES
 from acd_core.comparing.cells import INNER, Cells
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.moments import Moment, runs
-from acd_core.comparing.observations import SIDES
 from acd_core.profile import to_db, to_power
 
 # The weights below say how sound hides a codec's noise: in the next column up and down, in the next frame, and in
 # another channel. They gave the widest gap between re-encodes and changed words in recipes/close_corpus.py.
 _SPREAD_UP, _SPREAD_DOWN, _SPREAD_IN_TIME, _SPREAD_ACROSS = 0.3, 0.2, 0.5, 0.03
 # Cells this far under a frame's mean hold only what the codec has spilled.
-_FLOOR_SHARE = 1e-4
+_FLOOR_SHARE = 3e-4
 # A word shows in a few harmonics, for about this many frames.
-_WORD_CELLS, _WORD_FRAMES = 3, 4
+_WORD_CELLS, _WORD_FRAMES = 2, 5
 # No codec's noise is usually nearer to the sound than this, so a long change does not become what is expected.
 _MAX_USUAL_DB = -8
 # Codecs may merge the channels at any moment, however well they have kept the side channel so far.
 _MIN_USUAL_SIDE_DB = -14
+# In steady music a codec's noise has this standard deviation. Where it varies more, this many times as much is allowed.
+_STEADY_DEVIATION_DB, _DEVIATIONS = 4, 1.5
 
 
 class Waveforms:
     def __init__(self, limits: Limits, audios: tuple[Audio, Audio]) -> None:
-        self._limits, self._lossy = limits, [side for side in SIDES if not audios[side].lossless]
-        # FFmpeg's AAC encoder is far less even than the others, so AAC has its own limit.
-        self._word_measure = "aac_word_db" if any(audio.codec.startswith("aac") for audio in audios) else "word_db"
-        # The weighted sum of each column's residual in decibels, and of the weights. Earlier pieces fade from them.
-        self._usual: Floats | float = 0.0
+        self._limits, self._has_codec = limits, not all(audio.lossless for audio in audios)
+        # For each column: the sum of the weights, of the ratios, and of their squares. Earlier pieces fade from them.
+        self._sums: Floats | float = 0.0
 
     def find(self, cells: Cells, changed: NDArray[np.bool_]) -> list[Moment]:
         power, residual = (np.ascontiguousarray(x[..., cells.waveform_columns]) for x in (cells.power, cells.residual))
@@ -44,24 +43,31 @@ class Waveforms:
         floor = cells.faintest_power + _FLOOR_SHARE * mask.mean(axis=2, keepdims=True)
         weights = mask / (mask + floor) * cells.is_inside[:, None]
         ratios_db = to_db((residual + 1e-6 * floor) / (mask + floor))
-        self._usual = 0.5 * self._usual + np.stack([(weights * ratios_db).sum(axis=1), weights.sum(axis=1)])
-        # One frame's worth of the worst case keeps a column that has hardly sounded from being trusted.
-        usual_db = np.minimum((self._usual[0] + _MAX_USUAL_DB) / (self._usual[1] + 1), _MAX_USUAL_DB)
-        if self._lossy:
-            usual_db[1:2] = np.maximum(usual_db[1:2], _MIN_USUAL_SIDE_DB)
-        excess = residual / (mask * to_power(usual_db)[:, None] + floor)
+        excess = residual / (mask * to_power(self._usual_db(ratios_db, weights))[:, None] + floor)
         top = np.sort(excess, axis=2)[:, :, -_WORD_CELLS:]
         frames_db = to_db(top + 1).mean(axis=2).max(axis=0) * cells.is_inside
         words_db = np.convolve(frames_db, np.full(_WORD_FRAMES, 1 / _WORD_FRAMES), "same")
-        centres = np.flatnonzero(self._limits.exceeded(self._word_measure, words_db[INNER])) + MARGIN_FRAMES
+        centres = np.flatnonzero(self._limits.exceeded("word_db", words_db[INNER])) + MARGIN_FRAMES
         moments = []
         # Once a change is sure, a lower bar is enough to follow it to its edges.
-        for start, stop in runs(frames_db > 0.75 * self._limits.values[self._word_measure]) if len(centres) else ():
+        for start, stop in runs(frames_db > 0.75 * self._limits.values["word_db"]) if len(centres) else ():
             if np.any((centres >= start - 1) & (centres <= stop + 1)):
-                changed[start:stop], stands_out = True, excess[:, start:stop] > 30
+                changed[start:stop], stands_out = True, excess[:, start:stop] > 10
                 energies = [np.sum(each[:, start:stop][stands_out], dtype=float) for each in (*power, residual)]
                 moments.append(Moment(cells.time_s(start), cells.time_s(stop), np.array(energies)))
         return moments
+
+    def _usual_db(self, ratios_db: Floats, weights: Floats) -> Floats:
+        """Add a piece's ratios of residual to sound, and return what is to be expected in each channel and column."""
+        weighted = weights * ratios_db
+        self._sums = 0.5 * self._sums + np.stack([weights, weighted, weighted * ratios_db]).sum(axis=2)
+        # One frame's worth of the worst case keeps a column that has hardly sounded from being trusted.
+        usual_db, mean_square = ((self._sums[n] + _MAX_USUAL_DB**n) / (self._sums[0] + 1) for n in (1, 2))
+        usual_db += _DEVIATIONS * (np.sqrt(np.maximum(mean_square - np.square(usual_db), 0)) - _STEADY_DEVIATION_DB)
+        if self._has_codec:
+            usual_db[1:2] = np.maximum(usual_db[1:2], _MIN_USUAL_SIDE_DB)
+        capped_db: Floats = np.minimum(usual_db, _MAX_USUAL_DB)
+        return capped_db
 
 
 def _mask(common: Floats) -> Floats:
