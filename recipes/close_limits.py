@@ -25,6 +25,8 @@ TARGET = Path(limits_module.__file__).with_suffix(".json")
 MIN_KBPS = 128
 # Each limit lets this share of plain re-encodes pass, and lies further out by a share of the way from their median.
 PASSING_SHARE, MARGIN = 0.995, 0.1
+# These give a sound's worst moment. A song has many more moments than a master here, so they need a wider margin.
+MOMENTARY, MOMENTARY_MARGIN = ("click_db", "clipping", "side_surplus_db", "treble_surplus_db"), 0.5
 # Some measures hardly move with any codec. Their limits are no tighter than this, which is too little to notice.
 LEAST = {
     "eq_db": 0.5,
@@ -33,6 +35,7 @@ LEAST = {
     "balance_db": 0.5,
     "dull_channel_db": 1.0,
     "burst_db": 3.0,
+    "critical_band_db": 3.0,
     "hiss_db": 3.0,
     "level_db": 1.5,
     "exact_clipping": 1.5,
@@ -68,7 +71,8 @@ def peaks(copy: Path) -> tuple[str, str, dict[str, float]]:
 
 def fit(measure: str, values: list[float]) -> float:
     median, high = np.quantile(values, [0.5, PASSING_SHARE])
-    limit = max(values) + ROOM[measure] if measure in ROOM else high + MARGIN * (high - median)
+    margin = MOMENTARY_MARGIN if measure in MOMENTARY else MARGIN
+    limit = max(values) + ROOM[measure] if measure in ROOM else high + margin * (high - median)
     return round(min(max(limit, LEAST.get(measure, -math.inf)), MOST.get(measure, math.inf)), 3)
 
 

@@ -5,6 +5,8 @@ It reads each file once, a few seconds at a time. The search finds and places a 
 
 from __future__ import annotations
 
+from functools import partial
+
 from acd_core.audio import Audio
 from acd_core.comparing.additions import Additions
 from acd_core.comparing.alignment import Aligner
@@ -12,6 +14,7 @@ from acd_core.comparing.bandwidth import Cut, Spectrum
 from acd_core.comparing.cells import Cells
 from acd_core.comparing.channels import Channels
 from acd_core.comparing.clipping import Clipping
+from acd_core.comparing.critical_bands import find_louder_bands
 from acd_core.comparing.echoes import Echoes
 from acd_core.comparing.ends import Ends
 from acd_core.comparing.generations import Generations
@@ -55,11 +58,14 @@ class _Comparison:
         self._aligner = Aligner(query, reference, line.offset_s, line.span_s)
         self._rate_hz = self._aligner.rate_hz
         self._mixer = Mixer(query.n_channels, reference.n_channels, frame_samples(self._rate_hz))
-        self._waveforms = Waveforms(limits, audios)
         self._glitches = Glitches(limits)
         self._stretches = Stretches(limits, audios)
         self._moments = Moments(
-            self._waveforms.find, self._stretches.find_bursts, self._glitches.find, self._stretches.find_losses
+            Waveforms(limits, audios).find,
+            self._stretches.find_bursts,
+            self._glitches.find,
+            self._stretches.find_losses,
+            partial(find_louder_bands, limits),
         )
         self._ends = Ends(self._rate_hz, limits, audios)
         self._channels = Channels(limits, self._mixer)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Doubles
+from acd_core.audio import Doubles, Floats
 from acd_core.comparing.cells import Cells
 from acd_core.comparing.observations import Observations
 from acd_core.records import clock
@@ -91,3 +91,9 @@ def runs(flags: NDArray[np.bool_]) -> list[list[int]]:
         return []
     edges: list[list[int]] = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
     return edges
+
+
+def averaged(frames: Floats, count: int) -> Floats:
+    """Return the mean of each run of `count` rows."""
+    n_runs = max(len(frames) - count + 1, 0)
+    return np.asarray(sum(frames[first : first + n_runs] for first in range(count)) / count, np.float32)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Audio, Floats
+from acd_core.audio import Audio
 from acd_core.comparing.alignment import MARGIN_FRAMES
 from acd_core.comparing.cells import BAND_TOPS_HZ, INNER, Cells, beside, widened
 from acd_core.comparing.limits import Limits
-from acd_core.comparing.moments import Moment, runs
+from acd_core.comparing.moments import Moment, averaged, runs
 from acd_core.comparing.observations import QUERY, REFERENCE, SIDES, Observations, on_side
 from acd_core.profile import to_db
 from acd_core.records import clock
@@ -65,11 +65,11 @@ class Stretches:
         power += total * np.append(5e-4, np.full(power.shape[2] - 1, 3e-5)) + 10 * cells.faintest_power
         # Side channels that are merely unrelated leave a residual of their sum. It takes opposite ones to leave more.
         opposition = cells.residual[1:2, :, low].sum(axis=(0, 2)) / power[:, :, 0].sum(axis=0)
-        flags = {"channels swapped": _averaged(opposition[:, None] * is_judged)[:, 0] > 1.4}
+        flags = {"channels swapped": averaged(opposition[:, None] * is_judged, _STRETCH_FRAMES)[:, 0] > 1.4}
         if len(self._lossy) == 1:
             # A codec loses some of the width and of the treble, but adds little to either.
             lossy, lossless = self._lossy[0], 1 - self._lossy[0]
-            surplus_db = _averaged(to_db(power[lossy] / power[lossless]) * is_judged)
+            surplus_db = averaged(to_db(power[lossy] / power[lossless]) * is_judged, _STRETCH_FRAMES)
             # A band that is missing all through the piece is a matter of bandwidth, and the cut lies in the one below.
             sums = cells.band_power[:, cells.is_counted, _TREBLE_BANDS].sum(axis=1)
             is_missing = sums[lossy] > 100 * sums[lossless]
@@ -94,10 +94,3 @@ class Stretches:
         for side, time_s in enumerate(self._lacks_at_s):
             if time_s is not None:
                 found.shortfalls[side].append(f"a faint sound at {clock(max(time_s, 0), 1)} is missing")
-
-
-def _averaged(frames: Floats) -> Floats:
-    """Average each run of _STRETCH_FRAMES rows."""
-    sums = np.cumsum(frames, axis=0)
-    averages: Floats = (sums[_STRETCH_FRAMES:] - sums[:-_STRETCH_FRAMES]) / _STRETCH_FRAMES
-    return averages
