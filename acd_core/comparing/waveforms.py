@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from acd_core.audio import Audio, Floats
 from acd_core.comparing.alignment import MARGIN_FRAMES
-from acd_core.comparing.cells import INNER, Cells
+from acd_core.comparing.cells import BAND_TOPS_HZ, INNER, Cells
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.moments import Moment, runs
 from acd_core.profile import to_db, to_power
@@ -21,6 +21,8 @@ from acd_core.profile import to_db, to_power
 _SPREAD_UP, _SPREAD_DOWN, _SPREAD_IN_TIME, _SPREAD_ACROSS = 0.3, 0.2, 0.5, 0.03
 # Cells this far under a frame's mean hold only what the codec has spilled.
 _FLOOR_SHARE = 3e-4
+# The same goes for cells this far under a loud treble, which is not among the cells that are judged.
+_TREBLE_SHARE = 1e-5
 # A word shows in a few harmonics, for about this many frames.
 _WORD_CELLS, _WORD_FRAMES = 2, 5
 # No codec's noise is usually nearer to the sound than this, so a long change does not become what is expected.
@@ -40,7 +42,8 @@ class Waveforms:
     def find(self, cells: Cells, changed: NDArray[np.bool_]) -> list[Moment]:
         power, residual = (np.ascontiguousarray(x[..., cells.waveform_columns]) for x in (cells.power, cells.residual))
         mask = _mask(np.minimum(*power))
-        floor = cells.faintest_power + _FLOOR_SHARE * mask.mean(axis=2, keepdims=True)
+        treble = cells.band_power[:, :, BAND_TOPS_HZ.index(5600) :].min(axis=0).sum(axis=1, keepdims=True)
+        floor = cells.faintest_power + _FLOOR_SHARE * mask.mean(axis=2, keepdims=True) + _TREBLE_SHARE * treble
         weights = mask / (mask + floor) * cells.is_inside[:, None]
         ratios_db = to_db((residual + 1e-6 * floor) / (mask + floor))
         excess = residual / (mask * to_power(self._usual_db(ratios_db, weights))[:, None] + floor)
