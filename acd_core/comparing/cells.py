@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from acd_core.audio import Doubles, Floats
 from acd_core.comparing.alignment import MARGIN_FRAMES
-from acd_core.comparing.mixing import Mixed
+from acd_core.comparing.mixing import BLOCKS_PER_FRAME, Mixed
 from acd_core.comparing.tape import transform
 
 # A cell is a frame long and about 86 Hz wide, which is narrow enough to hold one harmonic of a voice.
@@ -103,6 +103,19 @@ class Cells:
         """The power of all channels in blocks of 3 ms: each side's, shaped (2, n_blocks), and the residual's."""
         is_kept = (np.arange(len(self.residual)) != 1) | (not any(self.is_mono))
         return self.mixed.block_power[:, is_kept].sum(axis=1), self.mixed.residual_block_power[is_kept].sum(axis=0)
+
+    @cached_property
+    def is_judged_block(self) -> NDArray[np.bool_]:
+        """Flag the blocks that are clear of both files' ends, and not in the piece's margins."""
+        is_judged = np.zeros_like(self.is_clear)
+        is_judged[INNER] = self.is_clear[INNER]
+        return np.repeat(is_judged, BLOCKS_PER_FRAME)
+
+    @cached_property
+    def loudest_block_nearby(self) -> Floats:
+        """For each block, the greatest power that both sides have in its frame or the next on either side."""
+        loudest = np.minimum(*self.blocks[0]).reshape(-1, BLOCKS_PER_FRAME).max(axis=1)
+        return np.repeat(widened(loudest, axis=0), BLOCKS_PER_FRAME)
 
     @cached_property
     def band_power(self) -> Floats:

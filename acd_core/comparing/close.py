@@ -13,12 +13,13 @@ from acd_core.comparing.alignment import Aligner
 from acd_core.comparing.bandwidth import Cut, Spectrum
 from acd_core.comparing.cells import Cells
 from acd_core.comparing.channels import Channels
+from acd_core.comparing.clicks import find_clicks
 from acd_core.comparing.clipping import Clipping
 from acd_core.comparing.critical_bands import find_louder_bands
+from acd_core.comparing.dropouts import Dropouts
 from acd_core.comparing.echoes import Echoes
 from acd_core.comparing.ends import Ends
 from acd_core.comparing.generations import Generations
-from acd_core.comparing.glitches import Glitches
 from acd_core.comparing.kinds import Line
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import Mixer
@@ -58,12 +59,13 @@ class _Comparison:
         self._aligner = Aligner(query, reference, line.offset_s, line.span_s)
         self._rate_hz = self._aligner.rate_hz
         self._mixer = Mixer(query.n_channels, reference.n_channels, frame_samples(self._rate_hz))
-        self._glitches = Glitches(limits)
+        self._dropouts = Dropouts()
         self._stretches = Stretches(limits, audios)
         self._moments = Moments(
             Waveforms(limits, audios).find,
             self._stretches.find_bursts,
-            self._glitches.find,
+            self._dropouts.find,
+            partial(find_clicks, limits),
             self._stretches.find_losses,
             partial(find_louder_bands, limits),
         )
@@ -143,7 +145,7 @@ class _Comparison:
         self._echoes.report(found)
         self._levels.report(found)
         self._moments.report(found, self._equaliser.tilt_db)
-        self._glitches.report(found)
+        self._dropouts.report(found)
         self._stretches.report(found, shared_hz)
         self._aligner.report(found)
         if self._line.span_s is None:

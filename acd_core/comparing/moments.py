@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from acd_core.audio import Doubles, Floats
 from acd_core.comparing.cells import Cells
+from acd_core.comparing.mixing import BLOCKS_PER_FRAME
 from acd_core.comparing.observations import Observations
 from acd_core.records import clock
 
@@ -83,6 +84,13 @@ class Moments:
         found.differences += map(str, listed)
         if (self._n_unlisted or len(listed) < len(self._moments)) and not is_filtered:
             found.differences.append("changes at many other moments")
+
+
+def block_moments(cells: Cells, is_flagged: NDArray[np.bool_], phrase: str) -> Iterator[tuple[slice, Moment]]:
+    """Yield each run of flagged blocks as a moment, after the frames that it disturbs."""
+    for start, stop in runs(is_flagged):
+        start_s, end_s = (cells.time_s(block / BLOCKS_PER_FRAME) for block in (start, stop))
+        yield slice(start // BLOCKS_PER_FRAME - 1, stop // BLOCKS_PER_FRAME + 2), Moment.named(start_s, end_s, phrase)
 
 
 def runs(flags: NDArray[np.bool_]) -> list[list[int]]:

@@ -54,7 +54,7 @@ class Waveforms:
         moments = []
         # Once a change is sure, a lower bar is enough to follow it to its edges.
         for start, stop in runs(frames_db > 0.75 * self._limits.values["word_db"]) if len(centres) else ():
-            if np.any((centres >= start - 1) & (centres <= stop + 1)):
+            if np.any((centres >= start - _WORD_FRAMES // 2) & (centres < stop + _WORD_FRAMES // 2)):
                 changed[start:stop], stands_out = True, excess[:, start:stop] > 10
                 energies = [np.sum(each[:, start:stop][stands_out], dtype=float) for each in (*power, residual)]
                 moments.append(Moment(cells.time_s(start), cells.time_s(stop), np.array(energies)))
