@@ -26,14 +26,17 @@ MIN_KBPS = 128
 # Each limit lets this share of plain re-encodes pass, and lies further out by a share of the way from their median.
 PASSING_SHARE, MARGIN = 0.995, 0.1
 # These give a sound's worst moment. A song has many more moments than a master here, so they need a wider margin.
-MOMENTARY, MOMENTARY_MARGIN = ("click_db", "clipping", "side_surplus_db", "treble_surplus_db"), 0.5
+MOMENTARY, MOMENTARY_MARGIN = ("blip_db", "click_db", "clipping", "side_surplus_db", "treble_surplus_db"), 0.5
 # Some measures hardly move with any codec. Their limits are no tighter than this, which is too little to notice.
 LEAST = {
     "eq_db": 0.5,
     "phase_radians": 0.2,
     "width_db": 0.5,
     "balance_db": 0.5,
-    "dull_channel_db": 1.0,
+    "dull_channel_db": 2.0,
+    "edge_db": 3.0,
+    "high_tone_db": 8.0,
+    "wavering_db": 0.25,
     "burst_db": 3.0,
     "critical_band_db": 3.0,
     "hiss_db": 3.0,
@@ -42,8 +45,8 @@ LEAST = {
     "side_surplus_db": 1.0,
     "treble_surplus_db": 1.0,
 }
-# A few re-encodes go further than this, but it can be heard, so they stay. Losing one channel's treble takes 3 dB.
-MOST = {"treble_surplus_db": 2.5, "hiss_db": 4.0, "tone_db": 9.0}
+# A few re-encodes go further than this, but it can be heard, so they stay.
+MOST = {"blip_db": 19.0, "click_db": 15.0, "hiss_db": 4.0, "tone_db": 9.0}
 # These two can cost a lossless file, so every master must pass them, and with room to spare.
 ROOM = {"detail_share": 0.15, "rounding_proof": 0.01}
 # These say that the noise is a codec's. They are only measured once nothing else was found.

@@ -32,11 +32,12 @@ def find_clicks(limits: Limits, cells: Cells, changed: NDArray[np.bool_]) -> lis
     slopes = samples[..., 2:] - samples[..., :-2]
     # A codec spreads its error over several blocks, so one that is all within a millisecond is a click.
     sharpness_db = [_sharpness_db(ours[:, :, -5:] - theirs[:, :, -5:]) for ours, theirs in (samples, slopes)]
-    # A longer click adds about its own power to the side that has it.
+    # A longer click adds about its own power to the side that has it, or takes the place of the sound.
     power, residual = (each[..., suspects] for each in cells.blocks)
-    is_added = (np.abs(power[0] - power[1]) > 0.4 * residual) & ~_is_under_an_attack(slopes)
+    is_foreign = (np.abs(power[0] - power[1]) > 0.4 * residual) | (residual > 0.5 * power.max(axis=0))
+    is_foreign &= ~_is_under_an_attack(slopes)
     is_click = np.zeros(len(stands_out_db), bool)
-    is_click[suspects] = limits.exceeded("click_db", stands_out_db[suspects] * is_added)
+    is_click[suspects] = limits.exceeded("click_db", stands_out_db[suspects] * is_foreign)
     is_click[suspects] |= limits.exceeded("click_sharpness_db", np.max(sharpness_db, axis=0))
     moments = []
     for frames, moment in block_moments(cells, is_click, "a click"):

@@ -83,21 +83,26 @@ class Equaliser:
 
 
 class Levels:
-    """Follows the gain over time, which a fade, a compressor or a limiter moves."""
+    """Follows the gain over time, which a fade, a compressor, a limiter or a tremolo moves."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         # The least and the greatest gain, each with its time.
         self._lowest, self._highest = (np.inf, 0.0), (-np.inf, 0.0)
+        # For the gains of single frames, weighted by their power: the sum of weights, of gains, and of their squares.
+        self._sums = np.zeros(3)
 
     def feed(self, cells: Cells, changed: NDArray[np.bool_]) -> None:
         # The first column is left out, because Opus removes rumble.
         power = cells.power[..., 1 : cells.waveform_columns.stop].sum(axis=(1, 3)) * (cells.is_clear & ~changed)
+        unscaling = (cells.mixed.scales[1] / cells.mixed.scales[0]) ** 2
+        frame_gains_db = to_db(power[0, INNER] * unscaling) - to_db(power[1, INNER])
+        self._sums += power[:, INNER].min(axis=0) @ np.vander(frame_gains_db.astype(float), 3, increasing=True)
         ours, theirs = (np.convolve(side, np.hanning(_LEVEL_FRAMES + 2)[1:-1], "same")[INNER] for side in power)
         whole = np.convolve(cells.band_power.min(axis=0).sum(axis=1), np.ones(_LEVEL_FRAMES), "same")[INNER]
         frames = np.flatnonzero(np.minimum(ours, theirs) > 1000 * FAINTEST_POWER + 0.02 * whole)
         if len(frames):
-            gains_db = to_db(ours[frames] / theirs[frames] * (cells.mixed.scales[1] / cells.mixed.scales[0]) ** 2)
+            gains_db = to_db(ours[frames] / theirs[frames] * unscaling)
             lowest, highest = (
                 (float(gains_db[each]), cells.time_s(frames[each] + INNER.start))
                 for each in (gains_db.argmin(), gains_db.argmax())
@@ -112,6 +117,9 @@ class Levels:
         if self._limits.exceeded("level_db", change_db := self.change_db) and not found.differences:
             high, low = (clock(max(time_s, 0), 1) for _, time_s in (self._highest, self._lowest))
             found.differences.append(f"level changed over time: {_decibels(change_db)} higher at {high} than at {low}")
+        mean_db, mean_square = self._sums[1:] / (self._sums[0] + FAINTEST_POWER)
+        if self._limits.exceeded("wavering_db", max(mean_square - mean_db**2, 0) ** 0.5) and not found.differences:
+            found.differences.append("level wavers")
 
 
 def _gain_bounds_db(sums: NDArray[np.complex128], n_frames: int) -> tuple[Doubles, Doubles]:

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Audio, Floats
-from acd_core.comparing.alignment import MARGIN_FRAMES
 from acd_core.comparing.cells import BAND_TOPS_HZ, INNER, Cells
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.moments import Moment, runs
@@ -23,8 +22,11 @@ _SPREAD_UP, _SPREAD_DOWN, _SPREAD_IN_TIME, _SPREAD_ACROSS = 0.3, 0.2, 0.5, 0.03
 _FLOOR_SHARE = 3e-4
 # The same goes for cells this far under a loud treble, which is not among the cells that are judged.
 _TREBLE_SHARE = 1e-5
-# A word shows in a few harmonics, for about this many frames.
-_WORD_CELLS, _WORD_FRAMES = 2, 5
+# A change shows in at least this many cells of a frame, such as two harmonics of a voice.
+_WORD_CELLS = 2
+# A faint change must last as long as a word. A blip may be briefer, and then has a higher limit.
+_SPANS_FRAMES = {"word_db": 5, "blip_db": 2}
+_REACH_FRAMES = max(_SPANS_FRAMES.values()) // 2
 # No codec's noise is usually nearer to the sound than this, so a long change does not become what is expected.
 _MAX_USUAL_DB = -8
 # Codecs may merge the channels at any moment, however well they have kept the side channel so far.
@@ -49,12 +51,14 @@ class Waveforms:
         excess = residual / (mask * to_power(self._usual_db(ratios_db, weights))[:, None] + floor)
         top = np.sort(excess, axis=2)[:, :, -_WORD_CELLS:]
         frames_db = to_db(top + 1).mean(axis=2).max(axis=0) * cells.is_inside
-        words_db = np.convolve(frames_db, np.full(_WORD_FRAMES, 1 / _WORD_FRAMES), "same")
-        centres = np.flatnonzero(self._limits.exceeded("word_db", words_db[INNER])) + MARGIN_FRAMES
+        is_sure = np.zeros(len(frames_db), bool)
+        for measure, n_frames in _SPANS_FRAMES.items():
+            means_db = np.convolve(frames_db, np.full(n_frames, 1 / n_frames), "same")
+            is_sure[INNER] |= self._limits.exceeded(measure, means_db[INNER])
         moments = []
         # Once a change is sure, a lower bar is enough to follow it to its edges.
-        for start, stop in runs(frames_db > 0.75 * self._limits.values["word_db"]) if len(centres) else ():
-            if np.any((centres >= start - _WORD_FRAMES // 2) & (centres < stop + _WORD_FRAMES // 2)):
+        for start, stop in runs(frames_db > 0.75 * self._limits.values["word_db"]) if is_sure.any() else ():
+            if is_sure[max(start - _REACH_FRAMES, 0) : stop + _REACH_FRAMES].any():
                 changed[start:stop], stands_out = True, excess[:, start:stop] > 10
                 energies = [np.sum(each[:, start:stop][stands_out], dtype=float) for each in (*power, residual)]
                 moments.append(Moment(cells.time_s(start), cells.time_s(stop), np.array(energies)))
