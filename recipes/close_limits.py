@@ -37,6 +37,7 @@ LEAST = {
     "edge_db": 3.0,
     "high_tone_db": 8.0,
     "wavering_db": 0.25,
+    "blip_db": 17.0,
     "burst_db": 3.0,
     "critical_band_db": 3.0,
     "hiss_db": 3.0,
@@ -46,7 +47,7 @@ LEAST = {
     "treble_surplus_db": 1.0,
 }
 # A few re-encodes go further than this, but it can be heard, so they stay.
-MOST = {"blip_db": 19.0, "click_db": 15.0, "hiss_db": 4.0, "tone_db": 9.0}
+MOST = {"click_db": 15.0, "hiss_db": 4.0, "tone_db": 9.0}
 # These two can cost a lossless file, so every master must pass them, and with room to spare.
 ROOM = {"detail_share": 0.15, "rounding_proof": 0.01}
 # These say that the noise is a codec's. They are only measured once nothing else was found.

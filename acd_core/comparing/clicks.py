@@ -32,10 +32,13 @@ def find_clicks(limits: Limits, cells: Cells, changed: NDArray[np.bool_]) -> lis
     slopes = samples[..., 2:] - samples[..., :-2]
     # A codec spreads its error over several blocks, so one that is all within a millisecond is a click.
     sharpness_db = [_sharpness_db(ours[:, :, -5:] - theirs[:, :, -5:]) for ours, theirs in (samples, slopes)]
-    # A longer click adds about its own power to the side that has it, or takes the place of the sound.
+    # A longer click adds about its own power to the side that has it.
     power, residual = (each[..., suspects] for each in cells.blocks)
-    is_foreign = (np.abs(power[0] - power[1]) > 0.4 * residual) | (residual > 0.5 * power.max(axis=0))
-    is_foreign &= ~_is_under_an_attack(slopes)
+    is_foreign = np.abs(power[0] - power[1]) > 0.4 * residual
+    # Or it takes the place of the sound. Codecs do that only to the treble.
+    treble_error = np.square(slopes[0, :, :, -3] - slopes[1, :, :, -3]).mean(axis=2).sum(axis=0)
+    is_foreign |= (residual > 0.5 * power.max(axis=0)) & (treble_error < 0.5 * residual)
+    is_foreign &= ~_is_under_an_attack(slopes, treble_error)
     is_click = np.zeros(len(stands_out_db), bool)
     is_click[suspects] = limits.exceeded("click_db", stands_out_db[suspects] * is_foreign)
     is_click[suspects] |= limits.exceeded("click_sharpness_db", np.max(sharpness_db, axis=0))
@@ -66,10 +69,9 @@ def _sharpness_db(errors: Floats) -> Floats:
     return to_db(peaks) - to_db(np.maximum(sums[:, -1] - peaks, 1e-3 * peaks))
 
 
-def _is_under_an_attack(slopes: Floats) -> NDArray[np.bool_]:
+def _is_under_an_attack(slopes: Floats, treble_error: Floats) -> NDArray[np.bool_]:
     """Flag the suspects at which both files have an attack that would hide the error. Codecs slip at those."""
-    shared = np.square(slopes).sum(axis=(1, 4)).min(axis=0)
-    error = np.square(slopes[0, :, :, -3] - slopes[1, :, :, -3]).sum(axis=(0, 2))
+    shared = np.square(slopes).mean(axis=4).sum(axis=1).min(axis=0)
     attack, before = shared[:, -4:-1].max(axis=1), np.median(shared[:, :-4], axis=1)
-    is_hidden: NDArray[np.bool_] = (attack > _ATTACK_RISE * before) & (error < _MAX_SLIP * attack)
+    is_hidden: NDArray[np.bool_] = (attack > _ATTACK_RISE * before) & (treble_error < _MAX_SLIP * attack)
     return is_hidden
