@@ -3,20 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from acd_core import telemetry
+from acd_core.support import telemetry
 
 if TYPE_CHECKING:
     from acd_core.audio import Audio, Block, Raw, Sound
-    from acd_core.catalogue import Entry
-    from acd_core.checkup import Checkup, check
+    from acd_core.decoding.sources import Clip
     from acd_core.engine import Alignment, Engine, Index, Storage
     from acd_core.errors import AcdError, DecodeError, InputError, LibraryError, UsageError
     from acd_core.hookspecs import hookimpl
     from acd_core.library import Library, compare
-    from acd_core.parallel import Cluster
     from acd_core.records import DEFAULT_THRESHOLD, Comparison, Duplicate, Effort, Event, Kind, Match, clock
-    from acd_core.sources import Clip
+    from acd_core.storage.catalogue import Entry
+    from acd_core.storage.checkup import Checkup, check
     from acd_core.tally import Tally
+    from acd_core.workers.parallel import Cluster
 
 __all__ = [
     "DEFAULT_THRESHOLD",
@@ -50,7 +50,7 @@ __all__ = [
     "compare",
     "hookimpl",
 ]
-# Cheapest first.
+# The modules that hold those names, with the quickest to import first.
 _MODULES = (
     "errors",
     "records",
@@ -58,11 +58,11 @@ _MODULES = (
     "hookspecs",
     "audio",
     "engine",
-    "sources",
-    "parallel",
-    "catalogue",
+    "decoding.sources",
+    "workers.parallel",
+    "storage.catalogue",
     "library",
-    "checkup",
+    "storage.checkup",
 )
 
 # Every module of acd and of its plugins imports this one first, in whichever process it runs.

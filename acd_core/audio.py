@@ -13,8 +13,8 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from acd_core.comparing.extras import Extras
 from acd_core.errors import DecodeError, UsageError
+from acd_core.extras import Extras
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -22,6 +22,8 @@ Integers = NDArray[np.int64]
 
 BLOCK_SAMPLES = 1 << 18
 NARROWBAND_HZ = 8000
+# Audio under this level, relative to full scale, counts as silence.
+SILENCE_DB = -75.0
 MIN_RATE_HZ, MAX_RATE_HZ = 1000, 1_536_000
 MAX_CHANNELS = 64
 # Of a file or a clip. A stream may go on for ever.
@@ -152,11 +154,6 @@ def check_limits(rate_hz: int, n_channels: int, duration_s: float = 0.0) -> None
         raise DecodeError(f"it has {n_channels} channels, and the limit is {MAX_CHANNELS}")
     if duration_s > MAX_HOURS * 3600:
         raise DecodeError(f"it is longer than the limit of {MAX_HOURS} hours")
-
-
-def keep_memory() -> None:
-    """Once glibc has freed a block this large, it reuses audio buffers instead of paging each one in anew."""
-    np.empty(30 << 20, np.uint8)
 
 
 def listen(blocks: Iterable[Block], mono_hz: int = NARROWBAND_HZ, *, endless: bool = False) -> Iterator[Sound]:

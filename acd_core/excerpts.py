@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from acd_core.audio import NARROWBAND_HZ, Floats, Sound, listen
+from acd_core.decoding.sources import File, PathLike
 from acd_core.errors import DecodeError, cause_of
 from acd_core.plugins import installed_plugins
-from acd_core.sources import File, PathLike
 from acd_core.windows import Windows
 
 

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     import typer
 
     from acd_core.audio import Audio
-    from acd_core.edits import Transform
     from acd_core.engine import ClipDescriptor, Descriptor, Engine, Index, Storage
     from acd_core.records import Match
+    from acd_core.transform import Transform
 
 hookspec = pluggy.HookspecMarker("acd")
 hookimpl = pluggy.HookimplMarker("acd")

@@ -13,23 +13,23 @@ from typing import NoReturn, Self
 
 from threadpoolctl import threadpool_limits
 
-from acd_core import catalogue
 from acd_core.audio import Audio, Raw, Readable
-from acd_core.catalogue import Entry
-from acd_core.duplicates import DuplicateFinder
+from acd_core.decoding.sources import AudioLike, Clip, File, PathLike, absolute, gather, reading_cost_s
+from acd_core.duplicates.groups import DuplicateFinder
+from acd_core.duplicates.keeper_policy import KeeperPolicy, Key, MissingLabels
 from acd_core.engine import ClipDescriptor
 from acd_core.errors import DecodeError, UsageError, cause_of
-from acd_core.keeper import Key, MissingLabels, Taste
-from acd_core.parallel import Jobs, spread
 from acd_core.plugins import CLIP_ENGINE, DEFAULT_ENGINE
-from acd_core.reader import Reader
 from acd_core.records import DEFAULT_THRESHOLD, Comparison, Duplicate, Effort, Match
-from acd_core.sources import AudioLike, Clip, File, PathLike, absolute, gather, reading_cost_s
+from acd_core.storage import catalogue
+from acd_core.storage.catalogue import Entry
+from acd_core.storage.reader import Reader
+from acd_core.storage.upgrade import upgrade
+from acd_core.storage.verdicts import Verdict, mark
+from acd_core.storage.writer import Writer
 from acd_core.tally import Tally
-from acd_core.upgrade import upgrade
-from acd_core.verdicts import Verdict, mark
 from acd_core.watch import Watch
-from acd_core.writer import Writer
+from acd_core.workers.parallel import Jobs, parallel_map
 
 Inputs = AudioLike | Iterable[AudioLike]
 
@@ -132,7 +132,7 @@ class Library:
         sources = gather(queries, self._reader.plugins, tally, sample_rate_hz)
         work, cost_s = partial(Reader.match, threshold=threshold), _MATCH_COST * reading_cost_s(sources)
         with self._reader.shared(self.jobs) as reader:
-            results = zip(sources, spread(work, sources, reader, jobs=self.jobs, cost_s=cost_s), strict=True)
+            results = zip(sources, parallel_map(work, sources, reader, jobs=self.jobs, cost_s=cost_s), strict=True)
             for source, result in tally.track(results, "Matching", len(sources)):
                 if isinstance(result, Exception):
                     tally.fail(source.name, result)
@@ -150,7 +150,7 @@ class Library:
         """
         _check_threshold(threshold)
         if isinstance(stream, Readable):
-            from acd_core.decode_stream import decode_stream
+            from acd_core.decoding.stream import decode_stream
 
             return Watch(self._reader, "-", Audio(decode_stream(stream, raw)), threshold)
         if raw:
@@ -164,8 +164,8 @@ class Library:
         *,
         sample_rate_hz: int | None = None,
         threshold: float = DEFAULT_THRESHOLD,
-        prefer: Key = Taste.prefer,
-        seniority: Key = Taste.seniority,
+        prefer: Key = KeeperPolicy.prefer,
+        seniority: Key = KeeperPolicy.seniority,
         missing_labels: MissingLabels | None = None,
         tally: Tally | None = None,
     ) -> list[Duplicate]:
@@ -185,12 +185,12 @@ class Library:
         sources = gather(audio, self._reader.plugins, tally, sample_rate_hz)
         self._writer.add(sources, self.jobs, tally)
         names |= {source.name for source in sources} - tally.failures.keys()
-        taste = Taste(prefer, seniority, missing_labels)
+        policy = KeeperPolicy(prefer, seniority, missing_labels)
         clips = {source.name: source for source in sources if isinstance(source, Clip)}
 
         def search() -> list[Duplicate]:
             entries = [entry for entry in self.entries() if entry.path in names]
-            finder = DuplicateFinder(self._reader, taste, clips, threshold=threshold, jobs=self.jobs, tally=tally)
+            finder = DuplicateFinder(self._reader, policy, clips, threshold=threshold, jobs=self.jobs, tally=tally)
             return finder.duplicates(entries)
 
         return self._catalogue.with_fixed_numbers(search)
@@ -205,12 +205,12 @@ class Library:
     ) -> list[Duplicate]:
         """Judge each (query, reference) pair of entries as `duplicates` would, unless it is marked distinct."""
         _check_threshold(threshold)
-        tally, held, taste = tally or Tally(), list(pairs), Taste(missing_labels=missing_labels)
+        tally, held, policy = tally or Tally(), list(pairs), KeeperPolicy(missing_labels=missing_labels)
 
         def search() -> list[Duplicate]:
             now = self._as_now({entry for pair in held for entry in pair}, tally)
             current = [(now[one], now[other]) for one, other in held if one in now and other in now]
-            finder = DuplicateFinder(self._reader, taste, {}, threshold=threshold, jobs=self.jobs, tally=tally)
+            finder = DuplicateFinder(self._reader, policy, {}, threshold=threshold, jobs=self.jobs, tally=tally)
             return finder.compare(current)
 
         return self._catalogue.with_fixed_numbers(search)

@@ -20,7 +20,7 @@ import xxhash
 
 from acd_core.audio import Integers
 from acd_core.engine import Damage, Storage
-from acd_core.sources import File
+from acd_core.support.files import Stamp
 
 Opened = TypeVar("Opened")
 # How many items each recording has, in whatever unit the index counts.
@@ -188,7 +188,7 @@ def _left_out(sizes: Sizes, held: Iterable[Integers]) -> Sizes:
 
 def _stamp(path: Path) -> str:
     try:
-        return " ".join(map(str, File.at(path).stamp))
+        return " ".join(map(str, Stamp.of(path.stat())))
     except OSError:
         return ""
 

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.errors import InputError
-from acd_core.files import replace_file
+from acd_core.support.files import replace_file
 
 # A spreadsheet may have a title and notes above its header.
 _HEADER_WITHIN_LINES = 20

@@ -8,12 +8,12 @@ from itertools import count
 from typing import Literal
 
 from acd_core.audio import Audio, Sound, listen
+from acd_core.comparing.judge import judge, judge_occurrence
+from acd_core.comparing.profile import Profile, Profiler
 from acd_core.engine import Alignment, Boundary, Engine, LiveMatcher, Matcher
 from acd_core.errors import DecodeError
-from acd_core.judge import judge, judge_occurrence
-from acd_core.profile import Profile, Profiler
-from acd_core.reader import Reader
 from acd_core.records import Event
+from acd_core.storage.reader import Reader
 
 # Alignments with one reference that come this close are one occurrence, as the parts of a radio edit are.
 TOUCHING_S = 1.0

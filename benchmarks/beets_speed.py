@@ -13,7 +13,7 @@ from statistics import median
 import soundfile
 from mediafile import MediaFile
 
-from acd_core.demo import RATE_HZ, compose
+from acd_core.cli.demo_music import RATE_HZ, compose
 
 TRACKS_PER_ALBUM = 10
 # Beside the distinct tracks, every so many have a re-encoded copy.

@@ -16,7 +16,7 @@ from measure import ACD
 import acd_clap
 from acd_core import Library, hookimpl, scoring
 from acd_core.audio import listen
-from acd_core.decode import decode
+from acd_core.decoding.ffmpeg import decode
 from acd_core.neural.breadth import THOROUGH
 from acd_core.neural.chunks import Chunk
 from acd_core.neural.frontend import spectrogram

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from acd_core.audio import keep_memory
 from acd_core.comparing.close import compare_closely
 from acd_core.comparing.kinds import Line
+from acd_core.decoding.sources import File
 from acd_core.plugins import installed_plugins
-from acd_core.sources import File
+from acd_core.support.processes import keep_memory
 
 MASTER = "master.flac"
 COPIES = {

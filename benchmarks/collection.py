@@ -10,10 +10,10 @@ import soundfile
 import soxr
 
 from acd_core import Tally
-from acd_core.decode import decode
+from acd_core.decoding.ffmpeg import decode
+from acd_core.decoding.sources import gather
 from acd_core.errors import DecodeError
 from acd_core.plugins import installed_plugins
-from acd_core.sources import gather
 
 RATE_HZ, TRACK_S = 44_100, 121
 # Under this size a file is not worth opening to see if it lasts two minutes.

@@ -23,7 +23,7 @@ import onnx
 import soundfile
 
 from acd_core import AcdError, Library, Tally, check
-from acd_core.demo import RATE_HZ, compose
+from acd_core.cli.demo_music import RATE_HZ, compose
 from acd_core.excerpts import excerpts
 from acd_core.neural import annoy_index, segments
 from acd_core.neural.model import shipped_model

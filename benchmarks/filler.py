@@ -12,15 +12,15 @@ import numpy as np
 
 from acd_core import Tally
 from acd_core.audio import listen
-from acd_core.decode import decode
+from acd_core.decoding.ffmpeg import decode
+from acd_core.decoding.sources import File, gather
 from acd_core.errors import DecodeError
 from acd_core.neural.features import extract
 from acd_core.neural.frontend import FRAME_S, N_BINS, spectrogram
 from acd_core.neural.model import OnnxDescriptor, shipped_model
-from acd_core.parallel import spread
 from acd_core.plugins import installed_plugins
-from acd_core.sources import File, gather
 from acd_core.training.corpus import QUIET_POWER, power_table, quantise
+from acd_core.workers.parallel import parallel_map
 
 PASSAGE_FRAMES, N_PASSAGES = 492, 16
 # 100,000 of these are 7,000 hours.
@@ -76,9 +76,11 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     if not (corpus := arguments.out / "levels.npy").exists():
         files = gather(arguments.audio, installed_plugins(), Tally())
-        np.save(corpus, np.concatenate(list(spread(audible_levels, files, None, jobs=arguments.jobs, cost_s=200))))
+        np.save(
+            corpus, np.concatenate(list(parallel_map(audible_levels, files, None, jobs=arguments.jobs, cost_s=200)))
+        )
     paths = [path for n in range(arguments.hours // 10) if not (path := arguments.out / f"{n:04}.npz").exists()]
-    list(spread(write, paths, corpus, jobs=arguments.jobs, cost_s=12 * len(paths)))
+    list(parallel_map(write, paths, corpus, jobs=arguments.jobs, cost_s=12 * len(paths)))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import psutil
 import soundfile
 from measure import ACD
 
-from acd_core.demo import RATE_HZ, compose, sped_up
+from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
 
 PAPER_CLIPS, SOURCE_HZ = 75_626, 22_050
 # Every so many sources, one is another's excerpt at another level.
@@ -112,9 +112,9 @@ def predicting(work: Path) -> None:
     import httpx
 
     from acd_core.neural.model import shipped_model
-    from acd_core.selection import DEFAULT_ORDER
     from acd_label_studio.connecting import adopt_model
     from acd_label_studio.workspace import Settings, Workspace, clip_url
+    from acd_learning.selection import DEFAULT_ORDER
 
     shutil.rmtree(work / "labelling", ignore_errors=True)
     adopt_model(workspace := Workspace(work / "labelling"), shipped_model())

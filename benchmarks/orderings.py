@@ -12,9 +12,9 @@ from sklearn.metrics import average_precision_score
 
 from acd_core import Kind, Library, Tally
 from acd_core.neural.model import shipped_model
-from acd_core.selection import Order
 from acd_core.tuning import Tuning, refit
 from acd_label_studio.choosing import search
+from acd_learning.selection import Order
 
 # The Train button is pressed when so many labels have been given.
 BUDGETS = (0, 25, 50, 100, 200, 400, 800)

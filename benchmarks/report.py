@@ -10,7 +10,7 @@ import soundfile
 from measure import ACD, run
 from playwright.sync_api import sync_playwright
 
-from acd_core.demo import RATE_HZ, compose
+from acd_core.cli.demo_music import RATE_HZ, compose
 
 N_GROUPS, LENGTH_S = 1000, 20
 

@@ -15,9 +15,9 @@ from filler import N_PASSAGES, TRACK_S
 from measure import ACD, facts, run
 
 import acd_core
-from acd_core.catalogue import Hashes, Recording
-from acd_core.drives import Drive
-from acd_core.sources import Stamp
+from acd_core.decoding.sources import Stamp
+from acd_core.storage.catalogue import Hashes, Recording
+from acd_core.storage.drives import Drive
 
 # Each size in hours, and the indexes that are measured at it.
 SIZES = {10: ("annoy", "faiss"), 100: ("annoy", "faiss"), 1000: ("annoy", "faiss"), 7000: ("faiss",)}

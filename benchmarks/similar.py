@@ -11,9 +11,9 @@ from measure import ACD, run
 from scipy.fft import dct
 
 from acd_core import Library, Tally
-from acd_core.classes import read_examples
 from acd_core.excerpts import read_windows
 from acd_core.tables import write_table
+from acd_learning.classes import read_examples
 from acd_similar.choices import Distance, Pairs
 from acd_similar.model import Model
 from acd_similar.search import Similar

@@ -20,7 +20,7 @@ from programme import build
 from stream import follow
 
 import acd_core
-from acd_core.demo import RATE_HZ, compose
+from acd_core.cli.demo_music import RATE_HZ, compose
 
 ENCODINGS = {"mp3": ["-b:a", "192k"], "flac": ["-sample_fmt", "s16"], "m4a": ["-c:a", "aac", "-b:a", "192k"]}
 N_QUERIES, N_TRACKS, N_SMALL_FILES = 800, 1000, 10_000

@@ -9,7 +9,7 @@ import numpy as np
 
 import acd_core
 from acd_core.audio import listen
-from acd_core.decode import decode
+from acd_core.decoding.ffmpeg import decode
 from acd_core.neural import sketch
 from acd_core.neural.breadth import THOROUGH
 from acd_core.neural.chunks import Chunk

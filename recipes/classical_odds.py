@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from acd_core import Clip, DecodeError, Library, Tally
+from acd_core.decoding.sources import gather
 from acd_core.edits import Studio, Take, draw_edits, edit, installed_transforms
 from acd_core.excerpts import excerpts
 from acd_core.neural.fitting import fit
 from acd_core.odds import Chances
 from acd_core.plugins import installed_plugins
-from acd_core.sources import gather
 
 RATE_HZ, LONGEST_S, N_SOURCES, N_QUERIES = 16_000, 45, 1500, 3000
 

@@ -19,7 +19,7 @@ from acd_core.comparing.close import compare_closely
 from acd_core.comparing.kinds import Line
 from acd_core.comparing.limits import UNEVEN_CODECS, Limits, codec_family, length_class
 from acd_core.comparing.observations import QUERY, REFERENCE, Observations
-from acd_core.decode import decode
+from acd_core.decoding.ffmpeg import decode
 
 TARGET = Path(limits_module.__file__).with_suffix(".json")
 MIN_KBPS = 128

@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-# Each package, and N to keep every Nth of its files. docs/model.md gives the licences.
+# Each package, and N to keep every Nth of its files. docs/reference/model.md gives the licences.
 PACKAGES = {
     "ardentryst": 1,
     "asc-music": 1,

@@ -1,4 +1,4 @@
-"""Take the training steps on another machine, with little to carry there. See docs/training.md."""
+"""Take the training steps on another machine, with little to carry there. See docs/reference/training.md."""
 
 import argparse
 import time

@@ -5,14 +5,11 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
-from conftest import acd
 
-from acd_core.demo import write_collection
-
-ROOT = Path(__file__).parents[1]
+from acd_core.cli.demo_music import write_collection
+from tests.helpers.programs import ROOT, acd
 
 
 def test_the_api_examples_run(tmp_path, monkeypatch):
@@ -20,7 +17,7 @@ def test_the_api_examples_run(tmp_path, monkeypatch):
     list(write_collection(tmp_path / "music"))
     monkeypatch.chdir(tmp_path)
 
-    results = doctest.testfile(str(ROOT / "docs/python.md"), module_relative=False)
+    results = doctest.testfile(str(ROOT / "docs/reference/python.md"), module_relative=False)
 
     assert (results.failed, results.attempted > 20) == (0, True)
 
@@ -34,7 +31,7 @@ def test_the_readmes_transcript_is_what_the_demo_prints(tmp_path):
 
 def test_the_tutorials_plugin_installs_and_works(tmp_path, music):
     blocks = defaultdict(str)
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S):
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/guides/tutorial.md").read_text(), re.S):
         blocks[language] += code
     (folder := tmp_path / "acd-npy").mkdir()
     (folder / "acd_npy.py").write_text(blocks["python"])
@@ -49,7 +46,7 @@ def test_the_tutorials_plugin_installs_and_works(tmp_path, music):
     assert "0:00-0:40 of song.npy is 0:00-0:40 of song.flac" in compared.stdout
 
 
-@pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
 

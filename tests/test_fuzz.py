@@ -7,20 +7,21 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import soundfile
-from conftest import ffmpeg, seconds, write
 
 from acd_core import AcdError, Tally
 from acd_core.audio import listen
-from acd_core.classes import read_examples
-from acd_core.cuts import lacks_its_end
 from acd_core.dataset.layout import Layout
-from acd_core.decode import decode
+from acd_core.decoding.ffmpeg import decode
+from acd_core.decoding.truncation import lacks_its_end
 from acd_core.pairs import SPAN_COLUMNS, read_file_pairs
 from acd_core.scoring import score
 from acd_label_studio import labels
 from acd_label_studio.workspace import Candidate, Settings, Workspace
+from acd_learning.classes import read_examples
 from acd_pretrained.heads import HeadFile
 from acd_spoof.sets import read_set
+from tests.helpers.programs import ffmpeg
+from tests.helpers.sounds import seconds, write
 
 TOKENS = [
     *(bytes([c]) for c in b'",;\t\r\n\0\xff{}[]:-~/ '),

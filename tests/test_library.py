@@ -4,12 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import Spy, ffmpeg, holders, seconds, write
 from mediafile import MediaFile
 from pydub import AudioSegment
 
 from acd_core import Clip, DecodeError, Kind, Library, LibraryError, Tally, UsageError
-from acd_core.demo import RATE_HZ
+from acd_core.cli.demo_music import RATE_HZ
+from tests.helpers.libraries import Spy, holders
+from tests.helpers.programs import ROOT, ffmpeg
+from tests.helpers.sounds import seconds, write
 
 
 @pytest.fixture
@@ -84,7 +86,7 @@ def test_a_library_carries_its_own_model(tmp_path, folder, tunes, other_model):
     with Library(tmp_path / "db", model=other_model) as library:
         library.add(folder)
     with pytest.raises(UsageError, match="acd upgrade"):
-        Library(tmp_path / "db", model=Path(__file__).parents[1] / "acd_core/models/descriptor.onnx")
+        Library(tmp_path / "db", model=ROOT / "acd_core/models/descriptor.onnx")
     other_model.unlink()
 
     with Library(tmp_path / "db") as library:
@@ -162,7 +164,7 @@ def test_bad_queries_raise(library, query, options, error):
 
 
 def test_workers_give_the_same_records_as_one_process(tmp_path, music, tunes, monkeypatch):
-    monkeypatch.setattr("acd_core.parallel.WORTH_WORKERS_S", 0)
+    monkeypatch.setattr("acd_core.workers.parallel.WORTH_WORKERS_S", 0)
     queries = [Clip(seconds(tune, 3, 8), RATE_HZ) for tune in tunes]
     results = []
     for jobs in (1, 2):

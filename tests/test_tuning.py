@@ -2,14 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from conftest import seconds
 
 from acd_core import Clip, Kind, Library, Match, compare
-from acd_core.demo import RATE_HZ, sped_up
+from acd_core.cli.demo_music import RATE_HZ, sped_up
 from acd_core.neural.evidence import N_EVIDENCE
 from acd_core.neural.model import shipped_model
 from acd_core.pairs import is_held_back
 from acd_core.tuning import Tuning, refit
+from tests.helpers.sounds import seconds
 
 BASE = Tuning.of(shipped_model())
 

@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
+from acd_core.support.text import printable
 from acd_core.tally import Tally
-from acd_core.words import printable
 
 T = TypeVar("T")
 

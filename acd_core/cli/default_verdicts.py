@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from acd_core.catalogue import Catalogue, locate
 from acd_core.cli import console
 from acd_core.errors import AcdError, LibraryError
 from acd_core.library import Library
-from acd_core.verdicts import Link, Verdict, store_links
+from acd_core.storage.catalogue import Catalogue, locate
+from acd_core.storage.verdicts import Link, Verdict, store_links
 
 
 @contextmanager

@@ -17,11 +17,11 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
-from acd_core.catalogue import Entry
 from acd_core.cli.console import count, say
 from acd_core.cli.options import Document, Format
 from acd_core.records import Comparison, Duplicate, Event, Kind, Match, clock
-from acd_core.words import describe_file, describe_format, printable
+from acd_core.storage.catalogue import Entry
+from acd_core.support.text import printable
 
 stdout = Console(highlight=False)
 
@@ -137,7 +137,7 @@ def show_entries(entries: Sequence[Entry], format_: Format) -> None:
         )
         return
     for entry in entries:
-        line(f"{clock(entry.duration_s):>7}  {describe_format(entry):<18} ", short(entry.path))
+        line(f"{clock(entry.duration_s):>7}  {entry.describe_format():<18} ", short(entry.path))
     say(count(len(entries), "file"))
 
 
@@ -209,4 +209,4 @@ def _extent(match: Match) -> tuple[str, str]:
 
 
 def _about(entry: Entry) -> tuple[str, str]:
-    return f"  ({describe_file(entry)})", "dim"
+    return f"  ({entry.describe()})", "dim"

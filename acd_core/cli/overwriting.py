@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from acd_core.cli import console
+from acd_core.decoding.sources import absolute, gather
 from acd_core.plugins import installed_plugins
-from acd_core.sources import absolute, gather
+from acd_core.support.text import printable
 from acd_core.tally import Tally
-from acd_core.words import printable
 
 
 def may_write_page(page: Path, paths: Sequence[Path], tally: Tally) -> bool:

@@ -191,7 +191,7 @@ def score(
 def _show(report: "Report", format_: ScoreFormat) -> None:
     from acd_core.cli import output
     from acd_core.cli.options import Format
-    from acd_core.words import printable
+    from acd_core.support.text import printable
 
     if format_ == ScoreFormat.JSON:
         print(json.dumps(report.record(), indent=1))

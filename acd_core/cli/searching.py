@@ -10,7 +10,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 import acd_core
-from acd_core import isolation
 from acd_core.cli.options import (
     AnyFormat,
     ClusterAddress,
@@ -27,6 +26,7 @@ from acd_core.cli.options import (
     resolve_format,
     workers,
 )
+from acd_core.decoding import decoder_process
 from acd_core.errors import DecodeError, UsageError
 from acd_core.records import DEFAULT_THRESHOLD, Comparison, Effort
 
@@ -78,7 +78,7 @@ def match(
     cluster: ClusterAddress = None,
 ) -> None:
     """Find a library's audio inside files and folders."""
-    isolation.prepare()
+    decoder_process.prepare()
     from acd_core.cli import console, output, overwriting
     from acd_core.cli.self_matches import without_self_matches
 
@@ -121,7 +121,7 @@ def compare(
     model: Model = None,
 ) -> None:
     """Explain how two files relate."""
-    isolation.prepare()
+    decoder_process.prepare()
     from acd_core.cli import console, output
 
     logging.getLogger("acd").addHandler(console.Complaints())
@@ -140,7 +140,7 @@ def demo(
 ) -> None:
     """Synthesise a small collection with copies and edits in it, and run `dupes` on it."""
     from acd_core.cli import console
-    from acd_core.demo import write_collection
+    from acd_core.cli.demo_music import write_collection
 
     with ExitStack() as stack:
         folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="acd-demo-")))

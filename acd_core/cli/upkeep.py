@@ -18,7 +18,7 @@ from acd_core.cli.options import (
     workers,
 )
 from acd_core.errors import UsageError
-from acd_core.words import printable
+from acd_core.support.text import printable
 
 
 def index(
@@ -72,7 +72,7 @@ def remove(
 ) -> None:
     """Make a library forget files. The audio files themselves are never touched."""
     from acd_core.cli import console
-    from acd_core.sources import absolute
+    from acd_core.decoding.sources import absolute
 
     if not paths and not missing:
         raise UsageError("name the files or folders to remove, or pass --missing")

@@ -9,7 +9,7 @@ from acd_core.comparing.bandwidth import Spectrum
 from acd_core.comparing.cells import BAND_TOPS_HZ, FAINTEST_POWER, Cells
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.observations import Observations, on_side
-from acd_core.profile import to_db
+from acd_core.comparing.profile import to_db
 
 # It takes this many frames to call a sound steady.
 _MIN_FRAMES = 20

@@ -8,7 +8,7 @@ from acd_core.comparing.cells import BAND_TOPS_HZ, WAVEFORM_TOP_HZ, Cells, in_co
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import Mixer
 from acd_core.comparing.observations import QUERY, REFERENCE, SIDES, Observations, on_side
-from acd_core.profile import to_db
+from acd_core.comparing.profile import to_db
 
 _NAMES = ("left", "right")
 # A channel with less than this share of its neighbour's power is silent, but for what a codec leaks into it.

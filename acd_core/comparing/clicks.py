@@ -10,7 +10,7 @@ from acd_core.comparing.cells import Cells, widened
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import BLOCKS_PER_FRAME
 from acd_core.comparing.moments import Moment, block_moments
-from acd_core.profile import to_db
+from acd_core.comparing.profile import to_db
 
 # This many blocks of a piece are studied sample by sample.
 _MAX_SUSPECTS = 16

@@ -16,7 +16,7 @@ from acd_core.comparing.cells import Cells, widened
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.moments import Moment, averaged, runs
 from acd_core.comparing.observations import QUERY, SIDES
-from acd_core.profile import to_db
+from acd_core.comparing.profile import to_db
 
 # About a syllable.
 _FRAMES = 5

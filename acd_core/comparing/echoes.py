@@ -8,7 +8,7 @@ from acd_core.comparing.cells import FAINTEST_POWER
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import Mixed
 from acd_core.comparing.observations import Observations
-from acd_core.profile import to_db
+from acd_core.comparing.profile import to_db
 
 # About 3 s are studied at a time, for delays in this range.
 _ECHO_SAMPLES, _ECHO_FROM_S, _ECHO_TO_S = 1 << 17, 0.004, 0.7

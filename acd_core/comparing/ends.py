@@ -13,7 +13,7 @@ from acd_core.comparing.cells import FAINTEST_POWER, Cells, widened
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import BLOCKS_PER_FRAME
 from acd_core.comparing.observations import QUERY, SIDES, Observations
-from acd_core.profile import to_db
+from acd_core.comparing.profile import to_db
 
 # Codecs pad or trim up to about this much, and their noise spreads into the padding.
 _CODEC_EDGE_S = 0.07

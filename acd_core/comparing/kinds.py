@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
+from acd_core.comparing.judge import NEARLY_WHOLE_MISSING_SHARE, STEADY_OFFSET_S, WHOLE_FILE_MISSING_S
 from acd_core.comparing.observations import Observations
 from acd_core.engine import Boundary
-from acd_core.judge import NEARLY_WHOLE_MISSING_SHARE, STEADY_OFFSET_S, WHOLE_FILE_MISSING_S
 from acd_core.records import Comparison, Kind, Match, clock
 
 # The search's measure of pitch errs by up to this much on a short sound.

@@ -11,7 +11,7 @@ from acd_core.comparing.cells import BAND_TOPS_HZ, INNER, Cells, beside, widened
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.moments import Moment, averaged, runs
 from acd_core.comparing.observations import QUERY, REFERENCE, SIDES, Observations, on_side
-from acd_core.profile import to_db
+from acd_core.comparing.profile import to_db
 from acd_core.records import clock
 
 # A change of the treble or the width must last this long, since codecs move both from frame to frame.

@@ -9,7 +9,7 @@ from acd_core.audio import Doubles
 from acd_core.comparing.cells import BINS_PER_CELL, FAINTEST_POWER, INNER, WAVEFORM_TOP_HZ, Cells, in_columns
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.observations import Observations
-from acd_core.profile import to_db
+from acd_core.comparing.profile import to_db
 from acd_core.records import clock
 
 _REGION_TOPS_HZ = {"bass": 300, "midrange": 3000, "treble": np.inf}

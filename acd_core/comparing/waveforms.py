@@ -13,7 +13,7 @@ from acd_core.audio import Audio, Floats
 from acd_core.comparing.cells import BAND_TOPS_HZ, INNER, Cells
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.moments import Moment, runs
-from acd_core.profile import to_db, to_power
+from acd_core.comparing.profile import to_db, to_power
 
 # The weights below say how sound hides a codec's noise: in the next column up and down, in the next frame, and in
 # another channel. They gave the widest gap between re-encodes and changed words in recipes/close_corpus.py.

@@ -8,7 +8,7 @@ import numpy as np
 
 from acd_core.comparing.cells import Cells
 from acd_core.comparing.observations import SIDES, Observations
-from acd_core.profile import to_db
+from acd_core.comparing.profile import to_db
 
 # Codecs turn two equal channels into two that differ by this share of their power, and by their own noise.
 _CODEC_SIDE_SHARE = 1e-3

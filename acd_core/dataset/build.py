@@ -6,7 +6,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -20,15 +20,16 @@ from acd_core.dataset.journal import Journal
 from acd_core.dataset.layout import Layout
 from acd_core.dataset.leaks import find_links, leave_out
 from acd_core.dataset.queries import DISTRACTOR_SHARE, Piece
+from acd_core.dataset.recipe import Recipe
+from acd_core.decoding.sources import File, PathLike, gather
 from acd_core.edits import installed_transforms
 from acd_core.errors import AcdError, DecodeError, InputError, UsageError
 from acd_core.excerpts import read_mono
 from acd_core.pairs import Pair, read_file_pairs
-from acd_core.parallel import Jobs
 from acd_core.plugins import installed_plugins
-from acd_core.sources import File, PathLike, gather
 from acd_core.tables import write_table
 from acd_core.tally import Tally
+from acd_core.workers.parallel import Jobs
 
 # The paper's 370 copies and 1,482 distractors.
 PAPER_QUERIES = 1852
@@ -36,20 +37,6 @@ MIN_SOURCES = 4
 
 # A source's number, and the clip's number within it.
 ClipId = tuple[int, int]
-
-
-@dataclass(frozen=True)
-class Recipe:
-    length_s: float = 4.0
-    rate_hz: int = 16_000
-    silence_db: float = -60.0
-    # None takes every clip of a source; and as many queries as the paper, or fewer if the references are few.
-    clips_per_source: int | None = None
-    n_queries: int | None = None
-    preset: str = "paper"
-    # The names to draw from; by default, all.
-    transforms: Sequence[str] = ()
-    seed: int = 0
 
 
 def build(

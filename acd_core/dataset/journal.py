@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from acd_core.parallel import Context, Item, Jobs, spread
 from acd_core.tally import Tally
+from acd_core.workers.parallel import Context, Item, Jobs, parallel_map
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Journal:
             *lines, torn = file.read().split(b"\n")
             file.truncate(file.tell() - len(torn))
             left = items[len(lines) :]
-            results = spread(work, left, context, jobs=self.jobs, cost_s=0.02 * len(left))
+            results = parallel_map(work, left, context, jobs=self.jobs, cost_s=0.02 * len(left))
             for result in self.tally.track(results, stage, len(left)):
                 lines.append(json.dumps(result).encode())
                 file.write(lines[-1] + b"\n")

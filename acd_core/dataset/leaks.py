@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from acd_core.dataset.journal import Journal
 from acd_core.errors import AcdError
 from acd_core.library import Library
-from acd_core.reader import Reader
 from acd_core.records import Effort
+from acd_core.storage.reader import Reader
 from acd_core.tally import T, Tally
 
 # Leaving out a clip in vain costs little, and a leak spoils a test.

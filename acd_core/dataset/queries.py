@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,11 @@ from acd_core.audio import Floats
 from acd_core.dataset.clips import Cutter, load, save
 from acd_core.dataset.journal import Journal
 from acd_core.dataset.layout import Layout
+from acd_core.dataset.recipe import Recipe
 from acd_core.edits import Studio, Take, Transform, draw_edits, edit, installed_transforms, trecvid
 from acd_core.errors import UsageError
 from acd_core.pairs import SPAN_COLUMNS
 from acd_core.tables import write_table
-
-if TYPE_CHECKING:
-    from acd_core.dataset.build import Recipe
 
 DISTRACTOR_SHARE = 0.8
 PRESETS = {"paper": ("easy", "hard"), "trecvid": ("trecvid",)}

@@ -3,7 +3,7 @@
 from functools import partial
 
 from acd_core.edits import colours, overlays, timing
-from acd_core.edits.transform import Stage, Transform
+from acd_core.transform import Stage, Transform
 
 TRANSFORMS = {
     "stretch": Transform(timing.stretch, (0.02, 0.15), (0.15, 0.5), Stage.WARP, either_way=True, family="warp"),

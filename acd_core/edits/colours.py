@@ -7,7 +7,7 @@ from scipy import signal
 
 from acd_core.audio import Floats
 from acd_core.edits.ffmpeg import encoded, resampled
-from acd_core.edits.transform import Studio, Take
+from acd_core.transform import Studio, Take
 
 _GRIFFIN_LIM_ROUNDS = 12
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft, ndimage, signal
 
 from acd_core.audio import Floats
-from acd_core.edits.transform import Studio, Take
+from acd_core.transform import Studio, Take
 
 
 def spliced(samples: Floats, rate_hz: int, tempo: float, rng: np.random.Generator) -> Floats:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from acd_core.audio import Floats
-from acd_core.edits.transform import Studio, Take
+from acd_core.transform import Studio, Take
 
 _BACKGROUND_LAYERS = 3
 

@@ -10,7 +10,7 @@ import numpy as np
 from acd_core.audio import Floats
 from acd_core.edits.ffmpeg import filtered, resampled
 from acd_core.edits.overlays import bed
-from acd_core.edits.transform import Studio, Take
+from acd_core.transform import Studio, Take
 
 # Takes samples, their rate and a tempo.
 Stretcher = Callable[[Floats, int, float, np.random.Generator], Floats]

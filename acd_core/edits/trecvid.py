@@ -9,7 +9,7 @@ import numpy as np
 
 from acd_core.edits import colours, overlays
 from acd_core.edits.ffmpeg import filtered
-from acd_core.edits.transform import Studio, Take
+from acd_core.transform import Studio, Take
 
 Step = Callable[[Take, Studio], Take]
 

@@ -9,9 +9,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Floats
+from acd_core.audio import SILENCE_DB, Floats
 from acd_core.neural.frontend import FRAME_S, N_BINS
-from acd_core.profile import SILENCE_DB
 
 Cell = TypeVar("Cell", bound=np.generic)
 

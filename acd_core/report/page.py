@@ -13,15 +13,15 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
-from acd_core.catalogue import Entry
+from acd_core.decoding.sources import PathLike
 from acd_core.errors import DecodeError
-from acd_core.files import replace_file
-from acd_core.parallel import spread
 from acd_core.records import Duplicate, Match
 from acd_core.report.media import Media, Quality, make_media
-from acd_core.sources import PathLike
+from acd_core.storage.catalogue import Entry
+from acd_core.support.files import replace_file
+from acd_core.support.text import printable
 from acd_core.tally import Tally
-from acd_core.words import describe_file, printable
+from acd_core.workers.parallel import parallel_map
 
 # The best that keeps a page of so many matches to a size that a browser opens at once. Any further ones get no media.
 QUALITIES = {
@@ -96,7 +96,7 @@ def _media(
     }
     tasks = [(name, list(spans)) for name, spans in wanted.items() if name not in made]
     cost_s = sum(0.1 + (known[name].duration_s if name in known else 60) / _REAL_TIMES for name, _ in tasks)
-    results = zip(tasks, spread(make_media, tasks, quality, jobs=jobs, cost_s=cost_s), strict=True)
+    results = zip(tasks, parallel_map(make_media, tasks, quality, jobs=jobs, cost_s=cost_s), strict=True)
     made |= {name: result for (name, _), result in tally.track(results, "Drawing", len(tasks))}
     for name, result in made.items():
         if isinstance(result, DecodeError):
@@ -107,7 +107,7 @@ def _media(
 def _file(name: str, folder: str, entry: Entry | None, media: Media | DecodeError) -> dict[str, object]:
     shown = {
         "name": printable(os.path.relpath(name, folder) if folder else name),
-        "about": describe_file(entry) if entry else "",
+        "about": entry.describe() if entry else "",
         "duration_s": entry.duration_s if entry else 0,
     }
     return shown | (vars(media) if isinstance(media, Media) else {"trouble": printable(str(media))})

@@ -7,10 +7,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
+from acd_core.decoding.suffixes import SUFFIXES
 from acd_core.errors import InputError
-from acd_core.plugins import acd_suffixes
 
-_SUFFIXES = acd_suffixes()
 _SEPARATORS = re.compile(r"[/\\]+")
 
 
@@ -47,7 +46,7 @@ def _split(name: str) -> tuple[str, str, str]:
     *folders, file = _SEPARATORS.split(unicodedata.normalize("NFKC", name))
     stem, dot, suffix = file.rpartition(".")
     folder = "".join(f"/{part}" for part in folders if part not in ("", ".", ".."))
-    return (folder, stem, suffix.lower()) if dot + suffix.lower() in _SUFFIXES else (folder, file, "")
+    return (folder, stem, suffix.lower()) if dot + suffix.lower() in SUFFIXES else (folder, file, "")
 
 
 def _ends_alike(one: str, other: str) -> bool:

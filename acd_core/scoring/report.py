@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from acd_core.decoding.sources import PathLike
 from acd_core.errors import InputError, UsageError
 from acd_core.pairs import Pair
 from acd_core.records import DEFAULT_THRESHOLD
 from acd_core.scoring.gains import Gains, gains
 from acd_core.scoring.inputs import number, read_truth
 from acd_core.scoring.metrics import Figures, Settings, measure
-from acd_core.sources import PathLike
 
 # More than this is free text, not names of edits.
 MAX_SLICES = 200

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from acd_core.neural.verify import MAX_PITCH_BINS
 from acd_core.training import edits
+from acd_core.training.batch import Batch
 from acd_core.training.corpus import QUIET_POWER
 from acd_core.training.edits import Dice
 from acd_core.training.network import HOP_FRAMES, N_DIMENSIONS, Network
+from acd_core.training.pairs import PairSampler
 from acd_core.training.sampler import EVEN, SPEECH, Edited, Sampler, draw_voice_key
-
-if TYPE_CHECKING:
-    from acd_core.training.pairs import PairSampler
 
 CROP_FRAMES = 104
 TEMPERATURE = 0.06
@@ -26,19 +22,6 @@ PROBED_PITCH_BINS, UNPROBED_SHARE = 3.8, 0.12
 PAIRED_SHARE = 0.25
 # The originals of the last few steps stay on as rivals.
 N_REMEMBERED = 8192
-
-
-@dataclass(frozen=True)
-class Batch:
-    originals: Tensor
-    copies: Tensor
-    # For each descriptor of a copy, the position of its original in descriptor hops.
-    positions: Tensor
-    usable: Tensor
-    recordings: Tensor
-    # The crop whose original talks over each copy, or -1; and whether each of the two heads is to find the copy.
-    talkers: Tensor
-    heads: Tensor
 
 
 def draw_batch(sampler: Sampler, dice: Dice) -> Batch:

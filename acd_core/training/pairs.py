@@ -15,7 +15,7 @@ from acd_core.excerpts import excerpts
 from acd_core.library import compare
 from acd_core.neural.sketch import window
 from acd_core.pairs import Pair
-from acd_core.training.contrastive import Batch
+from acd_core.training.batch import Batch
 from acd_core.training.corpus import QUIET_POWER, Levels, power_table, quantise
 from acd_core.training.edits import Dice
 from acd_core.training.network import HOP_FRAMES

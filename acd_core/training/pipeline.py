@@ -14,15 +14,14 @@ import onnx
 import torch
 
 from acd_core.dataset import own_pairs
+from acd_core.decoding.sources import PathLike, Source, gather, reading_cost_s
 from acd_core.errors import InputError, UsageError
-from acd_core.files import replace_file
 from acd_core.neural.calibration import Calibration
 from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.model import shipped_model
 from acd_core.pairs import Pair, hold_back
-from acd_core.parallel import spread
 from acd_core.plugins import installed_plugins
-from acd_core.sources import PathLike, Source, gather, reading_cost_s
+from acd_core.support.files import replace_file
 from acd_core.tally import Tally
 from acd_core.training import export
 from acd_core.training.calibrate import calibrate
@@ -38,6 +37,7 @@ from acd_core.training.sampler import Sampler
 from acd_core.training.trainer import Trainer, torch_device
 from acd_core.training.trials import QUERIES_PER_TASK, Trials, without_duplicates
 from acd_core.tuning import Tuning
+from acd_core.workers.parallel import parallel_map
 
 MIN_RECORDINGS = 12
 MIN_COPIES = 2
@@ -90,7 +90,7 @@ class Training:
         found = gather([*paths, *sorted(originals)], installed_plugins(), self.tally)
         sources = [source for source in found if source.name in originals or source.name not in tested]
         corpus = self._corpus(sources, hashlib.sha256(base + repr(taught).encode()).hexdigest(), fewest=2)
-        aligned = spread(labelled_example, taught, start, jobs=self.jobs, cost_s=len(taught))
+        aligned = parallel_map(labelled_example, taught, start, jobs=self.jobs, cost_s=len(taught))
         examples = [example for example in self.tally.track(aligned, "Aligning", len(taught)) if example]
         if not examples:
             raise InputError("none of the pairs can be lined up: give their spans")
@@ -125,7 +125,7 @@ class Training:
             raise UsageError(f"{self.work} holds a run on other files: delete it, or choose another folder with --work")
         recordings, names = [], [source.name for source in sources]
         cost_s = _EDITING_COST * reading_cost_s(sources)
-        results = spread(read_recording, names, self.plan.seed, jobs=self.jobs, cost_s=cost_s)
+        results = parallel_map(read_recording, names, self.plan.seed, jobs=self.jobs, cost_s=cost_s)
         for name, result in self.tally.track(zip(names, results, strict=True), "Reading", len(names)):
             if isinstance(result, Exception):
                 self.tally.fail(name, result)
@@ -152,8 +152,8 @@ class Training:
 
     def _calibrate(self, model: bytes, held_out: Corpus) -> Calibration:
         seed, numbers = self.plan.seed, range(max(MIN_DECOYS, int(DECOY_SHARE * len(held_out))))
-        decoys = filter(None, spread(read_decoy, numbers, seed, jobs=self.jobs, cost_s=len(numbers) / 40))
+        decoys = filter(None, parallel_map(read_decoy, numbers, seed, jobs=self.jobs, cost_s=len(numbers) / 40))
         trials = Trials(model, Corpus.join([*without_duplicates(held_out, model), *decoys]), seed, self.work)
         tasks = range(self.plan.n_queries // QUERIES_PER_TASK)
-        results = spread(Trials.run, tasks, trials, jobs=self.jobs, cost_s=len(tasks) / 4)
+        results = parallel_map(Trials.run, tasks, trials, jobs=self.jobs, cost_s=len(tasks) / 4)
         return calibrate(list(chain.from_iterable(self.tally.track(results, "Calibrating", len(tasks)))), seed)

@@ -26,9 +26,9 @@ def train(
 ) -> None:
     """Train two dense layers on a frozen encoder, for `--model`. Run it again to resume."""
     from acd_core.cli import console
-    from acd_core.files import replace_file
+    from acd_core.decoding.sources import gather
     from acd_core.plugins import installed_plugins
-    from acd_core.sources import gather
+    from acd_core.support.files import replace_file
 
     with needing("pretrained", "the CLAP baseline"):
         from acd_clap import training

@@ -26,7 +26,7 @@ from acd_core.neural.fitting import fit
 from acd_core.odds import BASE_LIBRARY_S
 from acd_core.training.edits import Dice
 from acd_core.training.trainer import Trainer, run_name
-from acd_core.vectors import Vectors
+from acd_learning.vectors import Vectors
 from acd_pretrained.encoder import Encoder
 from acd_pretrained.heads import serialise
 

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from acd_core.words import printable
+from acd_core.support.text import printable
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -8,10 +8,10 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import acd_core
-import acd_core.isolation
+import acd_core.decoding.decoder_process
 from acd_core import InputError, UsageError
 from acd_core.cli.options import Db, Jobs, needing
-from acd_core.selection import DEFAULT_ORDER, Order
+from acd_learning.selection import DEFAULT_ORDER, Order
 
 label = Typer(help="Have people judge pairs in Label Studio, and learn from it.", no_args_is_help=True)
 
@@ -111,7 +111,7 @@ def serve(
         # So that the first prediction does not wait for these.
         import acd_core.neural.engine
 
-        acd_core.isolation.prepare()
+        acd_core.decoding.decoder_process.prepare()
         console.say(f"Serving {work} on {host}, port {port}")
         backend.server(backend.make_app(workspace, password=password, token=token)).run([bound])
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from acd_core import UsageError
-from acd_core.files import replace_file
-from acd_core.selection import Order
+from acd_core.support.files import replace_file
 from acd_core.tuning import Tuning
 from acd_label_studio.backend import standing_in
 from acd_label_studio.studio import Studio
 from acd_label_studio.tasks import CONFIG
 from acd_label_studio.workspace import Settings, Workspace
+from acd_learning.selection import Order
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from acd_core import Tally
-from acd_core.files import replace_file
-from acd_core.selection import Order
+from acd_core.support.files import replace_file
 from acd_core.tuning import Tuning, refit
 from acd_label_studio import choosing, labels, tasks
 from acd_label_studio.studio import Studio
 from acd_label_studio.workspace import Candidate, Workspace
+from acd_learning.selection import Order
 
 
 def add_pairs(workspace: Workspace, studio: Studio, found: Iterable[Candidate], limit: int, tally: Tally) -> int:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from acd_core import Kind
-from acd_core.selection import Order
+from acd_core.support.text import printable
 from acd_core.tuning import Tuning
-from acd_core.words import printable
 from acd_label_studio.workspace import Candidate, clip_url
+from acd_learning.selection import Order
 
 # Also the backend's title: Label Studio orders tasks by score only while the two are the same.
 MODEL_VERSION = "acd"

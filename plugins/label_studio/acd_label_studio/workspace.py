@@ -11,9 +11,9 @@ from pathlib import Path
 from urllib.parse import parse_qs, quote, urlsplit
 
 from acd_core import InputError, Match
-from acd_core.files import replace_file
-from acd_core.selection import Order
+from acd_core.support.files import replace_file
 from acd_core.tuning import Tuning
+from acd_learning.selection import Order
 
 FORMAT_VERSION = 1
 LONGEST_SHOWN_S, CONTEXT_S = 26.0, 2.0

@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import acd_core
-from acd_core import isolation
 from acd_core.cli.options import Db, Format, Formatted, Jobs, Out, Seed, Work, needing, work_folder
+from acd_core.decoding import decoder_process
 from acd_similar.choices import Distance, Pairs
 
 Sets = Annotated[
@@ -34,10 +34,10 @@ def similar(
     jobs: Jobs = None,
 ) -> None:
     """List a library's sounds of the same kind as a query, nearest first."""
-    isolation.prepare()
+    decoder_process.prepare()
     from acd_core.cli import console, output
+    from acd_core.decoding.sources import gather
     from acd_core.plugins import installed_plugins
-    from acd_core.sources import gather
     from acd_similar.search import Neighbour, Similar
 
     with acd_core.Library(db, create=False, jobs=jobs) as library, console.counted() as tally:
@@ -70,7 +70,7 @@ def similar_train(
 ) -> None:
     """Train `acd similar` on your own classes of sound. Run it again to resume."""
     from acd_core.cli import console
-    from acd_core.files import replace_file
+    from acd_core.support.files import replace_file
     from acd_similar.sets import read_set
 
     with console.counted() as tally:
@@ -86,7 +86,7 @@ def similar_score(
 ) -> None:
     """Measure `acd similar` on labelled sounds: each searches the others, but for its own recording's."""
     from acd_core.cli import console, output
-    from acd_core.vectors import Vectors
+    from acd_learning.vectors import Vectors
     from acd_similar.model import Model
     from acd_similar.sets import describe_classes, measure, read_set
 

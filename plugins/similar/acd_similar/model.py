@@ -12,9 +12,9 @@ import xxhash
 
 from acd_core import InputError
 from acd_core.audio import Floats
+from acd_core.decoding.sources import PathLike
 from acd_core.excerpts import read_windows
 from acd_core.neural.model import open_labelled
-from acd_core.sources import PathLike
 from acd_similar.choices import Distance
 from acd_similar.texture import RATE_HZ, WINDOW_S, band_power, texture
 

@@ -10,12 +10,13 @@ from statistics import fmean
 
 import numpy as np
 
-from acd_core import DecodeError, Entry, Library, Tally, isolation
+from acd_core import DecodeError, Entry, Library, Tally
 from acd_core.audio import Floats, listen
+from acd_core.decoding import decoder_process
+from acd_core.decoding.sources import AudioLike, File, PathLike, absolute, as_clip
 from acd_core.plugins import installed_plugins
-from acd_core.sources import AudioLike, File, PathLike, absolute, as_clip
-from acd_core.vectors import Vectors
 from acd_core.windows import Windows
+from acd_learning.vectors import Vectors
 from acd_similar.choices import Distance
 from acd_similar.model import Model, distances
 from acd_similar.texture import RATE_HZ, WINDOW_S
@@ -36,7 +37,7 @@ class Similar:
     """The library as it is now. Files that were not described before are read once, which `tally` shows."""
 
     def __init__(self, library: Library, model: PathLike | None = None, *, tally: Tally | None = None) -> None:
-        isolation.prepare()
+        decoder_process.prepare()
         self._model, entries = Model(model), library.entries()
         describer = _Describer(self._model, {entry.path: entry for entry in entries})
         kept = library.directory / FILE_NAME if os.access(library.directory, os.W_OK) else None

@@ -16,12 +16,12 @@ from torch import Tensor, nn
 
 from acd_core import Tally
 from acd_core.audio import Floats
-from acd_core.classes import Example
 from acd_core.excerpts import read_windows
 from acd_core.training.edits import Dice
 from acd_core.training.export import traced
 from acd_core.training.trainer import Trainer, run_name
-from acd_core.vectors import Vectors
+from acd_learning.classes import Example
+from acd_learning.vectors import Vectors
 from acd_similar.choices import Pairs
 from acd_similar.model import METADATA_KEY, METHOD
 from acd_similar.sets import describe_classes, heard

@@ -15,7 +15,7 @@ from typing import Any
 from acd_core import InputError, Tally, UsageError
 from acd_core.dataset.clips import save
 from acd_core.excerpts import read_windows
-from acd_core.files import replace_file
+from acd_core.support.files import replace_file
 from acd_core.tables import read_table, write_table
 from acd_label_studio.choosing import CLIP_HZ
 from acd_label_studio.studio import DEFAULT_URL, Studio

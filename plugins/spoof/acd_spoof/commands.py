@@ -54,7 +54,7 @@ def train(
 ) -> None:
     """Train on labelled speech, and on what is chosen from a pool. Run it again to resume."""
     from acd_core.cli import console, output
-    from acd_core.files import replace_file
+    from acd_core.support.files import replace_file
     from acd_spoof.sets import BONAFIDE, SPOOF, read_set, require_both
 
     with console.counted() as tally:

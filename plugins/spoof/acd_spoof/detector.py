@@ -14,7 +14,7 @@ from acd_core import DecodeError, InputError, Tally
 from acd_core.audio import Floats
 from acd_core.excerpts import read_windows
 from acd_core.training.trainer import run_name, torch_device
-from acd_core.vectors import Vectors
+from acd_learning.vectors import Vectors
 from acd_pretrained.encoder import Encoder
 from acd_pretrained.heads import HeadFile, serialise
 from acd_spoof.sets import CLASSES

@@ -15,12 +15,12 @@ from torch.nn import functional
 
 from acd_core import InputError, Tally
 from acd_core.audio import Floats
-from acd_core.classes import require_agreement, twins
 from acd_core.excerpts import read_windows
-from acd_core.files import replace_file
 from acd_core.scoring.ranking import equal_error_rate
+from acd_core.support.files import replace_file
 from acd_core.training.edits import Dice
 from acd_core.training.trainer import Trainer, run_name
+from acd_learning.classes import require_agreement, twins
 from acd_pretrained.encoder import Encoder
 from acd_spoof.detector import Detector, Head, features_of, log_odds, remembered_features
 from acd_spoof.sets import CLASSES, SPOOF, require_both

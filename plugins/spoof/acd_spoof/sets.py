@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from acd_core import InputError, Tally
-from acd_core.classes import Example, merged, read_examples
+from acd_core.decoding.sources import gather
 from acd_core.plugins import installed_plugins
-from acd_core.sources import gather
+from acd_learning.classes import Example, merged, read_examples
 
 # In the order of the detector's logits.
 BONAFIDE, SPOOF = CLASSES = ("bonafide", "spoof")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
-from acd_core.selection import Order
+from acd_learning.selection import Order
 
 
 class System(StrEnum):

@@ -13,9 +13,9 @@ from beets.library import Album
 
 from acd_core import AcdError
 from acd_core.cli.console import complain, count, say
-from acd_core.removal import RemovalError, check_unchanged
-from acd_core.sources import File
-from acd_core.words import listed, printable
+from acd_core.decoding.sources import File
+from acd_core.duplicates.removal import RemovalError, check_unchanged
+from acd_core.support.text import listed, printable
 
 from . import fields, removing, words
 from .labels import cover_file, owned_cover

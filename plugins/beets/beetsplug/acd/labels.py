@@ -13,9 +13,9 @@ from beets.dbcore.query import PathQuery
 from beets.library import Album, Item
 from mediafile import Image, MediaFile, UnreadableFileError
 
-from acd_core.comparing.tag_names import Tag, named_tags, tag_name
+from acd_core.decoding.sources import File
+from acd_core.extras.tag_names import Tag, named_tags, tag_name
 from acd_core.plugins import installed_plugins
-from acd_core.sources import File
 
 from . import fields
 from .settings import IDENTITY_FIELDS

@@ -12,9 +12,9 @@ from beets import ui
 from beets.library import Album, Item
 
 from acd_core import DecodeError
-from acd_core.comparing.extras import COVER, tag_phrase
-from acd_core.comparing.tag_names import tag_name
-from acd_core.words import listed
+from acd_core.extras import COVER, tag_phrase
+from acd_core.extras.tag_names import tag_name
+from acd_core.support.text import listed
 
 from . import labels, words
 from .labels import Labels, tag_of

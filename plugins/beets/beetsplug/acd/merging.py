@@ -12,8 +12,8 @@ import mediafile
 from beets import config, plugins, ui, util
 from beets.library import Album, Item
 
-from acd_core.files import replace_file
-from acd_core.removal import check_unchanged
+from acd_core.duplicates.removal import check_unchanged
+from acd_core.support.files import replace_file
 
 from . import fields
 from .labels import Labels

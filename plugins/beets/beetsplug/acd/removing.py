@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from beets import config, util
 from beets.dbcore.query import PathQuery
 
-from acd_core.removal import Remover
+from acd_core.duplicates.removal import Remover
 
 from .places import journal_folder
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from beets.library import Album, Item, Library
 
-    from acd_core.sources import File
+    from acd_core.decoding.sources import File
 
 
 def remover(lib: Library) -> Remover:

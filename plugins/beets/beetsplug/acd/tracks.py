@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import acd_core
-from acd_core import sources
-from acd_core.removal import RemovalError
+from acd_core.decoding import sources
+from acd_core.duplicates.removal import RemovalError
 
 from .losses import missing_labels
 from .places import index_folder
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
     from beets.library import Item, LibModel, Library
 
+    from acd_core.support.files import Stamp
+
 
 @dataclass(eq=False)
 class File:
@@ -31,7 +33,7 @@ class File:
     path: str
     items: list[Item]
     # That of its entry in the index, until acd itself writes to the file.
-    stamp: sources.Stamp
+    stamp: Stamp
 
     @property
     def item(self) -> Item:

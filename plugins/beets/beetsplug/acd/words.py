@@ -11,7 +11,7 @@ from beets.library import Album, Item
 
 from acd_core import Kind, clock
 from acd_core.cli.console import count
-from acd_core.words import printable
+from acd_core.support.text import printable
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

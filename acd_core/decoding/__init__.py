@@ -1,0 +1,1 @@
+"""Turns files, streams and arrays into blocks of samples."""

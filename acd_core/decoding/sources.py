@@ -1,0 +1,210 @@
+"""Where audio comes from: files found in folders, and arrays or pydub segments held in memory."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import stat
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+import pluggy
+import xxhash
+from numpy.typing import NDArray
+
+from acd_core.audio import MAX_CHANNELS, MAX_RATE_HZ, MIN_RATE_HZ, Audio, Floats, split, to_floats
+from acd_core.errors import UsageError
+from acd_core.support.files import Stamp
+from acd_core.tally import Tally
+
+PathLike = str | os.PathLike[str]
+
+
+@runtime_checkable
+class Segment(Protocol):
+    """The part of `pydub.AudioSegment` that acd reads."""
+
+    frame_rate: int
+    channels: int
+
+    def get_array_of_samples(self) -> Any: ...
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    stamp: Stamp
+
+    @classmethod
+    def at(cls, path: Path, status: os.stat_result | None = None) -> File:
+        return cls(path, Stamp.of(status or path.stat()))
+
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
+    def has_changed(self) -> bool:
+        """Say whether the path now has another stamp, or leads to no file."""
+        try:
+            return File.at(self.path).stamp != self.stamp
+        except OSError:
+            return True
+
+    def content_hash(self) -> bytes:
+        digest = xxhash.xxh3_128()
+        with self.path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
+        return digest.digest()
+
+    def audio(self, plugins: pluggy.PluginManager) -> Audio:
+        audio: Audio = plugins.hook.acd_decode(path=self.path)
+        return audio
+
+
+class Identities:
+    """Gives the same key to the names of one file: links to it, and the names that it has through other mounts."""
+
+    def __init__(self) -> None:
+        self._first_seen: dict[tuple[int, Stamp], tuple[Path, int]] = {}
+
+    def of(self, path: Path, status: os.stat_result) -> Hashable:
+        if not status.st_ino:
+            return path
+        inode = status.st_ino, Stamp.of(status)
+        first_path, first_device = self._first_seen.setdefault(inode, (path, status.st_dev))
+        # An overlay shows a file with its own inode number and times, but on another device.
+        with suppress(OSError):
+            if status.st_dev != first_device and filecmp.cmp(first_path, path, shallow=False):
+                return first_device, status.st_ino
+        return status.st_dev, status.st_ino
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Audio in memory. `samples` is 1-D, or 2-D with the channels on its shorter axis."""
+
+    samples: NDArray[Any]
+    sample_rate_hz: int
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "samples", np.asarray(self.samples))
+        shape = self.samples.shape
+        if self.samples.dtype.kind in "iu" and self.samples.itemsize > 4:
+            raise UsageError("64-bit integers have no usual full scale: convert the audio to int16, int32 or floats")
+        if self.samples.dtype.kind not in "fiu" or len(shape) not in (1, 2) or not self.samples.size:
+            raise UsageError(f"audio must be a 1-D or 2-D array of real numbers, not {self.samples.dtype} {shape}")
+        if len(shape) == 2 and min(shape) > MAX_CHANNELS:
+            raise UsageError(f"an array shaped {shape} has more than {MAX_CHANNELS} channels")
+        if not MIN_RATE_HZ <= self.sample_rate_hz <= MAX_RATE_HZ:
+            raise UsageError(f"sample_rate_hz must be {MIN_RATE_HZ:,} to {MAX_RATE_HZ:,}, not {self.sample_rate_hz}")
+        if not self.name:
+            object.__setattr__(self, "name", f"<clip {self.content_hash().hex()[:8]}>")
+
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(self.samples.nbytes)
+
+    def content_hash(self) -> bytes:
+        return xxhash.xxh3_128_digest(self._channels().data, seed=int(self.sample_rate_hz))
+
+    def audio(self, plugins: pluggy.PluginManager) -> Audio:
+        return Audio(split(self._channels(), int(self.sample_rate_hz)))
+
+    def _channels(self) -> Floats:
+        samples = np.atleast_2d(self.samples)
+        return to_floats(samples.T if len(samples) > samples.shape[1] else samples)
+
+
+Source = File | Clip
+AudioLike = PathLike | Clip | Segment | NDArray[Any]
+
+
+def absolute(path: PathLike) -> Path:
+    """Resolve the folders of `path`, but keep the name of a link to a file: it is the user's name for it."""
+    if not os.fspath(path):
+        raise UsageError("an empty path names nothing")
+    path = Path(path)
+    return path.resolve() if os.path.isdir(path) else Path(os.path.realpath(path.parent), path.name)
+
+
+def audio_suffixes(plugins: pluggy.PluginManager) -> set[str]:
+    return set().union(*plugins.hook.acd_suffixes())
+
+
+def looks_like_audio(path: Path, suffixes: Collection[str]) -> bool:
+    # "._" marks the metadata that macOS leaves beside each file on a foreign disk.
+    return path.suffix.lower() in suffixes and not path.name.startswith("._")
+
+
+def gather(
+    items: AudioLike | Iterable[AudioLike],
+    plugins: pluggy.PluginManager,
+    tally: Tally,
+    sample_rate_hz: int | None = None,
+) -> list[Source]:
+    """Return each clip, and each file once however many links lead to it."""
+    suffixes = audio_suffixes(plugins)
+    single = isinstance(items, str | os.PathLike | Clip | Segment | np.ndarray)
+    sources: dict[object, Source] = {}
+    seen_folders: set[Path] = set()
+    identities = Identities()
+    for item in [items] if single else items:  # type: ignore[union-attr]
+        if not isinstance(item, str | os.PathLike):
+            clip = as_clip(item, sample_rate_hz)
+            if clip.name in sources:
+                clip = replace(clip, name=f"{clip.name} #{len(sources) + 1}")
+            sources[clip.name] = clip
+            continue
+        for path, status in _walk(absolute(item), suffixes, seen_folders, tally, named=True):
+            # A file and a link to it must never look like two copies, one of which could go.
+            identity = identities.of(path, status)
+            known = sources.get(identity)
+            if known is not None and known.name != str(path):
+                tally.skip(str(path))
+            if known is None or (os.path.islink(known.name) and not path.is_symlink()):
+                sources[identity] = File.at(path, status)
+    return list(sources.values())
+
+
+def reading_cost_s(sources: Collection[Source]) -> float:
+    """Guess the CPU time that indexing would take."""
+    return sum(0.008 + source.stamp.size_bytes / 15e6 for source in sources)
+
+
+def as_clip(item: object, sample_rate_hz: int | None) -> Clip:
+    if isinstance(item, Clip):
+        return item
+    if isinstance(item, Segment):
+        return Clip(np.array(item.get_array_of_samples()).reshape(-1, item.channels), item.frame_rate)
+    if not isinstance(item, np.ndarray):
+        raise UsageError(f"audio must be a path, a numpy array, a Clip or an AudioSegment, not {type(item).__name__}")
+    if sample_rate_hz is None:
+        raise UsageError("an array needs its sample_rate_hz")
+    return Clip(item, sample_rate_hz)
+
+
+def _walk(
+    path: Path, suffixes: Collection[str], seen_folders: set[Path], tally: Tally, *, named: bool = False
+) -> Iterator[tuple[Path, os.stat_result]]:
+    """Yield what is worth decoding. A file that the user named is tried whatever its suffix."""
+    wanted = named or looks_like_audio(path, suffixes)
+    try:
+        if not wanted and not path.is_dir():
+            return tally.skip(str(path))
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode):
+            yield path, status
+        elif not stat.S_ISDIR(status.st_mode):
+            tally.fail(str(path), "it is not a regular file")
+        elif (folder := path.resolve()) not in seen_folders:
+            seen_folders.add(folder)
+            for name in sorted(os.listdir(folder)):
+                yield from _walk(folder / name, suffixes, seen_folders, tally)
+    except OSError as error:
+        tally.fail(str(path), error)

@@ -1,0 +1,95 @@
+"""What the users of other fingerprinters report, each as a promise. Other files test the same in more depth."""
+
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from acd_core import Kind, Library, compare
+from acd_core.cli.demo_music import RATE_HZ, compose
+from tests.helpers.programs import ffmpeg
+from tests.helpers.sounds import hiss, seconds, write
+
+
+@pytest.fixture(scope="module")
+def long(tmp_path_factory, tunes):
+    """A library with a file of eight minutes, whose last 40 s are the first tune."""
+    folder = tmp_path_factory.mktemp("long").resolve()
+    audio = np.concatenate([np.tile(compose(7, 55), 8), tunes[0]])
+    with Library(folder / "db", effort="low") as library:
+        library.add(write(folder / "long.wav", audio))
+        yield library, folder / "long.wav"
+
+
+def test_silence_and_a_shared_intro_group_nothing_and_a_pair_can_be_called_distinct(empty, tmp_path, tunes):
+    intro = np.concatenate([np.zeros(20 * RATE_HZ), seconds(tunes[3], 0, 8)])
+    files = [write(tmp_path / f"{number}.wav", np.concatenate([intro, tunes[number]])) for number in range(2)]
+
+    assert [record.group for record in empty.duplicates(files)] == [None]
+    empty.mark_distinct(*files)
+    assert empty.duplicates(files) == []
+
+
+@pytest.mark.parametrize("length_s", [0.3, 0.6, 1])
+def test_samples_of_a_second_or_less_are_compared(empty, tmp_path, tunes, length_s):
+    files = [write(tmp_path / f"{n}.wav", seconds(tune, 4, 4 + length_s)) for n, tune in enumerate(tunes)]
+    copy = ffmpeg(files[0], tmp_path / "copy.mp3", "-b:a", "96k")
+
+    assert [(each.query, each.reference) for each in empty.duplicates([*files, copy])] == [(str(copy), str(files[0]))]
+
+
+def test_an_excerpt_from_late_in_a_file_matches_and_its_times_do_not_wrap(long, tunes):
+    (found,) = long[0].match(seconds(tunes[0], 20, 30), sample_rate_hz=RATE_HZ)
+
+    assert (found.reference_start, found.reference_end) == pytest.approx((460, 470), abs=0.2)
+
+
+def test_a_whole_file_matches_itself_once_to_its_end_in_little_memory(long):
+    library, path = long
+    tracemalloc.start()
+    try:
+        (found,) = library.match(path)
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+    assert (found.kind, found.query_end, found.reference_end) == (Kind.EXACT, 480, 480)
+    assert peak_bytes < 480 * RATE_HZ * 4
+
+
+def test_unknown_audio_gets_no_answer_and_a_low_score(library, tunes):
+    strangers = [tunes[3], hiss(0, 10)]
+
+    assert all(each.score < 0.5 for each in library.match(strangers, sample_rate_hz=RATE_HZ, threshold=0))
+
+
+def test_swapping_the_files_keeps_the_answer_and_a_loop_is_one_record(tunes):
+    bar = seconds(tunes[0], 4, 8)
+
+    (one,), (other,) = (compare(a, b, sample_rate_hz=RATE_HZ) for a, b in ((bar, tunes[0]), (tunes[0], bar)))
+
+    assert (one.reference_start, one.reference_end) == pytest.approx((other.query_start, other.query_end), abs=0.1)
+    assert len(compare(np.tile(bar, 10), tunes[0], sample_rate_hz=RATE_HZ)) == 1
+
+
+def test_a_folder_gives_every_duplicate_its_kind_and_the_best_copy_and_gone_files_can_be_removed(
+    empty, tmp_path, tunes
+):
+    best = write(tmp_path / "in/song.flac", seconds(tunes[0], 0, 15))
+    ffmpeg(best, best.with_suffix(".mp3"), "-b:a", "160k")
+    ffmpeg(best, best.with_suffix(".mkv"), "-f", "lavfi", "-i", "testsrc=s=32x32:r=1:d=15", "-c:a", "copy")
+
+    kinds = {Path(each.query).suffix: (each.kind, each.reference) for each in empty.duplicates(best.parent)}
+
+    assert kinds == {".mkv": (Kind.EXACT, str(best)), ".mp3": (Kind.NEAR_EXACT, str(best))}
+    assert [Path(entry.path).suffix for entry in empty.entries()] == [".flac", ".mkv", ".mp3"]
+    best.unlink()
+    assert empty.remove(best) == [str(best)]
+
+
+def test_a_long_query_gives_every_source_with_its_times(library, tunes):
+    found = library.match(np.concatenate([seconds(tune, 10, 20) for tune in tunes]), sample_rate_hz=RATE_HZ)
+
+    places = sorted((Path(each.reference).stem, round(each.query_start), round(each.query_end)) for each in found)
+    assert places == [("tune0", 0, 10), ("tune1", 10, 20), ("tune2", 20, 30)]

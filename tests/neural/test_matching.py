@@ -1,0 +1,172 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from acd_core import Audio, Block, Clip, Kind, Library, compare, hookimpl
+from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
+from acd_core.neural.history import History
+from acd_core.neural.retrieve import Candidate
+from acd_core.neural.sketch import Sketch
+from acd_core.neural.track import Track
+from acd_core.neural.verify import Seed
+from tests.helpers.programs import ffmpeg
+from tests.helpers.sounds import seconds, write
+
+quick = settings(max_examples=12, deadline=None, derandomize=True, database=None)
+
+
+def match(library, audio, **options):
+    return library.match(audio, sample_rate_hz=RATE_HZ, **options)
+
+
+def spans(found):
+    return found.query_start, found.query_end, found.reference_start, found.reference_end
+
+
+@quick
+@given(number=st.integers(0, 2), start_s=st.floats(0, 30), speed=st.floats(0.8, 1.25), gain_db=st.floats(-30, 6))
+def test_an_excerpt_at_any_speed_is_placed_and_measured(library, tunes, number, start_s, speed, gain_db):
+    query = sped_up(seconds(tunes[number], start_s, start_s + 6), speed) * 10 ** (gain_db / 20)
+
+    (found,) = match(library, query)
+
+    assert Path(found.reference).name == f"tune{number}.flac"
+    assert spans(found) == pytest.approx((0, 6 / speed, start_s, start_s + 6), abs=0.2)
+    assert found.tempo == pytest.approx(speed, abs=0.01)
+    assert found.semitones == pytest.approx(12 * np.log2(speed), abs=0.2)
+    assert not found.whole_file
+
+
+@pytest.mark.parametrize(
+    ("filters", "tempo", "semitones", "kind"),
+    [
+        ("atempo=1.08", 1.08, 0, Kind.EDITED_EASY),
+        ("atempo=0.78", 0.78, 0, Kind.EDITED_HARD),
+        (f"asetrate={RATE_HZ}*1.1892,atempo=0.8409", 1, 3, Kind.EDITED_HARD),
+    ],
+)
+def test_tempo_and_pitch_are_told_apart(library, music, tmp_path, filters, tempo, semitones, kind):
+    (found,) = library.match(ffmpeg(music / "tune1.flac", tmp_path / "edit.mp3", "-af", filters))
+
+    assert (found.tempo, found.kind, found.whole_file) == (pytest.approx(tempo, abs=0.003), kind, True)
+    assert found.semitones == pytest.approx(semitones, abs=0.15)
+
+
+def test_a_medley_gives_each_source_with_its_times(library, tunes):
+    medley = np.concatenate([seconds(tunes[2], 20, 30), seconds(tunes[3], 0, 9), seconds(tunes[0], 5, 12)])
+
+    found = {Path(each.reference).stem: spans(each) for each in match(library, medley)}
+
+    assert found == {"tune2": pytest.approx((0, 10, 20, 30), abs=0.3), "tune0": pytest.approx((19, 26, 5, 12), abs=0.3)}
+
+
+def test_a_radio_edit_is_a_record_for_each_part(library, tunes):
+    first, second = match(library, np.concatenate([seconds(tunes[0], 0, 15), seconds(tunes[0], 25, 40)]))
+
+    assert spans(first) == pytest.approx((0, 15, 0, 15), abs=0.3)
+    assert spans(second) == pytest.approx((15, 30, 25, 40), abs=0.3)
+    assert (first.query_coverage, first.reference_coverage) == pytest.approx((1, 0.75), abs=0.02)
+    assert first.kind == second.kind == Kind.EDITED_EASY
+
+
+def test_music_made_of_one_loop_matches_its_copy_once_and_whole(tunes):
+    looped = np.tile(seconds(tunes[0], 3, 7.13), 12)
+
+    (found,) = compare(np.concatenate([np.zeros(700), looped / 2]), looped, sample_rate_hz=RATE_HZ)
+
+    assert (found.kind, found.whole_file) == (Kind.NEAR_EXACT, True)
+
+
+def test_a_passage_played_over_and_over_is_one_record(library, tunes):
+    (found,) = match(library, np.tile(seconds(tunes[0], 10, 15), 5))
+
+    assert spans(found) == pytest.approx((0, 25, 10, 15), abs=0.3)
+    assert found.kind.is_edited
+
+
+def test_a_passage_that_returns_later_is_two_records(library, tunes):
+    jingle = seconds(tunes[0], 10, 15)
+
+    found = match(library, np.concatenate([jingle, tunes[3], jingle]))
+
+    assert [each.query_start for each in found] == pytest.approx([0, 45], abs=0.3)
+
+
+def test_times_stay_right_past_the_history_that_the_matcher_holds(library, tunes):
+    (found,) = match(library, np.concatenate([np.zeros(610 * RATE_HZ, np.float32), seconds(tunes[1], 4, 24)]))
+
+    assert spans(found) == pytest.approx((610, 630, 4, 24), abs=0.2)
+    assert found.query_coverage == pytest.approx(1, abs=0.01)
+
+
+def test_swapping_the_files_swaps_the_answer(tunes):
+    part = sped_up(seconds(tunes[0], 10, 25), 1.1)
+
+    (forward,), (backward,) = (compare(*pair, sample_rate_hz=RATE_HZ) for pair in ((part, tunes[0]), (tunes[0], part)))
+
+    assert spans(forward) == pytest.approx(spans(backward)[2:] + spans(backward)[:2], abs=0.2)
+    assert forward.tempo * backward.tempo == pytest.approx(1, abs=0.003)
+
+
+def test_strangers_and_noise_match_nothing(library, tunes):
+    noise = np.random.default_rng(0).normal(0, 0.1, 10 * RATE_HZ)
+
+    assert [match(library, audio) for audio in (tunes[3], compose(7, 20), noise)] == [[], [], []]
+
+
+def test_silence_matches_nothing_not_even_itself(empty):
+    silences = [Clip(np.zeros(5 * RATE_HZ), RATE_HZ), Clip(np.random.default_rng(0).normal(0, 2e-5, RATE_HZ), RATE_HZ)]
+    empty.add(silences)
+
+    assert empty.match(silences, threshold=0) == []
+
+
+def test_a_click_too_short_for_the_engine_still_matches_its_own_samples():
+    click = np.hanning(200) * np.sin(np.arange(200))
+
+    (found,) = compare(click, click.copy(), sample_rate_hz=RATE_HZ)
+
+    assert (found.kind, found.score, found.whole_file) == (Kind.EXACT, 1, True)
+
+
+@settings(quick, max_examples=5)
+@given(cuts=st.lists(st.integers(1, 12 * RATE_HZ - 1), min_size=1, max_size=30, unique=True))
+def test_matches_do_not_depend_on_how_the_audio_is_cut_into_blocks(library, tunes, tmp_path_factory, cuts):
+    audio = np.concatenate([seconds(tunes[3], 0, 3), sped_up(seconds(tunes[0], 8, 19), 1.05)])
+    path = write(tmp_path_factory.mktemp("blocks") / "query.wav", audio)
+
+    class Cutter:
+        @hookimpl
+        def acd_decode(self):
+            return Audio(Block(part[None], RATE_HZ) for part in np.split(audio, sorted(cuts)))
+
+    with Library(library.directory, plugins=[Cutter()]) as cutting:
+        (found,) = cutting.match(path)
+
+    (expected,) = match(library, audio)
+    assert (*spans(found), found.score) == pytest.approx((*spans(expected), expected.score), abs=0.002)
+
+
+@pytest.mark.parametrize("gain", [0, 1])
+def test_a_stretch_that_is_replaced_or_muted_is_not_covered(library, tunes, gain):
+    (found,) = match(
+        library, np.concatenate([seconds(tunes[0], 0, 18), gain * seconds(tunes[3], 0, 4), seconds(tunes[0], 22, 40)])
+    )
+
+    assert (found.kind, found.whole_file) == (Kind.EDITED_EASY, False)
+    assert found.reference_coverage == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_seed_that_falls_on_silence_grows_without_error():
+    history, sketch = History(), Sketch(np.full((200, 16), 0x55, np.uint8))
+    history.write(0, np.zeros((3, 400, 128), np.float32))
+    seed = Seed(Candidate(1, 200, 200, 1, 0.5), 200, 200, 1, 0, 150, 250, 8, 1, 1, 1)
+
+    track = Track(seed, history, sketch)
+    track.grow_back(0)
+    track.grow(last=True)
+
+    assert (track.run().agreement, np.isfinite(track.run().frames).all()) == (0, True)

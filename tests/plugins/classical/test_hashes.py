@@ -1,0 +1,94 @@
+"""The parts of the MASK and Philips engines."""
+
+import sqlite3
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from acd_classical import inverted
+from acd_classical.inverted import InvertedFile, Prints
+from acd_core import Effort, Library, Storage
+from acd_mask import fingerprint as mask
+from acd_mask.regions import comparisons
+from acd_philips import fingerprint as philips
+from tests.helpers.libraries import holders
+
+
+@pytest.mark.parametrize(("lag", "energy", "kept"), [(20, 0.58, False), (20, 0.60, True), (80, 0.03, True)])
+def test_a_peak_must_pass_the_falling_threshold_in_its_own_band(lag, energy, kept):
+    # After 20 frames the threshold is 0.98 ** 20 * exp(-400 / 3200) = 0.589 of the peak, and after 80 it is 0.027.
+    energies = np.zeros((100, 18), np.float32)
+    energies[5, 4], energies[5 + lag, 4], energies[9, 8] = 1, energy, 0.001
+
+    peaks = list(zip(*mask.salient_peaks(energies), strict=True))
+
+    assert peaks == [(5, 4), (9, 8), *[(5 + lag, 4)] * kept]
+
+
+def test_a_mask_code_is_22_comparisons_and_the_band():
+    energies = np.random.default_rng(0).gamma(1, size=(300, 34)).astype(np.float32)
+    frames, bands = mask.salient_peaks(energies)
+    codes, inner = mask.prints(energies).codes, (frames > 9) & (frames < 290) & (bands > 1) & (bands < 32)
+
+    assert len(np.unique(comparisons(), axis=0)) == 22
+    assert comparisons().sum(axis=(1, 2)) == pytest.approx(0, abs=1e-6)
+    assert (codes >> 22).tolist() == (bands - 1).tolist()
+    for frame, band, code in zip(frames[inner], bands[inner], codes[inner], strict=True):
+        patch = energies[frame - 9 : frame + 10, band - 2 : band + 3] ** 0.25
+        assert bool(code & 1) == (patch[:5, 0].mean() > patch[-5:, 0].mean())
+    assert mask.prints(energies * 256).codes.tolist() == codes.tolist()
+
+
+def test_philips_flips_the_least_reliable_bits():
+    changes = np.where(np.arange(32) % 2, 5.0, -5.0)
+    changes[[0, 7, 31]] *= 0.01
+    energies = np.array([np.full(33, 100), 100 - np.append(0, changes.cumsum())], np.float32)
+
+    (frames, codes), (probes,) = philips.probes(energies, Effort.LOW)
+
+    assert (frames.tolist(), codes.tolist()) == ([1], [0xAAAAAAAA])
+    assert sorted(probes ^ codes[0]) == sorted(a | b << 7 | c << 31 for a in (0, 1) for b in (0, 1) for c in (0, 1))
+
+
+_CODES = st.sampled_from([0, 1, 2, 1 << 31, (1 << 32) - 1])
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.tuples(st.integers(0, 70_000), _CODES), max_size=8), max_size=4), st.lists(_CODES))
+def test_the_inverted_file_finds_what_a_scan_finds(tmp_path_factory, recordings, probes):
+    file = InvertedFile(Storage(database := sqlite3.connect(":memory:"), tmp_path_factory.mktemp("engine")))
+    for statement in inverted.SCHEMA:
+        database.execute(statement)
+    for number, prints in enumerate(recordings):
+        frames, codes = np.array(sorted(prints), np.int64).reshape(-1, 2).T
+        file.put(number, Prints(frames, codes.astype(np.uint32)))
+        file.settle()
+
+    hits = [postings.look_up(np.array(probes, np.uint32)) for postings in file.contents().segments]
+
+    assert sorted(
+        row for each in hits for row in zip(each.probes, each.recordings, each.frames, strict=True)
+    ) == sorted(
+        (n, number, frame)
+        for n, probe in enumerate(probes)
+        for number, prints in enumerate(recordings)
+        for frame, code in prints
+        if code == probe
+    )
+
+
+def test_a_damaged_inverted_file_is_passed_over_and_built_again(tmp_path, music, tunes, monkeypatch):
+    monkeypatch.setattr(inverted, "MIN_SEGMENT_FRAMES", 100)
+    with Library(tmp_path, engine="mask") as library:
+        library.add(music)
+    (segment,) = tmp_path.glob("*/segment-*")
+    healthy = segment.read_bytes()
+    segment.write_bytes(healthy[:1001])
+
+    with Library(tmp_path) as library:
+        assert holders(library, tunes[2]) == ["tune2.flac"]
+        library.add(music)
+
+    assert [path.read_bytes() for path in tmp_path.glob("*/segment-*")] == [healthy]

@@ -1,0 +1,178 @@
+"""Every format goes back into the real ffmpeg."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from acd_core import Kind, Match
+from acd_core.cli.demo_music import RATE_HZ
+from acd_ffmpeg import filters, markers
+from tests.helpers.programs import ROOT, acd, ffmpeg
+from tests.helpers.sounds import seconds, write
+
+RECIPES = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/reference/ffmpeg.md").read_text(), re.DOTALL)
+LENGTH_S = 260
+CASES = {
+    "none": [],
+    "overlapping": [(2, 4), (3, 6), (3.5, 4.5), (10, LENGTH_S)],
+    "many": [(n / 2 + 1, n / 2 + 1.25) for n in range(500)],
+}
+NAMES = ["a=b;c#d\\e", 'it\'s "q" [x], 100%', "<b>R&B --> é 音", "two\nlines\n\n", "stray\udcff", "last\\"]
+TITLES = ["a=b;c#d\\e", 'it\'s "q" [x], 100%', "<b>R&B --> é 音", "two\\x0alines\\x0a\\x0a", "stray\\xff", "last\\"]
+
+
+def matches(spans, names=("song",)):
+    return [
+        Match("-", f"/{names[n % len(names)]}.mp3", 1, Kind.NEAR_EXACT, *span, 0, 1, 1, 1, 1, 0, whole_file=False)
+        for n, span in enumerate(spans)
+    ]
+
+
+def script(folder, document, found):
+    (path := folder / f"{document.__name__}.txt").write_bytes(document(found, LENGTH_S).encode())
+    return path
+
+
+def probe(path, *options):
+    return json.loads(subprocess.check_output(["ffprobe", "-v", "error", "-of", "json", *options, path]))
+
+
+def inside(times_s, spans, margin_s=0.0):
+    return sum(((times_s >= a - margin_s) & (times_s < b + margin_s) for a, b in spans), 0 * times_s) > 0
+
+
+@pytest.fixture(scope="module")
+def clock(tmp_path_factory):
+    """Each sample holds its own time, plus 1."""
+    path = tmp_path_factory.mktemp("clock") / "clock.wav"
+    soundfile.write(path, (1 + np.arange(LENGTH_S * 8000) / 8000) / 512, 8000, "FLOAT")
+    return path
+
+
+def filtered(source, script):
+    target = ffmpeg(source, script.with_suffix(".wav"), "-filter_script:a", script, "-c:a", "pcm_f32le")
+    return soundfile.read(target)[0] * 512 - 1
+
+
+@pytest.mark.parametrize("spans", CASES.values(), ids=CASES)
+@pytest.mark.parametrize("document", [filters.mute, filters.cut])
+def test_filters_take_out_the_matches_and_nothing_else(clock, tmp_path, document, spans):
+    left_s = filtered(clock, script(tmp_path, document, matches(spans, NAMES)))
+
+    every_s = np.arange(LENGTH_S * 8000) / 8000
+    assert not inside(left_s[left_s >= 0], spans, -0.02).any()
+    assert np.count_nonzero(~inside(left_s[left_s >= 0], spans, 0.02)) == pytest.approx(
+        np.count_nonzero(~inside(every_s, spans, 0.02)), abs=len(spans) * 2
+    )
+    assert (len(left_s) == len(every_s)) == (document is filters.mute or not spans)
+
+
+@pytest.mark.parametrize("spans", CASES.values(), ids=CASES)
+def test_cut_video_stays_with_the_audio(tmp_path, spans):
+    source = f"-f lavfi -i color=s=16x16:r=25:d={LENGTH_S}".split()
+    options = ["-filter_script:v", script(tmp_path, filters.cut_video, matches(spans)), "-vsync", "passthrough"]
+    subprocess.run(["ffmpeg", "-v", "error", *source, *options, "-c:v", "ffv1", tmp_path / "cut.mkv"], check=True)
+
+    kept_s = np.count_nonzero(~inside(np.arange(LENGTH_S * 1000) / 1000, spans)) / 1000
+    assert float(probe(tmp_path / "cut.mkv", "-show_format")["format"]["duration"]) == pytest.approx(kept_s, abs=0.1)
+
+
+@pytest.mark.parametrize("suffix", ["mka", "m4a"])
+@pytest.mark.parametrize("spans", CASES.values(), ids=CASES)
+def test_chapters_keep_their_times_and_names(clock, tmp_path, spans, suffix):
+    options = ["-i", script(tmp_path, markers.chapters, matches(spans, NAMES)), "-map_chapters", "1", "-c:a", "alac"]
+
+    chapters = probe(ffmpeg(clock, tmp_path / f"out.{suffix}", *options), "-show_chapters")["chapters"]
+
+    named = [(float(c["start_time"]), float(c["end_time"]), c["tags"]["title"].strip().split(" + ")) for c in chapters]
+    assert bool(named) == bool(spans)
+    for time_s in np.arange(0.125, LENGTH_S, 0.25) if spans else ():
+        playing = [TITLES[n % len(TITLES)] for n, (a, b) in enumerate(spans) if a <= time_s < b]
+        assert [titles for a, b, titles in named if a <= time_s < b] == [playing or [markers.NO_MATCH]]
+
+
+@pytest.mark.parametrize("spans", CASES.values(), ids=CASES)
+def test_cues_keep_their_times_and_names(clock, tmp_path, spans):
+    cues = script(tmp_path, markers.webvtt, matches(spans, NAMES))
+    muxed = ffmpeg(clock, tmp_path / "out.mkv", "-i", cues, "-map", "0", "-map", "1", "-c", "copy")
+
+    packets = probe(muxed, "-show_packets", "-select_streams", "s")["packets"]
+
+    assert [(float(p["pts_time"]), float(p["pts_time"]) + float(p["duration_time"])) for p in packets] == spans
+    if spans:
+        text = ffmpeg(muxed, tmp_path / "out.srt").read_text()
+        assert all(title in text for title in TITLES[1:3])
+
+
+@pytest.fixture(scope="module")
+def show(tmp_path_factory, tunes):
+    folder = tmp_path_factory.mktemp("recipes")
+    audio = np.concatenate([seconds(tunes[3], 0, 5), seconds(tunes[1], 12, 22), seconds(tunes[3], 5, 10)])
+    options = "-f lavfi -i color=s=32x32:d=20 -c:a flac"
+    return ffmpeg(write(folder / "audio.wav", audio), folder / "show.mkv", *options.split())
+
+
+def test_the_recipes_in_the_docs_run(library, show):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"cwd": show.parent, "env": os.environ | {"PATH": path, "ACD_DB": str(library.directory)}, "text": True}
+
+    shown = [subprocess.check_output(["bash", "-o", "pipefail", "-c", recipe], **options) for recipe in RECIPES]
+
+    def made(name):
+        return show.with_name(name)
+
+    assert all("0:05-0:15 of the stream is 0:12-0:22 of" in text for text in shown[:2])
+    assert [len(made(name).read_text().splitlines()) for name in ("events.jsonl", "events.csv")] == [2, 3]
+    assert soundfile.info(made("recording.flac")).duration == 20
+    titles = [each["tags"]["title"] for each in probe(made("chapters.mkv"), "-show_chapters")["chapters"]]
+    assert titles == [markers.NO_MATCH, "tune1", markers.NO_MATCH]
+    assert len(probe(made("subtitled.mkv"), "-show_packets", "-select_streams", "s")["packets"]) == 1
+    assert float(probe(made("cut.mkv"), "-show_format")["format"]["duration"]) == pytest.approx(10, abs=0.4)
+    muted = soundfile.read(ffmpeg(made("muted.mkv"), made("muted.wav")))[0]
+    assert (seconds(muted, 5.3, 14.7).std() < 1e-4, muted[: 4 * RATE_HZ].std() > 0.01) == (True, True)
+    assert library.match([made("muted.mkv"), made("cut.mkv")]) == []
+
+
+@pytest.mark.parametrize("format_", ["chapters", "vtt", "mute", "cut", "cut-video"])
+def test_stream_and_match_write_the_same(library, show, format_):
+    options = ("--db", library.directory, "--format", format_)
+    with show.open() as source:
+        streamed = acd("stream", *options, stdin=source)
+
+    assert (streamed.status, streamed.stdout) == (0, acd("match", show, *options).stdout)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-af asetpts=PTS+3/TB",
+        "-af asetpts='PTS+gte(T,2)*3/TB'",
+        "-filter_complex [0:a]adelay=3000[a];anoisesrc=d=9[n] -map 0:v -map [n] -map [a] -disposition:a:1 default",
+    ],
+    ids=["late", "dropout", "second track"],
+)
+def test_times_are_those_of_the_pictures_and_the_track_that_plays(library, show, tmp_path, options):
+    video = ffmpeg(show, tmp_path / "video.mkv", *options.split(), "-c:a", "flac")
+
+    with video.open("rb") as stream:
+        (found,), (_, end) = library.match(video), library.watch(stream)
+
+    assert (found.query_start, end.query_start, end.query_end) == pytest.approx((8, 8, 18), abs=0.3)
+    for document in (filters.mute, filters.cut):
+        result = ffmpeg(video, tmp_path / "out.wav", "-filter_script:a", script(tmp_path, document, [end]))
+        assert library.match(result) == []
+
+
+def test_no_script_is_written_for_what_was_not_read(library, show, music):
+    options = ("--db", library.directory, "--format", "mute")
+
+    results = [acd("match", *paths, *options) for paths in ([__file__], ["absent.mp4"], [show, show], [music])]
+
+    assert [(result.status, result.stdout) for result in results] == [(1, ""), (1, ""), (2, ""), (2, "")]

@@ -1,0 +1,200 @@
+import subprocess
+import sys
+from itertools import islice
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from acd_core import AcdError, Tally, compare
+from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
+from acd_core.edits.ffmpeg import resampled
+from acd_core.neural.evidence import N_EVIDENCE
+from acd_core.neural.fitting import fit
+from acd_core.neural.model import shipped_model
+from acd_core.neural.sketch import contrast
+from acd_core.pairs import read_file_pairs
+from acd_core.training import export, pipeline, reading
+from acd_core.training.calibrate import calibrate
+from acd_core.training.corpus import Corpus, Recording, power_table, quantise
+from acd_core.training.edits import Dice
+from acd_core.training.finetune import network_of
+from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, Network
+from acd_core.training.pairs import Example, PairSampler
+from acd_core.training.plan import Plan
+from acd_core.training.reading import power_of, recording_of
+from acd_core.training.trials import Outcome, without_duplicates
+from tests.helpers.programs import ROOT, acd
+from tests.helpers.sounds import seconds, write
+
+
+def test_a_trained_model_is_used_by_index_and_match(tmp_path, music, tunes):
+    for number in range(36):
+        write(tmp_path / "audio" / f"{number}.flac", compose(number, 8))
+    model = tmp_path / "mine.onnx"
+    command = ("train", tmp_path / "audio", "--out", model, "--batch", 8, "--queries", 100)
+
+    first = acd(*command, "--steps", 30)
+    assert (first.status, "ONNX Runtime agrees with torch" in first.stderr) == (0, True), first.stderr
+    assert "Resuming the descriptor after step 30" in acd(*command, "--steps", 32).stderr
+    assert "holds a run on other files" in acd(*command, music).stderr
+
+    acd("index", music, "--db", tmp_path / "db", "--model", model)
+    query = write(tmp_path / "query.wav", seconds(tunes[2], 10, 16))
+    records = acd("match", query, "--db", tmp_path / "db", "--format", "jsonl").records
+    assert [record["reference"] for record in records] == [str(music / "tune2.flac")]
+    assert not acd("info", "--db", tmp_path / "db", "--format", "jsonl").records[0]["model_is_shipped"]
+
+
+def test_too_little_audio_is_refused(tmp_path, music):
+    result = acd("train", music, "--out", tmp_path / "model.onnx")
+
+    assert (result.status, "at least 12 recordings" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["descriptor", "restorer"])
+def test_resuming_gives_the_same_losses_as_running_on(tmp_path, name):
+    rng = np.random.default_rng(0)
+    corpus = Corpus.join(Recording(str(n), rng.integers(150, 230, (400, 128), np.uint8)) for n in range(4))
+    steady, resumed = (Plan(30, 4, 50, device="cpu").trainers(corpus)[2][name] for _ in range(2))
+    list(islice(steady.run(), 3))
+    steady.save(tmp_path / "checkpoint.pt")
+
+    resumed.resume(tmp_path / "checkpoint.pt")
+
+    assert list(islice(resumed.run(), 3)) == pytest.approx(list(islice(steady.run(), 3)), abs=1e-4)
+    assert resumed.step == 6
+
+
+def test_an_export_that_differs_from_torch_is_refused():
+    power = np.random.default_rng(0).random((101, 128), np.float32)
+    network, other = Network(), Network()
+    # One pass gives the layers their statistics.
+    for each in (network, other):
+        each(torch.from_numpy(power[None]))
+
+    assert export.check(export.export(network, [power]), network, power) > 0.99
+    with pytest.raises(AcdError, match="differs"):
+        export.check(export.export(other, [power]), network, power)
+
+
+def test_a_descriptor_sees_no_further_than_its_context():
+    network, power = Network().eval(), torch.rand(1, 4 * CONTEXT_FRAMES + 1, 128)
+
+    whole, part = (torch.cat(network(each)) for each in (power, power[:, CONTEXT_FRAMES:-CONTEXT_FRAMES]))
+
+    assert torch.allclose(whole[:, 2 * CONTEXT_FRAMES // HOP_FRAMES], part[:, CONTEXT_FRAMES // HOP_FRAMES], atol=1e-5)
+
+
+def test_the_perceptron_learns_odds_that_no_line_could_give():
+    rng = np.random.default_rng(0)
+    evidence, chances = rng.uniform(-1, 1, (20_000, N_EVIDENCE)), rng.uniform(0, 2, 20_000)
+    log_odds = 8 * np.abs(evidence[:, 1]) - 4 - chances
+    true = rng.random(20_000) < 1 / (1 + np.exp(-log_odds))
+    measures = np.column_stack([evidence, chances]).tolist()
+
+    calibration = calibrate([Outcome(False, *each) for each in zip(true, measures, strict=True)], 0)
+
+    assert np.corrcoef(list(map(calibration.log_odds, measures)), log_odds)[0, 1] > 0.85
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_really_edited_copy_lies_on_the_line_that_it_claims(tunes, seed):
+    recording = recording_of("tune", resampled(tunes[0], RATE_HZ, reading.RATE_HZ), np.random.default_rng(seed))
+    original = contrast(power_table()[recording.levels])
+
+    assert len(recording.copies) >= 4
+    for copy in recording.copies:
+        own = np.roll(contrast(power_table()[copy.levels]), -round(copy.pitch_bins), axis=1)
+        frames = np.rint(copy.start_frame + np.arange(len(own)) * copy.tempo).astype(int)
+        sums = [np.vdot(own, original.take(frames + lag, axis=0, mode="clip")) for lag in range(-20, 21)]
+        assert abs(np.argmax(sums) - 20) <= 2
+
+
+def test_a_recording_that_is_in_the_corpus_twice_is_tried_once(tunes):
+    audio = [tunes[0], tunes[1], tunes[2], seconds(tunes[0], 3.1, 30)]
+    corpus = Corpus.join(Recording(str(n), quantise(power_of(each, RATE_HZ))) for n, each in enumerate(audio))
+
+    assert [each.name for each in without_duplicates(corpus, shipped_model())] == ["0", "1", "2"]
+
+
+def test_a_refit_recovers_planted_odds():
+    rng = np.random.default_rng(0)
+    features, offsets = rng.normal(3, 2, (20_000, N_EVIDENCE)), rng.uniform(-3, 0, 20_000)
+    labels = rng.random(20_000) < 1 / (1 + np.exp(-(features[:, 0] - 2 + offsets)))
+
+    calibration = fit(features, labels, np.ones(20_000), offsets)
+
+    assert calibration.weights == pytest.approx([1] + [0] * (N_EVIDENCE - 1), abs=0.05)
+    assert np.full(N_EVIDENCE, 3) @ calibration.weights + calibration.bias == pytest.approx(1, abs=0.1)
+
+
+def test_the_shipped_model_is_within_5_mb():
+    assert len(shipped_model()) <= 5_000_000
+
+
+def test_the_shipped_network_is_recovered_from_its_export(tunes):
+    power = power_of(tunes[0], RATE_HZ)
+
+    assert export.check(onnx.load_from_string(shipped_model()), network_of(shipped_model()), power) > 0.99
+
+
+def test_a_pair_lines_up_each_moment_of_the_copy_with_its_original():
+    original = np.repeat(np.arange(100, 250, dtype=np.uint8), 2)[:, None].repeat(128, axis=1)
+    sampler = PairSampler([Example(original, original[::2][:150])], torch.device("cpu"))
+
+    originals, copies, positions, usable, *_ = vars(
+        sampler.crops(104, Dice(torch.Generator().manual_seed(0), 1))
+    ).values()
+
+    frames = (positions[usable] * HOP_FRAMES).round().long().clamp(0, 103)
+    assert usable.sum() >= 4
+    assert torch.allclose(originals[0, frames, 0], copies[0, ::HOP_FRAMES, 0][usable[0]], rtol=0.3)
+
+
+@pytest.fixture(scope="module")
+def labels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labels")
+    for number in range(12):
+        write(folder / f"original{number}.flac", tune := compose(number, 6))
+        write(folder / f"copy{number}.flac", sped_up(tune, 1.15))
+    (folder / "labels.csv").write_text(
+        "query,reference\n" + "".join(f"copy{n}.flac,original{n}.flac\n" for n in range(12))
+    )
+    return folder / "labels.csv"
+
+
+def test_fine_tuning_on_pairs_gives_a_working_model(labels, tmp_path, music):
+    result = acd("train", "--pairs", labels, "--out", tmp_path / "m.onnx", "--steps", 4, "--batch", 8)
+
+    assert (result.status, "micro-AP goes from 1.000 to 1.000" in result.stderr) == (0, True), result.stderr
+    assert (tmp_path / "m.onnx").read_bytes() != shipped_model()
+    assert (
+        len(compare(labels.with_name("copy0.flac"), labels.with_name("original0.flac"), model=tmp_path / "m.onnx")) == 1
+    )
+
+
+def test_a_fine_tuned_model_that_is_worse_is_not_written(labels, tmp_path, monkeypatch):
+    figures = iter([0.9, 0.8])
+    monkeypatch.setattr(pipeline, "micro_ap", lambda *_: next(figures))
+    training = pipeline.Training(Plan(1, 4, 50), tmp_path / "m.onnx", tmp_path, 1, Tally(), print)
+
+    adopted = training.fine_tune(read_file_pairs(labels), [], None)
+
+    assert (adopted, (tmp_path / "m.onnx").exists()) == (False, False)
+
+
+def test_steps_taken_elsewhere_on_packed_parts_are_resumed_here(tmp_path, tunes):
+    rng, remote = np.random.default_rng(0), [sys.executable, ROOT / "recipes" / "remote.py"]
+    corpus = Corpus.join(recording_of(str(n), seconds(tunes[n % 4], n, n + 9), rng) for n in range(6))
+    corpus.save(tmp_path / "corpus.npz")
+    subprocess.run([*remote, "pack", tmp_path / "corpus.npz", tmp_path], check=True)
+    options = ["--work", tmp_path, "--steps", "5", "--batch", "4"]
+    subprocess.run([*remote, "train", tmp_path / "part0.npz", *options], check=True)
+
+    trainers = Plan(5, 4, 0, device="cpu").trainers(corpus)[2]
+    for name, trainer in trainers.items():
+        trainer.resume(tmp_path / f"{name}.pt")
+
+    assert {name: trainer.step for name, trainer in trainers.items()} == {"descriptor": 5, "restorer": 1}
