@@ -17,6 +17,9 @@ MAX_LOG_ODDS = 30.0
 # Anything less likely, in a small library, is not worth a record.
 MIN_SCORE = 1e-4
 SURE_SCORE = 0.99
+# A score is a probability, so from this score up an alignment is more likely to be a copy than not. Only such
+# alignments may lengthen or displace others. The value is not tuned, and is not the threshold for reporting a match.
+EVEN_ODDS_SCORE = 0.5
 # Only this much of the past counts against a score, or an endless stream would slowly go deaf.
 MAX_QUERY_S = 3600.0
 

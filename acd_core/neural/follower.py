@@ -22,7 +22,7 @@ from acd_core.neural.seeds import FAIR_STRENGTH, SURE_STRENGTH, find_seeds
 from acd_core.neural.sketch import ROW_FRAMES
 from acd_core.neural.track import Track
 from acd_core.neural.verify import Seed
-from acd_core.odds import Chances, least_score
+from acd_core.odds import EVEN_ODDS_SCORE, Chances, least_score
 
 CHUNK_FRAMES = 128
 # The verifier sees this much of the neighbouring chunks, for copies that straddle two.
@@ -91,7 +91,7 @@ class Follower:
     def alignments(self, *, last: bool) -> list[Alignment]:
         alignments = [alignment for scored in self.collect(last=last) for alignment in resolve(scored)]
         for alignment in alignments:
-            if alignment.score >= 0.5:
+            if alignment.score >= EVEN_ODDS_SCORE:
                 self._told_until_frame[alignment.recording] = alignment.query_end_s / FRAME_S
         self._chances.note(alignments)
         return alignments
@@ -108,7 +108,8 @@ class Follower:
     def _is_over(self, recording: int) -> bool:
         scored, now = self._finished[recording], self._history.stop
         # Long shots must not keep a real copy waiting.
-        ends = [run.frames[-1] for run, score in scored if score >= 0.5] or [run.frames[-1] for run, _ in scored]
+        likely = [run for run, score in scored if score >= EVEN_ODDS_SCORE]
+        ends = [run.frames[-1] for run in likely or [run for run, _ in scored]]
         if min(ends) < self._history.start:
             return True
         horizon = max(ends) + HOLD_FRAMES

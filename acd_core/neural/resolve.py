@@ -11,6 +11,7 @@ from acd_core.engine import Alignment
 from acd_core.neural.frontend import BINS_PER_SEMITONE, FRAME_S
 from acd_core.neural.sketch import ROW_FRAMES, ROW_S
 from acd_core.neural.track import Run
+from acd_core.odds import EVEN_ODDS_SCORE
 
 Scored = tuple[Run, float]
 
@@ -33,10 +34,10 @@ MIN_GAP_S, GAP_SHARE = 1.2, 0.25
 
 def resolve(scored: Sequence[Scored]) -> list[Alignment]:
     """Return alignments that do not overlap in the query, from one reference's runs and their scores."""
-    believed = [(run, score) for run, score in scored if score >= 0.5]
+    believed = [(run, score) for run, score in scored if score >= EVEN_ODDS_SCORE]
     alignments = _join(_without_echoes(_share_out(believed)))
     for run, score in sorted(scored, key=lambda pair: -pair[1]):
-        if score < 0.5:
+        if score < EVEN_ODDS_SCORE:
             doubtful = _alignment(run, score, 0, len(run.frames))
             if not any(_overlap_s(doubtful, other) > 0 for other in alignments):
                 alignments.append(doubtful)

@@ -13,7 +13,7 @@ import pluggy
 from acd_core.audio import Doubles, Floats, Integers, Sound
 from acd_core.engine import Alignment, ClipDescriptor, Damage, Engine, Storage
 from acd_core.errors import UsageError
-from acd_core.odds import Chances, least_score, probability
+from acd_core.odds import EVEN_ODDS_SCORE, Chances, least_score, probability
 from acd_core.records import Effort
 from acd_core.windows import Window, Windows
 
@@ -118,7 +118,7 @@ class _Matcher:
             slip_s = (later.reference_end_s - earlier.reference_end_s) - (later.query_end_s - earlier.query_end_s)
             touching = later.query_start_s <= earlier.query_end_s and abs(slip_s) <= self._descriptor.window_s / 2
             # A long shot must not lengthen a real copy.
-            if touching and (later.score >= 0.5) == (earlier.score >= 0.5):
+            if touching and (later.score >= EVEN_ODDS_SCORE) == (earlier.score >= EVEN_ODDS_SCORE):
                 self._open[recording] = ended.pop(recording).joined(later)
         self._chances.note(ended.values())
         return list(ended.values())
@@ -131,7 +131,7 @@ class _Matcher:
         chances = self._chances.log(window.end_s, self._library_s)
         for row in np.argsort(-cosines):
             score = probability(self._descriptor.log_odds(float(cosines[row])) - chances)
-            if score < (0.5 if seen else least_score(self._library_s)):
+            if score < (EVEN_ODDS_SCORE if seen else least_score(self._library_s)):
                 return
             if (recording := int(self._stored.recordings[row])) not in seen:
                 seen.add(recording)
