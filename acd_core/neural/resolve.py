@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from acd_core.audio import Doubles
-from acd_core.engine import Alignment
+from acd_core.engine import Alignment, extend_tracks
 from acd_core.neural.frontend import BINS_PER_SEMITONE, FRAME_S
 from acd_core.neural.sketch import ROW_FRAMES, ROW_S
 from acd_core.neural.track import Run
@@ -129,10 +129,9 @@ def _nearby(values: Doubles) -> Doubles:
 
 def _echoes(one: Alignment, main: Alignment, fidelity_share: float) -> bool:
     """Say whether `one` is a looser match of a part of `main`'s passage, as where the music says the same again."""
-    length_s = one.reference_end_s - one.reference_start_s
     return (
-        _shared_s(one, main) > REPEATED_SHARE * length_s
-        and length_s < REPEATED_SHARE * (main.reference_end_s - main.reference_start_s)
+        _shared_s(one, main) > REPEATED_SHARE * one.reference_duration_s
+        and one.reference_duration_s < REPEATED_SHARE * main.reference_duration_s
         and one.fidelity < fidelity_share * main.fidelity
     )
 
@@ -140,7 +139,7 @@ def _echoes(one: Alignment, main: Alignment, fidelity_share: float) -> bool:
 def _without_echoes(alignments: Sequence[Alignment]) -> list[Alignment]:
     """Drop the poor echoes on either side of each alignment."""
     kept = list(alignments)
-    for main in sorted(alignments, key=lambda each: each.reference_start_s - each.reference_end_s):
+    for main in sorted(alignments, key=lambda each: -each.reference_duration_s):
         for way in (-1, 1) if main in kept else ():
             edge = main
             while 0 <= (place := kept.index(main) + way) < len(kept):
@@ -153,20 +152,21 @@ def _without_echoes(alignments: Sequence[Alignment]) -> list[Alignment]:
 def _join(alignments: Sequence[Alignment]) -> list[Alignment]:
     """Make one alignment of a passage that is played over and over, or that talk has hidden for a while."""
     joined: list[Alignment] = []
-    for new in alignments:
-        if joined and min(joined[-1].score, new.score) >= JOINED_SCORE and _continues(joined[-1], new):
-            joined[-1] = joined[-1].joined(new)
-        else:
-            joined.append(new)
-    return joined
+    ongoing: list[Alignment] = []
+    for piece in alignments:
+        ended, ongoing = extend_tracks(ongoing, [piece], _continues)
+        joined += ended
+    return joined + ongoing
 
 
-def _continues(old: Alignment, new: Alignment) -> bool:
+def _continues(new: Alignment, old: Alignment) -> bool:
+    if min(old.score, new.score) < JOINED_SCORE:
+        return False
     if new.query_start_s - old.query_end_s >= LOOP_GAP_S:
         return new.resumes(old)
     if _echoes(old, new, EQUAL_FIDELITY_SHARE) or _echoes(new, old, EQUAL_FIDELITY_SHARE):
         return False
-    shorter_s = min(each.reference_end_s - each.reference_start_s for each in (old, new))
+    shorter_s = min(old.reference_duration_s, new.reference_duration_s)
     return _shared_s(old, new) > REPEATED_SHARE * shorter_s
 
 

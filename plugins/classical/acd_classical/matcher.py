@@ -11,6 +11,7 @@ from acd_classical.bands import Bands, Filterbank
 from acd_classical.lines import Line, Run, Trial, Window
 from acd_core import Alignment, Sound
 from acd_core.audio import Floats
+from acd_core.engine import find_continued
 from acd_core.odds import Chances, least_score, probability
 
 # A snippet of 10 s is searched in one piece. Each window begins half way through the last.
@@ -106,12 +107,14 @@ class WindowMatcher:
             log_odds, line = window.log_odds(run), run.line._replace(query_frame=run.line.query_frame + origin)
             part = self._alignment(run, probability(log_odds - chances))
             own = [track for track in self._tracks if track.alignment.recording == line.recording]
-            if not (track := next((each for each in own if part.resumes(each.alignment)), None)):
+            index = find_continued([track.alignment for track in own], part)
+            if index is None:
                 if part.score >= least_score(window.library_s) and (rest := _untold(part, own)):
                     self._tracks.append(_Track(rest, line, log_odds))
-            elif part.score >= _BELIEVED_SCORE or (log_odds > _EXPECTED_LOG_ODDS and _is_like(part, track)):
+            elif part.score >= _BELIEVED_SCORE or (log_odds > _EXPECTED_LOG_ODDS and _is_like(part, own[index])):
+                track = own[index]
                 # Only what was not in the last window is further evidence.
-                new_share = _length_s(_after(part, track.alignment.query_end_s)) / _length_s(part)
+                new_share = _length_s(part.after(track.alignment.query_end_s)) / _length_s(part)
                 track.log_odds = max(log_odds, track.log_odds + new_share * max(log_odds, 0))
                 part = replace(part, score=probability(track.log_odds - chances))
                 track.alignment, track.line = _joined(track.alignment, part), line
@@ -144,7 +147,7 @@ def _untold(part: Alignment, others: Iterable[_Track]) -> Alignment | None:
         if track.alignment.score >= min(part.score, _BELIEVED_SCORE)
         and track.alignment.query_start_s < part.query_start_s + _LEAST_S
     ]
-    rest = _after(part, max(ends_s, default=0))
+    rest = part.after(max(ends_s, default=0))
     return rest if _length_s(rest) >= min(_LEAST_S, _length_s(part)) else None
 
 
@@ -152,18 +155,8 @@ def _length_s(part: Alignment) -> float:
     return part.query_end_s - part.query_start_s
 
 
-def _after(part: Alignment, time_s: float) -> Alignment:
-    start_s = min(max(part.query_start_s, time_s), part.query_end_s)
-    return replace(
-        part,
-        query_start_s=start_s,
-        reference_start_s=part.reference_start_s + (start_s - part.query_start_s) * part.tempo,
-        gaps_s=tuple((max(first_s, start_s), last_s) for first_s, last_s in part.gaps_s if last_s > start_s),
-    )
-
-
 def _joined(earlier: Alignment, later: Alignment) -> Alignment:
     """The further apart the ends are, the better they tell the tempo."""
-    both = earlier.joined(_after(later, earlier.query_end_s))
+    both = earlier.joined(later.after(earlier.query_end_s))
     query_s, reference_s = _length_s(both), both.reference_end_s - both.reference_start_s
     return replace(both, tempo=1.0 if abs(query_s - reference_s) < _SAME_LENGTH_S else reference_s / query_s)

@@ -1,4 +1,4 @@
-"""The engine for models that describe whole clips, such as CLAP. A library chooses it when it is given such a model."""
+"""Registers the cosine engine, which a library uses when its model describes whole clips, as CLAP does."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The engine for descriptors of whole clips: the nearest stored windows, by cosine alone, with no verification."""
+"""The engine for models that describe whole clips.
+
+Audio is cut into windows that overlap by half, and each window becomes one unit vector. A window of a query matches the
+stored windows that are nearest by cosine. Nothing verifies a match, so its times are only as exact as the windows.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +14,10 @@ from functools import cached_property
 import numpy as np
 import pluggy
 
-from acd_core.audio import Doubles, Floats, Integers, Sound
-from acd_core.engine import Alignment, ClipDescriptor, Damage, Engine, Storage
-from acd_core.errors import UsageError
+from acd_core import Alignment, Effort, Engine, Sound, Storage, UsageError
+from acd_core.audio import Doubles, Floats, Integers
+from acd_core.engine import ClipDescriptor, Damage, extend_tracks
 from acd_core.odds import EVEN_ODDS_SCORE, Chances, least_score, probability
-from acd_core.records import Effort
 from acd_core.windows import Window, Windows
 
 _SCHEMA = (
@@ -22,19 +25,30 @@ _SCHEMA = (
     "CREATE TABLE cosine_windows (recording INTEGER NOT NULL, start_s REAL NOT NULL, end_s REAL NOT NULL, vector BLOB)",
     "CREATE INDEX cosine_windows_by_recording ON cosine_windows (recording)",
 )
+# One stored window: its start and end in seconds, and its vector as 16-bit floats.
 Row = tuple[float, float, bytes]
 
 
 @dataclass(frozen=True)
 class _Stored:
+    """The stored windows in memory, one row for each."""
+
     recordings: Integers
     spans_s: Doubles
     vectors: Floats
 
+    def among(self, recordings: Collection[int]) -> _Stored:
+        rows = np.isin(self.recordings, list(recordings))
+        return _Stored(self.recordings[rows], self.spans_s[rows], self.vectors[rows])
+
 
 class CosineEngine(Engine):
+    """Keeps every window's vector in SQLite, and searches them all in memory."""
+
     def __init__(self, storage: Storage, plugins: pluggy.PluginManager) -> None:
-        self._storage, self._database, self._plugins = storage, storage.database, plugins
+        self._storage = storage
+        self._database = storage.database
+        self._plugins = plugins
         self._loaded: dict[tuple[int, int], _Stored] = {}
 
     @cached_property
@@ -47,7 +61,7 @@ class CosineEngine(Engine):
         for statement in _SCHEMA:
             self._database.execute(statement)
         self._database.execute("INSERT INTO cosine_model VALUES (?)", (model or b"",))
-        # Refuse a model that cannot run before the library exists.
+        # Try the model now, so that no library is made with a model that cannot run.
         self._descriptor.describe_clip(np.zeros(self._descriptor.rate_hz, np.float32))
 
     def analyse(self, sounds: Iterable[Sound]) -> list[Row]:
@@ -81,11 +95,15 @@ class CosineEngine(Engine):
         return {"model": hashlib.sha256(self.model()).hexdigest()[:16], "descriptors": len(self._stored().recordings)}
 
     def _stored(self) -> _Stored:
+        """Return the stored windows, which are read again only when the library has changed."""
         if (version := self._storage.version()) not in self._loaded:
             rows = self._database.execute("SELECT * FROM cosine_windows").fetchall()
-            vectors = np.array([np.frombuffer(row[3], "<f2") for row in rows], np.float32)
-            spans_s = np.array([row[1:3] for row in rows]).reshape(-1, 2)
-            self._loaded = {version: _Stored(np.array([row[0] for row in rows], np.int64), spans_s, vectors)}
+            stored = _Stored(
+                recordings=np.array([recording for recording, *_ in rows], np.int64),
+                spans_s=np.array([(start_s, end_s) for _, start_s, end_s, _ in rows]).reshape(-1, 2),
+                vectors=np.array([np.frombuffer(vector, "<f2") for *_, vector in rows], np.float32),
+            )
+            self._loaded = {version: stored}
         return self._loaded[version]
 
 
@@ -94,12 +112,15 @@ def _windows(descriptor: ClipDescriptor) -> Windows:
 
 
 class _Matcher:
+    """Matches each window of a query, and joins consecutive windows that go on through one reference."""
+
     def __init__(self, descriptor: ClipDescriptor, stored: _Stored, among: Collection[int] | None) -> None:
-        self._descriptor, self._windows = descriptor, _windows(descriptor)
+        self._descriptor = descriptor
+        self._windows = _windows(descriptor)
         self._library_s = len(stored.recordings) * descriptor.window_s / 2
-        rows = slice(None) if among is None else np.isin(stored.recordings, list(among))
-        self._stored = _Stored(*(column[rows] for column in vars(stored).values()))
-        self._chances, self._open = Chances(), dict[int, Alignment]()
+        self._stored = stored if among is None else stored.among(among)
+        self._chances = Chances()
+        self._tracks: list[Alignment] = []
 
     def feed(self, sound: Sound) -> list[Alignment]:
         return [done for window in self._windows.feed(sound) for done in self._follow(window)]
@@ -108,26 +129,26 @@ class _Matcher:
         return [done for window in self._windows.flush() for done in self._follow(window)] + self.ongoing()
 
     def ongoing(self) -> list[Alignment]:
-        return list(self._open.values())
+        return list(self._tracks)
 
     def _follow(self, window: Window) -> list[Alignment]:
-        """Join windows that go on through one reference, and return the runs that this one ends."""
-        ended, self._open = self._open, {each.recording: each for each in self._nearest(window)}
-        for recording in ended.keys() & self._open.keys():
-            earlier, later = ended[recording], self._open[recording]
-            slip_s = (later.reference_end_s - earlier.reference_end_s) - (later.query_end_s - earlier.query_end_s)
-            touching = later.query_start_s <= earlier.query_end_s and abs(slip_s) <= self._descriptor.window_s / 2
-            # A long shot must not lengthen a real copy.
-            if touching and (later.score >= EVEN_ODDS_SCORE) == (earlier.score >= EVEN_ODDS_SCORE):
-                self._open[recording] = ended.pop(recording).joined(later)
-        self._chances.note(ended.values())
-        return list(ended.values())
+        """Extend the tracks with this window's matches, and return the tracks that it does not continue."""
+        ended, self._tracks = extend_tracks(self._tracks, self._nearest(window), self._continues)
+        self._chances.note(ended)
+        return ended
+
+    def _continues(self, piece: Alignment, track: Alignment) -> bool:
+        slip_s = (piece.reference_end_s - track.reference_end_s) - (piece.query_end_s - track.query_end_s)
+        is_touching = piece.query_start_s <= track.query_end_s and abs(slip_s) <= self._descriptor.window_s / 2
+        # An unlikely match must not lengthen a likely one.
+        return is_touching and (piece.score >= EVEN_ODDS_SCORE) == (track.score >= EVEN_ODDS_SCORE)
 
     def _nearest(self, window: Window) -> Iterator[Alignment]:
         """Yield the best window of the nearest recording, and of any others that are likely copies too."""
         if not len(self._stored.recordings):
             return
-        cosines, seen = self._stored.vectors @ self._descriptor.describe_clip(window.samples), set[int]()
+        cosines = self._stored.vectors @ self._descriptor.describe_clip(window.samples)
+        seen: set[int] = set()
         chances = self._chances.log(window.end_s, self._library_s)
         for row in np.argsort(-cosines):
             score = probability(self._descriptor.log_odds(float(cosines[row])) - chances)
