@@ -1,4 +1,4 @@
-"""What does `beet acd-dupes` cost beside `acd dupes`, and what does the plugin cost other commands?"""
+"""Times `beet acd-dupes` beside `acd dupes`, and measures how much the plugin slows beets' other commands."""
 
 import argparse
 import os
@@ -16,13 +16,15 @@ from mediafile import MediaFile
 from acd_core.cli.demo_music import RATE_HZ, compose
 
 TRACKS_PER_ALBUM = 10
-# Beside the distinct tracks, every so many have a re-encoded copy.
+# One track in so many also gets a copy as an MP3.
 COPY_EVERY = 50
 
 
 def make_track(music: Path, number: int) -> None:
     album, track = divmod(number, TRACKS_PER_ALBUM)
-    paths = [music / f"album{album}/{track}.flac", music / f"copies/{number}.mp3"][: 1 + (number % COPY_EVERY == 0)]
+    paths = [music / f"album{album}/{track}.flac"]
+    if number % COPY_EVERY == 0:
+        paths.append(music / f"copies/{number}.mp3")
     if not paths[-1].exists():
         tune = compose(number, 120 + number % 7)
         for path in paths:
@@ -38,7 +40,8 @@ def timed(*command: object) -> tuple[float, float]:
     before, start_s = os.times(), time.perf_counter()
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
     after = os.times()
-    return time.perf_counter() - start_s, sum(after[2:4]) - sum(before[2:4])
+    cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
+    return time.perf_counter() - start_s, cpu_s
 
 
 def main() -> None:
@@ -60,7 +63,7 @@ def main() -> None:
     second = timed("beet", "acd-dupes")
     for name, (wall_s, cpu_s) in {"acd dupes": core, "first beet acd-dupes": first, "second": second}.items():
         print(f"{name:22}{wall_s:7.1f} s ({wall_s / core[0]:.3f}x){cpu_s:8.1f} CPU s ({cpu_s / core[1]:.3f}x)")
-    # In turns, so that a change in the machine's load falls on both.
+    # The runs with and without the plugin take turns, so that a change in the machine's load affects both alike.
     pairs = [(timed("beet", "ls")[0], timed("beet", "-P", "acd", "ls")[0]) for _ in range(21)]
     print(f"beet ls takes {median(off for _, off in pairs) * 1000:.0f} ms", end=", ")
     print(f"and the plugin adds {median(on - off for on, off in pairs) * 1000:.0f} ms")

@@ -41,7 +41,8 @@ def compare(paths: list[Path]) -> None:
     assert not found.differences, found
 
 
-def ratio(paths: list[Path]) -> float:
+def time_ratio(paths: list[Path]) -> float:
+    """Return the time to compare the files over the time to decode them, each as the best of four runs."""
     times_s = {decode: [], compare: []}
     for work in [decode, compare] * 4:
         start_s = time.perf_counter()
@@ -61,7 +62,7 @@ def peak_mb(paths: list[Path]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("song", type=Path)
-    parser.add_argument("--cores", type=int, default=2, help="with one, the time is also the CPU time")
+    parser.add_argument("--cores", type=int, default=2, help="how many to use; on one, the time is also the CPU time")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
     keep_memory()
@@ -69,8 +70,9 @@ def main() -> None:
         master = Path(scratch, MASTER)
         ffmpeg("-i", arguments.song, "-vn", "-af", "volume=0.7", "-sample_fmt", "s16", master)
         for name, options in COPIES.items():
-            ffmpeg("-i", master, *options.split(), copy := master.with_name(name))
-            print(f"{name:12}{ratio([copy, master]):.2f} times the time to decode both")
+            copy = master.with_name(name)
+            ffmpeg("-i", master, *options.split(), copy)
+            print(f"{name:12}{time_ratio([copy, master]):.2f} times the time to decode both")
         for n_plays in (1, 16):
             paths = [master.with_name(f"{n_plays}.{suffix}") for suffix in ("mp3", "flac")]
             ffmpeg("-stream_loop", n_plays - 1, "-i", master, "-compression_level", 9, "-b:a", "256k", *paths)

@@ -1,8 +1,8 @@
-"""Makes a collection of two-minute tracks that is four times the size of the real music that it is given."""
+"""Makes a large collection for speed.py and scale.py, with four unrelated two-minute tracks from each real one."""
 
 import os
+import sys
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +16,10 @@ from acd_core.errors import DecodeError
 from acd_core.plugins import installed_plugins
 
 RATE_HZ, TRACK_S = 44_100, 121
-# Under this size a file is not worth opening to see if it lasts two minutes.
+# Two minutes take this much even at 60 kbps, so a smaller file is not opened.
 MIN_BYTES = 900_000
+# One track in so many is a quieter copy of the track before it.
+COPY_EVERY = 50
 
 
 def opening(path: Path) -> np.ndarray | None:
@@ -35,7 +37,7 @@ def opening(path: Path) -> np.ndarray | None:
 
 
 def tracks(music: Path) -> Iterator[np.ndarray]:
-    """Yield each track as it is, backwards, and both an octave lower: too far apart to be copies of each other."""
+    """Yield each track forwards and backwards, and both again an octave lower. acd takes none of them for a copy."""
     files = [file for file in gather(music, installed_plugins(), Tally()) if file.stamp.size_bytes > MIN_BYTES]
     for file in sorted(files, key=lambda file: os.path.basename(file.name)[::-1]):
         if (samples := opening(file.path)) is not None:
@@ -48,12 +50,15 @@ def write(path: Path, samples: np.ndarray) -> None:
 
 
 def collection(music: Path, folder: Path, n_tracks: int) -> list[Path]:
-    """Return FLAC files, made unless `folder` holds them. One in fifty is a quieter copy of the one before."""
+    """Return the collection's FLAC files, and first make them unless `folder` holds them already."""
     paths = [folder / f"{number:04}.flac" for number in range(n_tracks)]
     if not paths[-1].exists():
         folder.mkdir(parents=True, exist_ok=True)
-        fresh, samples = tracks(music), np.empty(0)
+        unused = tracks(music)
+        samples = np.empty(0)
         for number, path in enumerate(paths):
-            (samples,) = [samples / 2] if number % 50 == 49 else islice(fresh, 1)
+            samples = samples / 2 if (number + 1) % COPY_EVERY == 0 else next(unused, None)
+            if samples is None:
+                sys.exit(f"{music} holds too few tracks of two minutes or more to make {n_tracks} from.")
             write(path, samples)
     return paths

@@ -1,8 +1,6 @@
-"""Counts false matches between sounds that are only alike, and of hours of other audio with a padded library."""
+"""Counts false matches: between sounds that are only alike, and between unrelated audio and a large library."""
 
 import argparse
-import csv
-import json
 import shutil
 import subprocess
 import sys
@@ -13,16 +11,19 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import soxr
+from search import add_yardstick_argument
+from yardstick.scoring import figures, read_related, read_truth
 
 import acd_core
 from acd_core.excerpts import read_mono
 
 RATE_HZ = 8000
+# This many recordings are synthesised of each kind of sound.
 N_ALIKE = 12
 
 
 def alike(rng: np.random.Generator) -> dict[str, str]:
-    """Return a command line for sox for each kind of sound. Each call gives another recording of the same thing."""
+    """Return sox's effects for each kind of sound. Each call gives other recordings of the same kinds."""
     length_s, level_db = rng.uniform(3, 12), rng.uniform(-25, -6)
     hum = " ".join(f"synth sine mix {(50 + rng.normal(0, 0.02)) * n} 0 {rng.uniform(0, 100)}" for n in (7, 5, 3, 2, 1))
     claps = " ".join(
@@ -39,7 +40,8 @@ def alike(rng: np.random.Generator) -> dict[str, str]:
 
 
 def count_alike(work: Path) -> None:
-    rng, folder = np.random.default_rng(0), work / "alike"
+    rng = np.random.default_rng(0)
+    folder = work / "alike"
     if not folder.exists():
         folder.mkdir(parents=True)
         for number in range(N_ALIKE):
@@ -54,12 +56,13 @@ def count_alike(work: Path) -> None:
 
 
 def load(folder: Path, related: list[str]) -> list[np.ndarray]:
+    """Return the samples of each file in the folder, except for those whose names hold one of `related`."""
     paths = [path for path in sorted(folder.iterdir()) if not any(name in path.name for name in related)]
     return [np.concatenate(list(read_mono(path, RATE_HZ))) for path in paths]
 
 
 def write_hours(folder: Path, audio: np.ndarray, shifts: list[tuple[float, int]], hours: float, piece_s: int) -> None:
-    """Play the audio at each (semitones, direction) in turn, and cut that into files."""
+    """Play the audio at each shift, given as (semitones, direction), and cut `hours` of it into files of `piece_s`."""
     folder.mkdir(parents=True)
     numbers, rest = count(), np.zeros(0, np.float32)
     for semitones, direction in shifts:
@@ -73,9 +76,10 @@ def write_hours(folder: Path, audio: np.ndarray, shifts: list[tuple[float, int]]
 
 
 def count_padded(yardstick: Path, work: Path, library_hours: float, query_hours: float) -> None:
-    related = json.loads((yardstick / "related.json").read_text())
+    """Pad the references with audio that matches nothing, and search that library for the outsiders and the suites."""
+    related = read_related(yardstick)
     if not (work / "queries").exists():
-        # Backwards, or forwards at a pitch well beyond what the matcher follows.
+        # The padding is the references played backwards, or forwards at a pitch far beyond what the matcher follows.
         backwards = [(semitones, -1) for semitones in np.arange(-9, 9.1, 1.0)]
         forwards = [(way * semitones, 1) for semitones in np.arange(12, 24, 1.5) for way in (-1, 1)]
         references = np.concatenate(load(yardstick / "references", []))
@@ -93,25 +97,15 @@ def count_padded(yardstick: Path, work: Path, library_hours: float, query_hours:
         print(*(f"  {match.score:.3f} {match}" for match in false), sep="\n", file=sys.stderr)
         print(f"false matches in {query_hours:g} queries of an hour: {len(false)}", flush=True)
         for suite in ("easy", "hard"):
-            with (yardstick / f"{suite}.csv").open() as file:
-                truth = {row["query"]: row for row in csv.DictReader(file)}
-            found = {(Path(m.query).stem, Path(m.reference).stem) for m in library.match(yardstick / "queries" / suite)}
-            true = {(query, row["reference"]) for query, row in truth.items() if row["is_copy"] == "1"}
-            wrong = [
-                (query, reference)
-                for query, reference in found - true
-                if not any(name in reference and name in truth[query]["reference"] for name in related)
-            ]
-            n_right = len(found & true)
-            print(
-                f"{suite}: precision {n_right / (n_right + len(wrong)):.3f}, recall {n_right / len(true):.3f}",
-                flush=True,
-            )
+            records = [match.record() for match in library.match(yardstick / "queries" / suite)]
+            scores = figures(records, read_truth(yardstick / f"{suite}.csv"), related)
+            precision, recall = scores["reported_precision"], scores["reported_recall"]
+            print(f"{suite}: precision {precision:.3f}, recall {recall:.3f}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path, help="a folder made by the yardstick's build.py")
+    add_yardstick_argument(parser)
     parser.add_argument("work", type=Path, help="gets 6 GB of audio, which a later run reuses")
     parser.add_argument("--library-hours", type=float, default=100, help="0 tests only the sounds that are alike")
     parser.add_argument("--query-hours", type=int, default=10)

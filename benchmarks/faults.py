@@ -1,7 +1,7 @@
 """Stops add, remove, merge and upgrade at seeded moments, by kill -9 or a full disk, and checks what is left.
 
-Half of the kills come at a random time, so also inside SQLite and Annoy. The rest come before a random line of the
-code that writes, so that its briefest steps are hit too.
+Half of the kills come at a random time, which reaches inside SQLite and Annoy. The rest come just before a random line
+of the code that writes, so that its briefest steps are hit too.
 """
 
 import argparse
@@ -28,13 +28,16 @@ from acd_core.excerpts import excerpts
 from acd_core.neural import annoy_index, segments
 from acd_core.neural.model import shipped_model
 
+# The number of files in all, and the number that the library holds before each job.
 N_FILES, N_HELD = 7, 4
 WRITING_CODE = ("writer.py", "upgrade.py", "acd_core/segments.py", "annoy_index.py", "catalogue.py")
-# So small that `add` builds no index file, and `merge` replaces the one that is there.
+# With this limit, the job `add` builds no index file, and the job `merge` replaces the one that is there.
 segments.MIN_SEGMENT_VECTORS = 32
 
 
-class Acknowledging(Tally):
+class AcknowledgingTally(Tally):
+    """Writes each file's name to a pipe as soon as the library reports it as read."""
+
     def __init__(self, pipe: int) -> None:
         super().__init__()
         self.pipe = pipe
@@ -44,15 +47,19 @@ class Acknowledging(Tally):
 
 
 class Trial:
+    """A small library, the jobs that change it, and the checks of what a stopped job leaves behind."""
+
     def __init__(self, folder: Path, db: Path) -> None:
         self.db, self.start, self.model = db, folder / "start", folder / "other.onnx"
         self.tunes = {str(folder / f"{number}.flac"): compose(number, 6) for number in range(N_FILES)}
         for name, tune in self.tunes.items():
             soundfile.write(name, tune, RATE_HZ)
-        (other := onnx.load_from_string(shipped_model())).doc_string = "another release"
+        other = onnx.load_from_string(shipped_model())
+        other.doc_string = "another release"
         onnx.save(other, self.model)
         names = list(self.tunes)
         self.held = names[:N_HELD]
+        # These are the files that the library holds once each job has finished.
         self.after = {"add": names[:-1], "merge": names, "remove": self.held[::3], "upgrade": self.held}
         with Library(self.start, jobs=1) as library:
             library.add(self.held)
@@ -78,7 +85,7 @@ class Trial:
                 # Start the decoders, which would otherwise take up most of the moments.
                 excerpts(self.held[0], [(0, 1)], RATE_HZ)
                 finish = arm()
-                self.do(job, Acknowledging(theirs))
+                self.do(job, AcknowledgingTally(theirs))
                 os.write(theirs, f"{finish() if callable(finish) else ''}\n".encode())
                 os._exit(0)
             except (AcdError, OSError):
@@ -88,21 +95,24 @@ class Trial:
                 os._exit(2)
         os.close(theirs)
         with open(ours) as pipe:
-            said = pipe.read().splitlines()
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), said
+            acknowledged = pipe.read().splitlines()
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), acknowledged
 
     def holds(self) -> tuple[set[str], bool]:
-        """Return the files, having seen that just those are found, and whether the model is the new one."""
+        """Return the library's files and whether it has the new model. Check that a search finds just those files."""
         with Library(self.db, create=False, jobs=1, effort="low") as library:
-            names, queries = {entry.path for entry in library.entries()}, [t[RATE_HZ:] for t in self.tunes.values()]
+            names = {entry.path for entry in library.entries()}
+            queries = [tune[RATE_HZ:] for tune in self.tunes.values()]
             assert {match.reference for match in library.match(queries, sample_rate_hz=RATE_HZ)} == names
             assert len(library.verdicts()) == 1
             return names, not library.info()["model_is_shipped"]
 
-    def verify(self, job: str, said: list[str]) -> None:
-        finished, (names, is_new) = (set(self.after[job]), job == "upgrade"), self.holds()
-        assert names >= (set(self.held) & finished[0]) | (set(said) & self.tunes.keys())
-        assert "done" not in said or (names, is_new) == finished
+    def verify(self, job: str, acknowledged: list[str]) -> None:
+        """Check that a stopped job lost nothing that it had acknowledged, and that running it again finishes it."""
+        finished = set(self.after[job]), job == "upgrade"
+        names, is_new = self.holds()
+        assert names >= (set(self.held) & finished[0]) | (set(acknowledged) & self.tunes.keys())
+        assert "done" not in acknowledged or (names, is_new) == finished
         assert job != "remove" or names in (set(self.held), finished[0])
         self.do(job, Tally())
         assert self.holds() == finished
@@ -111,8 +121,11 @@ class Trial:
         assert len(list(self.db.glob("engine-*"))) == 1
 
 
-def before_line(fatal: int) -> Callable[[], str]:
-    """Die before the `fatal`th line that writes. The result tells how many there were, and how long they took."""
+def kill_before_line(fatal: int) -> Callable[[], str]:
+    """Arrange for this process to be killed just before it runs line number `fatal` of the code that writes.
+
+    Return a function that says how many such lines have run so far, and how many seconds have passed.
+    """
     n_lines, started_s = 0, time.monotonic()
 
     def count(frame, event, argument):
@@ -121,7 +134,7 @@ def before_line(fatal: int) -> Callable[[], str]:
             os.kill(os.getpid(), signal.SIGKILL)
         return count
 
-    # These run often, and either change nothing or are one step to the rest of the code.
+    # The lines of these functions are not counted. They run often, and either change nothing or act as a single step.
     passed_over = ("_explained", "transaction", "settings", "stamp", "_stamp", "build", "<")
     sys.settrace(
         lambda frame, *_: (
@@ -133,13 +146,14 @@ def before_line(fatal: int) -> Callable[[], str]:
     return lambda: f"{n_lines} {time.monotonic() - started_s}"
 
 
-def after(delay_s: float) -> None:
-    """SIGALRM's default action ends a process as abruptly as SIGKILL does."""
+def kill_after(delay_s: float) -> None:
+    """Arrange for this process to end after a delay. SIGALRM's default action ends it as abruptly as SIGKILL does."""
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_REAL, delay_s)
 
 
 def leave_room(disk: Path | None, n_bytes: int) -> None:
+    """Fill the disk but for `n_bytes`. Without a disk to fill, limit each file of this process to that size."""
     if disk is None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (n_bytes, n_bytes))
     else:
@@ -152,7 +166,7 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--full-disks", type=int, default=60)
     parser.add_argument(
-        "--disk", type=Path, help="a file system of about 40 MB to fill; or else files' size is limited"
+        "--disk", type=Path, help="a file system of about 40 MB to fill; without one, the size of files is limited"
     )
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
@@ -160,24 +174,24 @@ def main() -> None:
     annoy_index._tested()
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory(dir=arguments.disk) as place:
         trial = Trial(Path(folder), Path(place, "db"))
-        sizes = {job: trial.stopped(job, partial(before_line, -1))[1][-1].split() for job in trial.after}
+        sizes = {job: trial.stopped(job, partial(kill_before_line, -1))[1][-1].split() for job in trial.after}
         while (number := outcomes.total()) < arguments.kills + arguments.full_disks:
             job = list(trial.after)[number % len(trial.after)]
             if number >= arguments.kills:
                 most_bytes = 1.5e7 if job == "upgrade" else 3e5
                 fault, arm = "full disk", partial(leave_room, arguments.disk, int(most_bytes * rng.random() ** 2))
             elif number // len(trial.after) % 2:
-                fault, arm = "kill at a time", partial(after, rng.uniform(1e-4, float(sizes[job][1])))
+                fault, arm = "kill at a time", partial(kill_after, rng.uniform(1e-4, float(sizes[job][1])))
             else:
-                fault, arm = "kill at a line", partial(before_line, rng.randint(1, int(sizes[job][0])))
-            status, said = trial.stopped(job, arm)
+                fault, arm = "kill at a line", partial(kill_before_line, rng.randint(1, int(sizes[job][0])))
+            status, acknowledged = trial.stopped(job, arm)
             if arguments.disk:
                 (arguments.disk / "ballast").unlink(missing_ok=True)
             # A job that was over before its fault came does not count.
             if status:
                 try:
                     assert status in ((1,) if fault == "full disk" else (-signal.SIGKILL, -signal.SIGALRM)), status
-                    trial.verify(job, said)
+                    trial.verify(job, acknowledged)
                 except BaseException:
                     print(f"failed after {job} with {arm}", file=sys.stderr)
                     raise

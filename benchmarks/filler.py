@@ -1,4 +1,4 @@
-"""Makes what a library would store of many hours of audio, by putting remixes of real audio through the model.
+"""Makes filler for scale.py: what a library would store for many hours of audio, from remixes of a few real hours.
 
 Each passage is real audio at another tempo and pitch, most often with a second one under it. The descriptors are the
 network's own, so they cluster as real ones do, yet hardly any two passages are alike.
@@ -23,13 +23,15 @@ from acd_core.training.corpus import QUIET_POWER, power_table, quantise
 from acd_core.workers.parallel import parallel_map
 
 PASSAGE_FRAMES, N_PASSAGES = 492, 16
-# 100,000 of these are 7,000 hours.
+# A track lasts 4.2 minutes, so 100,000 tracks are 7,000 hours, and a file's tracks are ten hours.
 TRACK_S = PASSAGE_FRAMES * N_PASSAGES * FRAME_S
 TRACKS_PER_FILE = 143
+# This share of the passages has a second one underneath.
 MIXED_SHARE = 0.75
 
 
 def audible_levels(_: None, file: File) -> np.ndarray:
+    """Return the file's quantised spectrogram without its quiet frames, shaped (n_frames, N_BINS)."""
     try:
         power = np.concatenate(list(spectrogram(listen(decode(file.path).blocks))))
     except DecodeError:
@@ -39,11 +41,12 @@ def audible_levels(_: None, file: File) -> np.ndarray:
 
 
 @cache
-def tools(corpus: Path) -> tuple[np.ndarray, OnnxDescriptor]:
+def load_levels_and_model(corpus: Path) -> tuple[np.ndarray, OnnxDescriptor]:
     return np.load(corpus), OnnxDescriptor.load(shipped_model())
 
 
 def layer(levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the power spectrogram of a random passage of the corpus, at a random tempo and pitch."""
     frames = rng.integers(len(levels)) + np.arange(PASSAGE_FRAMES) * 2 ** rng.uniform(-0.6, 0.6)
     bins = np.abs(np.arange(N_BINS) + rng.integers(-14, 15))
     moved = levels.take(frames.astype(int), axis=0, mode="wrap").take(np.minimum(bins, 2 * N_BINS - 2 - bins), axis=1)
@@ -57,12 +60,14 @@ def passage(levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def write(corpus: Path, path: Path) -> None:
-    (levels, descriptor), rng = tools(corpus), np.random.default_rng(int(path.stem))
+    levels, descriptor = load_levels_and_model(corpus)
+    rng = np.random.default_rng(int(path.stem))
     tracks = [extract(descriptor, (passage(levels, rng) for _ in range(N_PASSAGES))) for _ in range(TRACKS_PER_FILE)]
     descriptors, sketches = (
         np.array([np.frombuffer(blob, np.int8) for blob in each]) for each in zip(*tracks, strict=True)
     )
-    np.savez(partial := path.with_suffix(".partial.npz"), descriptors=descriptors, sketches=sketches)
+    partial = path.with_suffix(".partial.npz")
+    np.savez(partial, descriptors=descriptors, sketches=sketches)
     partial.replace(path)
 
 

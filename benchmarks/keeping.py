@@ -1,6 +1,6 @@
 """Runs `beet acd-dupes -d` on pairs with known answers, with either file imported first, and counts what is left.
 
-Each folder that is named holds one song's cases, as keeping_cases.py makes them.
+Each folder on the command line holds one song's cases, as keeping_cases.py makes them.
 """
 
 import argparse
@@ -28,15 +28,15 @@ def beet(home: Path, *arguments: object) -> str:
 
 
 def is_placed(case: Path, differences: list[str]) -> bool:
-    wanted_s = map(float, (case / "where.txt").read_text().split())
+    """Say whether one of the reported differences has the span of the case's changed word."""
+    start_s, end_s = map(float, (case / "where.txt").read_text().split())
     places = (re.match(r"(\d+):([\d.]+)-(\d+):([\d.]+)", each) for each in differences)
     spans_s = [(60 * int(a[1]) + float(a[2]), 60 * int(a[3]) + float(a[4])) for a in places if a]
-    start_s, end_s = wanted_s
     return any(max(abs(start - start_s), abs(end - end_s)) <= PLACED_WITHIN_S + 1e-6 for start, end in spans_s)
 
 
 def run(cases: list[Path], order: tuple[str, ...]) -> list[dict[str, bool]]:
-    """Put one kind of case from every song into one library, and say what became of each."""
+    """Import the cases into one beets library, with the roles in `order`. Delete duplicates, and say what is left."""
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder).resolve()
         (home / "config.yaml").write_text(CONFIG)
@@ -68,9 +68,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("songs", type=Path, nargs="+")
     parser.add_argument("--only", default="*", help="a pattern for the names of the cases to run")
-    arguments, kinds = parser.parse_args(), defaultdict(list)
+    arguments = parser.parse_args()
+    # The cases of one kind, from all the songs, share a library.
+    kinds = defaultdict(list)
     for case in sorted(case for song in arguments.songs for case in song.resolve().glob(f"*/{arguments.only}/")):
-        # Every song has the same voice mixed in, which would join them in one library.
+        # The cases with a voice get a library each, because the same voice is in every song's, and they would match.
         kinds[case if case.name.startswith(("word", "faint-voice")) else (case.parent.name, case.name)].append(case)
     jobs = list(product(kinds.values(), (ROLES, ROLES[::-1])))
     n_tried, n_true = Counter(), Counter()
@@ -79,8 +81,10 @@ def main() -> None:
             for case, result in zip(cases, results, strict=True):
                 n_tried.update(result.keys())
                 n_true.update(name for name, holds in result.items() if holds)
-                for name in (name for name, holds in result.items() if holds == name.endswith("lost")):
-                    print(f"{case}, {order[0]} first: {name}: {result[name]}", file=sys.stderr)
+                for name, holds in result.items():
+                    is_failure = holds if name == "good file lost" else not holds
+                    if is_failure:
+                        print(f"{case}, {order[0]} first: {name}: {holds}", file=sys.stderr)
     for name, count in n_tried.items():
         print(f"{name:26}{n_true[name]:5} of {count}")
 

@@ -1,7 +1,7 @@
 """Makes pairs of files from a song, each with a known answer to which of the two may be deleted.
 
-A case is a folder that holds good.* and other.*. Under go/, the other adds nothing and should be removed. Under stay/,
-the good file holds something that the other lacks. No case may lose its good file.
+A case is a folder that holds good.* and other.*. In the cases under go/, the other file adds nothing and should be
+removed. In those under stay/, the good file holds something that the other file lacks. No case may lose its good file.
 """
 
 import argparse
@@ -15,12 +15,14 @@ import numpy as np
 import soundfile
 import soxr
 
-# A recipe is a chain of steps from the master. A step is a suffix, and then ffmpeg's options.
+# A case is two recipes, for the good file and for the other. A recipe is a list of steps that starts from the master,
+# and a step is a file suffix followed by ffmpeg's options.
 FLAC = "flac -sample_fmt s16"
 MP3_128, MP3_192, MP3_320, V0 = "mp3 -b:a 128k", "mp3 -b:a 192k", "mp3 -b:a 320k", "mp3 -q:a 0"
 AAC_128, AAC_256, OPUS_96, OPUS_128 = "m4a -b:a 128k", "m4a -b:a 256k", "opus -b:a 96k", "opus -b:a 128k"
 MONO = f"{FLAC} -ac 1"
 VORBIS = "ogg -c:a libvorbis -q:a 5"
+# The start and the length of the word that is reversed in a clean version.
 WORD_AT_S, WORD_S = 17.0, 0.25
 
 
@@ -90,7 +92,7 @@ FLAWS = {
     "mild-click": each_sample("val(ch)+0.25*between(t,12,12.0002)"),
     "one-channel-dull": filtered("firequalizer=gain='if(ch*gt(f,12000),-90,0)':multi=on:zero_phase=on"),
 }
-# Each flaw is in a lossless file, and the only sound copy is lossy.
+# In these cases the flaw is in a lossless file, and the only copy without it is lossy.
 STAY = {f"{name}-beside-mp3": ([V0], [flaw]) for name, flaw in FLAWS.items()}
 STAY |= {
     f"{name}-beside-opus": ([OPUS_128], [FLAWS[name]]) for name in ("clipped", "click", "hiss", "hum", "faint-echo")
@@ -132,8 +134,8 @@ def make(source: Path, steps: list[str], stem: Path, scratch: Path) -> None:
         source = ffmpeg(source, step, stem if number == len(steps) else scratch / f"step{number}")
 
 
-def sung(master: Path, speech: Path, scratch: Path) -> list[Path]:
-    """Mix a voice in 10 dB under the music: as it is, with its loudest word reversed, and 15 dB fainter."""
+def mixes_with_voice(master: Path, speech: Path, scratch: Path) -> list[Path]:
+    """Return three mixes with a voice: 10 dB under the music, the same with a word reversed, and 25 dB under."""
     music, rate_hz = soundfile.read(master)
     voice, voice_rate_hz = soundfile.read(speech, always_2d=True)
     voice = np.resize(soxr.resample(voice.mean(axis=1), voice_rate_hz, rate_hz), len(music))
@@ -159,17 +161,18 @@ def main() -> None:
             arguments.song, "wav -ss 10 -t 40 -vn -map_metadata -1 -ar 44100 -ac 2 -c:a pcm_f32le", scratch / "master"
         )
         samples, rate_hz = soundfile.read(master)
-        soundfile.write(master, samples := 0.7 * samples / np.abs(samples).max(), rate_hz, "PCM_16")
+        samples = 0.7 * samples / np.abs(samples).max()
+        soundfile.write(master, samples, rate_hz, "PCM_16")
         for answer, cases in (("go", GO), ("stay", STAY)):
             for name, recipes in cases.items():
                 for role, steps in zip(("good", "other"), recipes, strict=True):
                     make(master, steps, arguments.out / answer / name / role, scratch)
         for case in (arguments.out / "stay").glob("*-beside-*"):
-            # A flaw that falls on silence is none.
+            # A flaw that falls on silence changes nothing, so its case is dropped.
             flawed = soundfile.read(next(case.glob("other.*")))[0]
             if flawed.shape == samples.shape and np.abs(flawed - samples).max() < 1e-3:
                 shutil.rmtree(case)
-        explicit, clean, faint = sung(master, arguments.speech, scratch)
+        explicit, clean, faint = mixes_with_voice(master, arguments.speech, scratch)
         for name, step in {"mp3": MP3_192, "opus": OPUS_128, "aac": AAC_256}.items():
             case = arguments.out / "stay" / f"faint-voice-{name}"
             make(faint, [step], case / "good", scratch)

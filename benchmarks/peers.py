@@ -13,18 +13,21 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from search import add_yardstick_argument
 
 from acd_core.excerpts import read_mono
 
-# Both work at this rate.
+# Both systems work at this rate.
 RATE_HZ = 11_025
-# audfprint's own switch to read WAV files itself, which spares it an ffmpeg for each.
+# This runs audfprint with its own reader of WAV files, so that it does not start ffmpeg for each file.
 AUDFPRINT = "import audfprint2.utils.audio as a, audfprint2.cli as c; a.HAVE_FFMPEG = False; c.main()"
 
+# Each match is a query, a reference and a score.
 Found = Iterator[tuple[str, str, float]]
 
 
 def converted(folder: Path, target: Path) -> list[Path]:
+    """Return the folder's files as mono WAV at RATE_HZ, written in the new folder `target`."""
     target.mkdir()
     for path in folder.iterdir():
         soundfile.write(
@@ -34,6 +37,7 @@ def converted(folder: Path, target: Path) -> list[Path]:
 
 
 def audfprint(python: str, references: list[Path], queries: list[Path], scratch: Path) -> Found:
+    """Score each query's best reference by the number of hashes that the two share."""
     command = [python, "-c", AUDFPRINT, "--density", "70", "--fanout", "6", "-C", "-d", scratch / "table.pklz"]
     subprocess.run([*command, "new", *references], check=True, capture_output=True)
     options = ["--min-count", "2", "--shifts", "1", "--verbose", "match"]
@@ -45,13 +49,14 @@ def audfprint(python: str, references: list[Path], queries: list[Path], scratch:
 
 
 def chromaprint(references: list[Path], queries: list[Path]) -> Found:
-    """Slide each query along every reference, and score the best place by its equal bits above half."""
+    """Slide each query along every reference, and score the best place by how many more bits agree than by chance."""
     library = ctypes.CDLL(ctypes.util.find_library("chromaprint"))
     library.chromaprint_new.restype = ctypes.c_void_p
     context = ctypes.c_void_p(library.chromaprint_new(1))
 
     def codes(path: Path) -> np.ndarray:
-        samples, found, size = soundfile.read(path, dtype="int16")[0], ctypes.POINTER(ctypes.c_uint32)(), ctypes.c_int()
+        samples = soundfile.read(path, dtype="int16")[0]
+        found, size = ctypes.POINTER(ctypes.c_uint32)(), ctypes.c_int()
         library.chromaprint_start(context, RATE_HZ, 1)
         library.chromaprint_feed(context, samples.tobytes(), len(samples))
         library.chromaprint_finish(context)
@@ -59,7 +64,8 @@ def chromaprint(references: list[Path], queries: list[Path]) -> Found:
         return np.array(found[: size.value], np.uint32)
 
     stored = list(map(codes, references))
-    owners, joined = np.repeat(np.arange(len(stored)), list(map(len, stored))), np.concatenate(stored)
+    joined = np.concatenate(stored)
+    owners = np.repeat(np.arange(len(stored)), list(map(len, stored)))
     for query in queries:
         if len(own := codes(query)):
             errors = sum(np.bitwise_count(np.roll(joined, -n) ^ code).astype(np.int16) for n, code in enumerate(own))
@@ -68,14 +74,16 @@ def chromaprint(references: list[Path], queries: list[Path]) -> Found:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", type=Path, help="a folder made by the yardstick's build.py")
+    add_yardstick_argument(parser)
     parser.add_argument("out", type=Path, help="a folder for the matches")
-    parser.add_argument("--python", default=sys.executable, help="one that has PyPI's audfprint2")
+    parser.add_argument("--python", default=sys.executable, help="a Python that has PyPI's audfprint2 installed")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        references = converted(arguments.set / "references", scratch / "references")
-        suites = {suite: converted(arguments.set / "queries" / suite, scratch / suite) for suite in ("easy", "hard")}
+        references = converted(arguments.yardstick / "references", scratch / "references")
+        suites = {
+            suite: converted(arguments.yardstick / "queries" / suite, scratch / suite) for suite in ("easy", "hard")
+        }
         queries = [path for paths in suites.values() for path in paths]
         peers = {
             "audfprint2": list(audfprint(arguments.python, references, queries, scratch)),

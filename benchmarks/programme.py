@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from yardstick.scoring import read_related
 
 RATE_HZ = 44_100
 CROSSFADE_S = 3.0
@@ -21,6 +22,8 @@ def render(path: Path, filters: str = "anull", start_s: float = 0, length_s: flo
 
 
 def easy_edit(rng: np.random.Generator) -> str:
+    """Return ffmpeg's filters for at most one mild change of tempo or pitch, and at most one of tone."""
+
     def ratio(low_octaves: float, high_octaves: float) -> float:
         return 2 ** (rng.uniform(low_octaves, high_octaves) * rng.choice([-1, 1]))
 
@@ -41,18 +44,19 @@ def easy_edit(rng: np.random.Generator) -> str:
 
 
 def excerpt(rng: np.random.Generator, path: Path, longest_s: float, filters: str = "anull") -> np.ndarray:
+    """Return a random excerpt of 6 s to `longest_s`, or the whole file if that is shorter."""
     whole_s = soundfile.info(path).duration
     length_s = min(whole_s, 6 * (longest_s / 6) ** rng.random())
-    # Clear of the silence that tracks begin and end with.
+    # The excerpt stays clear of the silence that tracks begin and end with.
     return render(path, filters, rng.uniform(0.1, 0.85) * (whole_s - length_s), length_s)
 
 
 def build(yardstick: Path, target: Path, length_s: float, seed: int) -> None:
-    """Write the audio, and beside it the truth as JSON."""
+    """Write the programme as an MP3, and beside it a JSON file that says where each reference plays."""
     rng = np.random.default_rng(seed)
     references = [path for path in sorted((yardstick / "references").iterdir()) if soundfile.info(path).duration >= 6]
-    # Some outsiders are other takes of a reference, which the yardstick does not count either way.
-    related = json.loads((yardstick / "related.json").read_text())
+    # Some outsiders share audio with a reference. A match with them is neither right nor wrong, so they are left out.
+    related = read_related(yardstick)
     outsiders = [
         path for path in sorted((yardstick / "outsiders").iterdir()) if not any(n in path.name for n in related)
     ]
@@ -82,7 +86,7 @@ def build(yardstick: Path, target: Path, length_s: float, seed: int) -> None:
             if talked := len(audio) > 3 * TALK_S * RATE_HZ and rng.random() < 0.5:
                 talk = np.concatenate([render(rng.choice(speech)) for _ in range(3)])[: round(TALK_S * RATE_HZ)]
                 under = audio[rng.integers(RATE_HZ, len(audio) - len(talk) - RATE_HZ) :][: len(talk)]
-                # The presenter is 10 dB over the music.
+                # This puts the presenter's voice 10 dB over the music.
                 under[:] = 0.3 * under + talk
             programme[at : at + len(audio)] += audio
             span = {"start_s": at / RATE_HZ, "end_s": (at + len(audio)) / RATE_HZ}

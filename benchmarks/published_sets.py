@@ -1,6 +1,5 @@
 """Makes the tests of the MASK and music-phone papers from the yardstick's recordings."""
 
-import csv
 import shutil
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -8,13 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from yardstick.scoring import read_truth
 
 from acd_core import Library
 from acd_core.edits import Studio, Take, colours, timing, trecvid
 from acd_core.excerpts import read_mono
 
 RATE_HZ = 16_000
-N_TRECVID, N_SNIPPETS, SNIPPET_S = 201, 100, 10
+# The number of excerpts in the TRECVID test, which the MASK paper uses.
+N_TRECVID = 201
+# The test after the music-phone paper has this many copies, as many distractors, and snippets of this length.
+N_SNIPPETS, SNIPPET_S = 100, 10
 
 Treatment = Callable[[Take, Studio], Take]
 
@@ -35,30 +38,36 @@ CONDITIONS: dict[str, Treatment] = {
 }
 
 
-class Maker:
-    """The yardstick's own rows name each source's kind, and places in it that are not silent."""
+class QueryMaker:
+    """Cuts and edits the queries.
+
+    It cuts where the yardstick's easy queries were cut, since their table gives each recording's kind and a place in it
+    that is not silent.
+    """
 
     def __init__(self, yardstick: Path, db: Path) -> None:
         self.yardstick, self.rng = yardstick, np.random.default_rng(0)
         self.paths = {path.stem: path for side in ("references", "outsiders") for path in (yardstick / side).iterdir()}
         self.audio = cache(lambda name: np.concatenate(list(read_mono(self.paths[name], RATE_HZ))))
-        # A few outsiders hold some of a reference. Every engine finds those, and would be charged a false alarm.
+        # A few outsiders share audio with a reference. They are left out, or finding them would count as a false alarm.
         with Library(db, effort="low") as library:
             related = {Path(match.query).stem for match in library.match(yardstick / "outsiders")}
-        self.rows = [row for row in csv.DictReader((yardstick / "easy.csv").open()) if row["reference"] not in related]
+        self.rows = [row for row in read_truth(yardstick / "easy.csv") if row["reference"] not in related]
 
     def excerpt(self, length_s: float, *, is_copy: bool, kind: str = "") -> tuple[str, Take]:
         rows = [row for row in self.rows if row["is_copy"] == str(int(is_copy)) and kind in ("", row["kind"])]
-        row, n_samples = rows[self.rng.integers(len(rows))], round(length_s * RATE_HZ)
+        row = rows[self.rng.integers(len(rows))]
+        n_samples = round(length_s * RATE_HZ)
         audio = self.audio(row["reference"])
         first = max(0, min(round(float(row["reference_start"]) * RATE_HZ), len(audio) - n_samples))
         samples = audio[first : first + n_samples]
         return row["reference"], Take(samples, RATE_HZ, 0.0, len(samples) / RATE_HZ, first / RATE_HZ)
 
     def trecvid(self) -> Iterator[tuple[str, bool, Take]]:
-        """As in the task, a third are copies, a third copies inside other audio, and a third no copies."""
+        """Yield TRECVID's mixture: a third are copies, a third are copies inside other audio, and a third are not."""
         for number in range(N_TRECVID):
-            name, take = self.excerpt(self.rng.uniform(3, 10), is_copy=(is_copy := number % 3 > 0))
+            is_copy = number % 3 > 0
+            name, take = self.excerpt(self.rng.uniform(3, 10), is_copy=is_copy)
             if number % 3 == 1:
                 before, after = (self.excerpt(self.rng.uniform(1, 3), is_copy=False)[1] for _ in range(2))
                 parts = [each.samples * take.rms / each.rms for each in (before, take, after)]
@@ -81,7 +90,8 @@ class Maker:
         rows = ["query,reference,is_copy,edits,query_duration,query_start,query_end,reference_start,reference_end"]
         for number, (source, is_copy, take) in enumerate(takes):
             for edit, treatment in treatments.items():
-                treated, name = treatment(take, Studio(self.rng, speech, speech)), f"q{len(rows):05}-{number}"
+                treated = treatment(take, Studio(self.rng, speech, speech))
+                name = f"q{len(rows):05}-{number}"
                 samples = treated.samples * 0.7 / np.abs(treated.samples).max()
                 soundfile.write(folder / "queries" / f"{name}.wav", samples, RATE_HZ)
                 rows.append(
@@ -93,6 +103,6 @@ class Maker:
 def make(yardstick: Path, db: Path, work: Path) -> None:
     """Make both sets, unless `work` has them. `db` is a library of the references."""
     if not (work / "snippets" / "truth.csv").exists():
-        maker = Maker(yardstick, db)
+        maker = QueryMaker(yardstick, db)
         maker.write(work / "trecvid", maker.trecvid(), trecvid.TREATMENTS)
         maker.write(work / "snippets", maker.snippets(), CONDITIONS)

@@ -1,4 +1,4 @@
-"""What a report of 1,000 groups costs to write, and how quickly Chromium opens and moves through it."""
+"""Measures what a report of 1,000 groups costs to write, and how quickly Chromium opens it and moves through it."""
 
 import argparse
 import shutil
@@ -19,7 +19,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="gets the audio, report.html and report.png")
     work = parser.parse_args().work.resolve()
-    if not (music := work / "music").exists():
+    music, path = work / "music", work / "report.html"
+    if not music.exists():
         music.mkdir(parents=True)
         for number in range(N_GROUPS):
             tune = np.rint(compose(number, LENGTH_S) * 32_767).astype(np.int16)
@@ -27,7 +28,7 @@ def main() -> None:
                 soundfile.write(music / name, tune, RATE_HZ)
     shutil.rmtree(work / "db", ignore_errors=True)
     print("dupes:", run(*ACD, "dupes", music, "--db", work / "db"))
-    print("the page:", run(*ACD, "dupes", music, "--db", work / "db", "--html", path := work / "report.html"))
+    print("the page:", run(*ACD, "dupes", music, "--db", work / "db", "--html", path))
     print(f"{path.stat().st_size / 1e6:.0f} MB")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()

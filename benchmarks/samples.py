@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from search import add_yardstick_argument
 
 import acd_core
 
 LENGTHS_S = (0.3, 0.5, 1.0, 2.0, 4.0)
+# The end of each version's file name, and ffmpeg's options that make it.
 COPIES = {
     "exact.flac": "",
     "mp3.mp3": "-b:a 128k",
@@ -41,6 +43,7 @@ def cut(source: Path, length_s: float, target: Path) -> None:
 
 
 def build(yardstick: Path, originals: Path, copies: Path, count: int) -> None:
+    """Cut `count` samples of each length from each of four collections, and make every version of each."""
     originals.mkdir(parents=True)
     copies.mkdir()
     for origin in ("*music--*", "fillets*", "sonic*", "fold3*"):
@@ -59,7 +62,7 @@ def build(yardstick: Path, originals: Path, copies: Path, count: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path, help="a folder made by the yardstick's build.py")
+    add_yardstick_argument(parser)
     parser.add_argument("work", type=Path, help="where the samples are made, or found from an earlier run")
     parser.add_argument("--each", type=int, default=5, help="how many of each length, from each of four origins")
     arguments = parser.parse_args()
@@ -73,7 +76,8 @@ def main() -> None:
         matches = {(Path(match.query).name, Path(match.reference).stem): match for match in library.match(copies)}
     for path in copies.iterdir():
         name, _, version = path.name.rpartition("@")
-        length, match = name.split("_")[0], matches.pop((path.name, name), None)
+        length = name.split("_")[0]
+        match = matches.pop((path.name, name), None)
         kind = match.kind if match else None
         if version in COPIES:
             right = "exact" if version == "exact.flac" else "near-exact"
@@ -81,6 +85,7 @@ def main() -> None:
         else:
             tags = {"edits": True, "edits found": match, "as unedited": kind in ("exact", "near-exact")}
         counts.update((length, tag) for tag, holds in tags.items() if holds)
+    # The matches that are left are with another sample.
     counts.update((query.split("_")[0], "false") for query, _ in matches)
     columns = ("copies", "found", "kind right", "edits", "edits found", "as unedited", "false")
     print("seconds", *(f"{column:>11}" for column in columns))

@@ -14,9 +14,10 @@ from statistics import median
 
 import numpy as np
 import soundfile
-from collection import collection
-from measure import ACD, Cost, facts, run
+from collection import COPY_EVERY, collection
+from measure import ACD, Cost, library_info, run
 from programme import build
+from search import add_yardstick_argument
 from stream import follow
 
 import acd_core
@@ -28,6 +29,8 @@ N_QUERIES, N_TRACKS, N_SMALL_FILES = 800, 1000, 10_000
 
 @dataclass(frozen=True)
 class Bench:
+    """The command line's settings, and the audio and libraries that several parts share."""
+
     tracks: list[Path]
     music: Path
     yardstick: Path
@@ -35,11 +38,15 @@ class Bench:
     audfprint: str
 
     def fresh(self, name: str) -> Path:
-        shutil.rmtree(path := self.work / "libraries" / name, ignore_errors=True)
+        """Return an empty folder for a library."""
+        path = self.work / "libraries" / name
+        shutil.rmtree(path, ignore_errors=True)
         path.mkdir(parents=True)
         return path
 
     def encoded(self, suffix: str, name: str, *options: object) -> list[Path]:
+        """Return the tracks as ffmpeg encodes them with `options`. They are kept in the folder `name`."""
+
         def make(track: Path) -> Path:
             if not (path := self.work / name / f"{track.stem}.{suffix}").exists():
                 path.parent.mkdir(exist_ok=True)
@@ -50,7 +57,9 @@ class Bench:
             return list(threads.map(make, self.tracks))
 
     def references(self) -> Path:
-        run(*ACD, "index", self.yardstick / "references", "--db", db := self.fresh("references"))
+        """Return a new library of the yardstick's references."""
+        db = self.fresh("references")
+        run(*ACD, "index", self.yardstick / "references", "--db", db)
         return db
 
     def queries(self) -> list[Path]:
@@ -64,7 +73,10 @@ def fpcalc(paths: list[Path]) -> Cost:
 
 
 def analysis(bench: Bench) -> None:
-    """Each program gets mono WAV at the rate that it works at. What it takes for a few seconds is start-up."""
+    """Time the analysis alone, by giving each program mono WAV at the rate that it works at.
+
+    The time that a program takes for a few seconds of audio is counted as its start-up, and is subtracted.
+    """
     programs: dict[str, tuple[int, Callable[[list[Path]], Cost]]] = {
         "acd": (8000, lambda paths: run(*ACD, "index", *paths, "--db", bench.fresh("analysis"), "-j", 1)),
         "Chromaprint": (11_025, fpcalc),
@@ -74,7 +86,7 @@ def analysis(bench: Bench) -> None:
     for name, (rate_hz, program) in programs.items():
         tracks = bench.encoded("wav", f"mono-{rate_hz}", "-ac", 1, "-ar", rate_hz)
         samples = np.concatenate([soundfile.read(path, dtype="int16")[0] for path in tracks])
-        # A few long files, since two of the programs start a process for each.
+        # The audio is joined into a few long files, because two of the programs start a process for each file.
         parts = [*np.array_split(samples, 4), *np.array_split(samples[: 16 * rate_hz], 4)]
         paths = [bench.work / f"part{number}.wav" for number in range(len(parts))]
         for path, part in zip(paths, parts, strict=True):
@@ -84,13 +96,16 @@ def analysis(bench: Bench) -> None:
 
 
 def index(bench: Bench) -> None:
+    """Time `acd index` on one core and on two, beside bare decoding, fpcalc and audfprint."""
     for suffix, options in ENCODINGS.items():
         paths = bench.encoded(suffix, suffix, *options)
         floor = run(sys.executable, Path(__file__).with_name("floor.py"), *paths)
-        # Or its decoders would have the second core.
+        # Without taskset, acd's decoder process would run on the second core.
         one = run("taskset", "-c", 0, *ACD, "index", *paths, "--db", bench.fresh("index"), "-j", 1)
-        two = run(*ACD, "index", *paths, "--db", db := bench.fresh("index"), "-j", 2)
-        peer, audio_s = fpcalc(paths), facts(db)["duration_s"]
+        db = bench.fresh("index")
+        two = run(*ACD, "index", *paths, "--db", db, "-j", 2)
+        peer = fpcalc(paths)
+        audio_s = library_info(db)["duration_s"]
         print(f"  {suffix}: {len(paths)} tracks, {audio_s / 3600:.2f} h; decoding alone {audio_s / floor.cpu_s:.0f}x")
         print(f"    one core:  {audio_s / one.cpu_s:.0f}x real time, {one.cpu_s / floor.cpu_s:.2f}x decoding's CPU")
         print(f"    two cores: {one.wall_s / two.wall_s:.2f}x one core, {peer.wall_s / two.wall_s:.2f}x fpcalc's speed")
@@ -100,8 +115,10 @@ def index(bench: Bench) -> None:
 
 
 def query(bench: Bench) -> None:
-    """What one query takes is start-up, which is most of audfprint's time for a small batch."""
-    db, table, queries = bench.references(), bench.fresh("audfprint") / "db.pklz", bench.queries()
+    """Time each query of a batch. The time of a run with only one query is counted as start-up, and is subtracted."""
+    db = bench.references()
+    table = bench.fresh("audfprint") / "db.pklz"
+    queries = bench.queries()
     run(bench.audfprint, "-C", "-d", table, "new", *sorted((bench.yardstick / "references").iterdir()))
     programs = {
         "audfprint": [bench.audfprint, "-d", table, "match"],
@@ -117,14 +134,17 @@ def query(bench: Bench) -> None:
 
 
 def cold(bench: Bench) -> None:
+    """Time two commands whose cost is nearly all start-up."""
     db = bench.references()
     match_s = median(run(*ACD, "match", path, "--db", db).wall_s for path in bench.queries()[:11])
     print(f"  match one clip {match_s:.2f} s; --help {median(run(*ACD, '--help').wall_s for _ in range(11)):.2f} s")
 
 
 def stream(bench: Bench) -> None:
-    if not (programme := bench.work / "programme.mp3").with_suffix(".json").exists():
-        build(bench.yardstick, programme, 3600, 1)
+    """Time `acd stream` on an hour of radio."""
+    programme = bench.work / "programme.mp3"
+    if not programme.with_suffix(".json").exists():
+        build(bench.yardstick, programme, length_s=3600, seed=1)
     db = bench.references()
     for effort in ("normal", "low"):
         _, cpu_s, memory = follow(programme, db, [], ["--effort", effort])
@@ -132,27 +152,32 @@ def stream(bench: Bench) -> None:
 
 
 def dupes(bench: Bench) -> None:
+    """Time `acd dupes` on a collection with planted copies, and measure the library's size with each index."""
     paths = collection(bench.music, bench.work / "collection", N_TRACKS)
-    indexed = run(*ACD, "index", *paths, "--db", db := bench.fresh("dupes"))
-    searched = indexed + run(*ACD, "dupes", *paths, "--db", db, "--format", "jsonl", out=(out := bench.work / "dupes"))
+    db, out = bench.fresh("dupes"), bench.work / "dupes"
+    indexed = run(*ACD, "index", *paths, "--db", db)
+    searched = indexed + run(*ACD, "dupes", *paths, "--db", db, "--format", "jsonl", out=out)
     groups = {record["query"]: record["group"] for record in map(json.loads, out.open()) if record["group"]}
-    n_found = sum(bool({str(paths[n]), str(paths[n - 1])} & groups.keys()) for n in range(49, N_TRACKS, 50))
+    copies = range(COPY_EVERY - 1, N_TRACKS, COPY_EVERY)
+    n_found = sum(str(paths[number]) in groups or str(paths[number - 1]) in groups for number in copies)
     print(f"  index {indexed.wall_s:.0f} s, dupes {searched.wall_s:.0f} s: {searched.wall_s / indexed.wall_s:.2f}x")
-    print(f"  {n_found} of {N_TRACKS // 50} planted copies grouped; {searched.private_mb:.0f} MB")
+    print(f"  {n_found} of {len(copies)} planted copies grouped; {searched.private_mb:.0f} MB")
     for name in ("annoy", "faiss"):
         run(*ACD, "index", "--index", name, "--db", db)
-        print(
-            f"  on disk with {name}: {facts(db)['size_bytes'] / 1e6 / (facts(db)['duration_s'] / 3600):.2f} MB an hour"
-        )
+        info = library_info(db)
+        print(f"  on disk with {name}: {info['size_bytes'] / 1e6 / (info['duration_s'] / 3600):.2f} MB an hour")
 
 
 def rescan(bench: Bench) -> None:
-    folder, tune = bench.work / "small", compose(0, 60)
+    """Time indexing many small files, and then indexing them again when nothing or little has changed."""
+    folder = bench.work / "small"
+    tune = compose(0, 60)
     for number in range(N_SMALL_FILES):
         if not (path := folder / f"{number // 10}" / f"{number}.flac").exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             soundfile.write(path, tune[50 * number :][: 2 * RATE_HZ], RATE_HZ)
-    (extra := folder / f"extra{bench.tracks[0].suffix}").unlink(missing_ok=True)
+    extra = folder / f"extra{bench.tracks[0].suffix}"
+    extra.unlink(missing_ok=True)
     command = [*ACD, "index", folder, "--db", bench.fresh("small")]
     first, again = run(*command), run(*command)
     shutil.copy(bench.tracks[0], extra)
@@ -161,6 +186,8 @@ def rescan(bench: Bench) -> None:
 
 
 def api(bench: Bench) -> None:
+    """Time the Python API on arrays, so that nothing is decoded."""
+
     def timed(name: str, work: Callable[[], object], n_runs: int = 1) -> None:
         times_s = []
         for _ in range(n_runs):
@@ -186,9 +213,11 @@ def api(bench: Bench) -> None:
 
 
 def memory(bench: Bench) -> None:
-    with (joined := bench.work / "joined.mp3").open("wb") as file:
+    """Measure the peak memory of indexing one very long file."""
+    joined, path = bench.work / "joined.mp3", bench.work / "long.mp3"
+    with joined.open("wb") as file:
         subprocess.run(["cat", *bench.encoded("mp3", "mp3", *ENCODINGS["mp3"])], stdout=file, check=True)
-    run("ffmpeg", "-y", "-stream_loop", -1, "-i", joined, "-t", 3 * 3600, "-c", "copy", path := bench.work / "long.mp3")
+    run("ffmpeg", "-y", "-stream_loop", -1, "-i", joined, "-t", 3 * 3600, "-c", "copy", path)
     print(f"  index one MP3 of 3 h: {run(*ACD, 'index', path, '--db', bench.fresh('long')).private_mb:.0f} MB")
 
 
@@ -197,7 +226,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tracks", type=Path, help="a folder of full-length tracks, a few hours in all")
     parser.add_argument("music", type=Path, help="a folder with 250 tracks of two minutes or more")
-    parser.add_argument("yardstick", type=Path, help="a folder made by the yardstick's build.py")
+    add_yardstick_argument(parser)
     parser.add_argument("work", type=Path, help="needs 15 GB; audio from an earlier run is used again")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--audfprint", default=shutil.which("audfprint"), help="the command from PyPI's audfprint2")

@@ -1,11 +1,12 @@
-"""Says at which stage the yardstick's hard copies are lost, with each part of the search left out in turn."""
+"""Finds the stage of the search at which the yardstick's hard copies are lost, leaving out each part of it in turn."""
 
 import argparse
-import csv
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from search import add_yardstick_argument
+from yardstick.scoring import read_truth, true_copies
 
 import acd_core
 from acd_core.audio import listen
@@ -18,7 +19,8 @@ from acd_core.neural.retrieve import Questions, ask, retrieve
 from acd_core.neural.seeds import find_seeds
 
 NORMAL = THOROUGH[acd_core.Effort.NORMAL]
-# The breadth, whether the view under talk is used, and whether the restorer is.
+# Each variant gives the breadth of the search, whether the descriptor's second view (of what is under talk) is used,
+# and whether the restorer is used.
 VARIANTS = {
     "as shipped": (NORMAL, True, True),
     "no screen: verify the best 20": (replace(NORMAL, n_long_shots=20, n_screened=0), True, True),
@@ -29,6 +31,8 @@ VARIANTS = {
 
 
 class FirstView:
+    """Stands in for a descriptor, and offers only its first view."""
+
     n_views = 1
 
     def __init__(self, descriptor) -> None:
@@ -37,31 +41,36 @@ class FirstView:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", type=Path, help="a folder made by the yardstick's build.py")
-    yardstick = parser.parse_args().set
-    with (yardstick / "hard.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["is_copy"] == "1"]
+    add_yardstick_argument(parser)
+    yardstick = parser.parse_args().yardstick
+    rows = list(true_copies(read_truth(yardstick / "hard.csv")).values())
     paths = [yardstick / "queries" / "hard" / f"{row['query']}.wav" for row in rows]
     powers = [np.concatenate(list(spectrogram(listen(decode(path).blocks)))) for path in paths]
-    talked = np.array(["voiceover" in row["edits"] for row in rows])
+    is_talked_over = np.array(["voiceover" in row["edits"] for row in rows])
     with acd_core.Library.temporary() as library:
         library.add(yardstick / "references")
         numbers = {Path(entry.path).stem: entry.recording for entry in library.entries()}
         engine = library._reader.engine
         references = engine.references(None)
         print(f"{'share of copies (talked over)':32}{'retrieved':>16}{'followed':>16}{'ranked first':>16}")
-        for name, (breadth, under, restored) in VARIANTS.items():
-            descriptor, reached = engine.descriptor if under else FirstView(engine.descriptor), []
+        for name, (breadth, uses_both_views, restored) in VARIANTS.items():
+            descriptor = engine.descriptor if uses_both_views else FirstView(engine.descriptor)
+            # For each copy, this says whether its reference was retrieved, followed and ranked first.
+            reached = []
             for row, power in zip(rows, powers, strict=True):
-                chunk, true = Chunk(power, 0, len(power), 0), numbers[row["reference"]]
+                chunk = Chunk(power, 0, len(power), 0)
+                true_recording = numbers[row["reference"]]
                 asked: list[Questions] = [each for probe in breadth.probes for each in ask(descriptor, chunk, probe)]
                 places = retrieve(references, asked, breadth.n_neighbours, breadth.n_places)
                 template = engine.descriptor.restore(power)[0] if restored else sketch.contrast(power)
                 seeds = find_seeds(references, places, asked, template * sketch.audible(power)[:, None], 0, breadth)
                 tried = places.recordings[: breadth.n_screened or breadth.n_long_shots]
                 followed = [seed.candidate.recording for seed in seeds]
-                reached.append((true in tried, true in followed, true in followed[:1]))
-            print(f"{name:32}", *(f"{each.mean():8.3f} ({each[talked].mean():.2f})" for each in np.transpose(reached)))
+                reached.append((true_recording in tried, true_recording in followed, true_recording in followed[:1]))
+            print(
+                f"{name:32}",
+                *(f"{each.mean():8.3f} ({each[is_talked_over].mean():.2f})" for each in np.transpose(reached)),
+            )
 
 
 if __name__ == "__main__":

@@ -11,12 +11,14 @@ from pathlib import Path
 import numpy as np
 import psutil
 from measure import ACD
+from programme import build
+from search import add_yardstick_argument
 
 
 def follow(
     programme: Path, library: Path, ffmpeg_options: list[str], options: list[str]
 ) -> tuple[list[dict], float, list[tuple]]:
-    """Return the events, acd's CPU seconds, and its memory in MB against the bytes that it has read."""
+    """Stream the programme. Return the events, acd's CPU seconds, and samples of (bytes read, memory in MB)."""
     command = ["ffmpeg", "-nostdin", "-v", "error", *ffmpeg_options, "-i", programme, "-f", "wav", "-"]
     events = programme.with_suffix(".jsonl")
     with subprocess.Popen(command, stdout=subprocess.PIPE) as feeder:
@@ -27,34 +29,36 @@ def follow(
         while not (done := os.wait4(acd.pid, os.WNOHANG))[0]:
             memory.append((acd.io_counters().read_chars, acd.memory_info().rss / 1e6))
             time.sleep(0.5)
-    if done[1]:
+    _, status, usage = done
+    if status:
         sys.exit("acd stream failed")
-    return list(map(json.loads, events.read_text().splitlines())), done[2].ru_utime + done[2].ru_stime, memory
+    return list(map(json.loads, events.read_text().splitlines())), usage.ru_utime + usage.ru_stime, memory
 
 
 def score(events: list[dict], truth: list[dict]) -> None:
+    """Print how many of the programme's references were found, how exactly and how soon, and the false events."""
     starts = {event["occurrence"]: event for event in events if event["event"] == "start"}
     ends = [event for event in events if event["event"] == "end"]
     assert sorted(end["occurrence"] for end in ends) == sorted(starts)
 
-    def overlap(end: dict, true: dict) -> bool:
-        return end["query_start"] < true["end_s"] and true["start_s"] < end["query_end"]
+    def overlap(end: dict, played: dict) -> bool:
+        return end["query_start"] < played["end_s"] and played["start_s"] < end["query_end"]
 
-    def finds(end: dict, true: dict) -> bool:
-        return overlap(end, true) and Path(end["reference"]).name == true["reference"]
+    def finds(end: dict, played: dict) -> bool:
+        return overlap(end, played) and Path(end["reference"]).name == played["reference"]
 
     errors_s, delays_s, n_split = [], [], 0
-    for true in truth:
-        if not (found := [end for end in ends if finds(end, true)]):
-            print("missed:", true, file=sys.stderr)
+    for played in truth:
+        if not (found := [end for end in ends if finds(end, played)]):
+            print("missed:", played, file=sys.stderr)
             continue
         n_split += len(found) > 1
-        errors_s += [found[0]["query_start"] - true["start_s"], found[0]["query_end"] - true["end_s"]]
-        delays_s.append(starts[found[0]["occurrence"]]["stream_time"] - true["start_s"])
-    false = [end for end in ends if not any(finds(end, true) for true in truth)]
+        errors_s += [found[0]["query_start"] - played["start_s"], found[0]["query_end"] - played["end_s"]]
+        delays_s.append(starts[found[0]["occurrence"]]["stream_time"] - played["start_s"])
+    false = [end for end in ends if not any(finds(end, played) for played in truth)]
     for end in false:
         print("false:", starts[end["occurrence"]], file=sys.stderr)
-    n_outside = sum(not any(overlap(end, true) for true in truth) for end in false)
+    n_outside = sum(not any(overlap(end, played) for played in truth) for end in false)
     print(f"found {len(delays_s)} of {len(truth)} ({len(delays_s) / len(truth):.1%}); {n_split} in more than one pair")
     print(f"false events: {n_outside} in outsider audio, {len(false) - n_outside} during another reference")
     print(f"boundary error: median {np.median(np.abs(errors_s)):.2f} s")
@@ -63,7 +67,7 @@ def score(events: list[dict], truth: list[dict]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path, help="a folder made by the yardstick's build.py")
+    add_yardstick_argument(parser)
     parser.add_argument("work", type=Path, help="where the programme is made, or found from an earlier run")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--hours", type=int, default=1, help="play it this many times, and watch the memory")
@@ -71,9 +75,7 @@ def main() -> None:
     programme, library = arguments.work / f"programme{arguments.seed}.mp3", arguments.work / "library"
     arguments.work.mkdir(parents=True, exist_ok=True)
     if not programme.with_suffix(".json").exists():
-        from programme import build
-
-        build(arguments.yardstick, programme, 3600, arguments.seed)
+        build(arguments.yardstick, programme, length_s=3600, seed=arguments.seed)
     subprocess.run([*ACD, "index", arguments.yardstick / "references", "--db", library], check=True)
     subprocess.run([*ACD, "upgrade", "--db", library], check=True)
     truth = json.loads(programme.with_suffix(".json").read_text())
