@@ -14,9 +14,12 @@ if TYPE_CHECKING:
 def acd_commands(app: typer.Typer) -> None:
     from acd_core.cli import research, searching, upkeep
 
-    first = (searching.dupes, upkeep.index, searching.match, searching.compare, upkeep.distinct, upkeep.list_)
-    for command in (*first, upkeep.remove, upkeep.info, upkeep.check, upkeep.upgrade, searching.demo):
-        app.command(command.__name__.rstrip("_"))(command)
+    # acd_core/cli/help_pages.py decides the order and the headings under which the commands are listed.
+    for command in (searching.dupes, searching.compare, searching.match, searching.demo):
+        app.command()(command)
+    for upkeep_command in (upkeep.index, upkeep.info, upkeep.remove, upkeep.check, upkeep.upgrade, upkeep.distinct):
+        app.command()(upkeep_command)
+    app.command("list")(upkeep.list_)
     app.add_typer(research.dataset, name="dataset")
     app.command()(research.score)
     app.command()(research.train)

@@ -1,4 +1,4 @@
-"""The `acd` program."""
+"""The `acd` program: it gathers the commands that plugins register, and turns errors into exit statuses."""
 
 from __future__ import annotations
 
@@ -12,45 +12,62 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import typer
 
+# Shells report a program that a signal has ended with this number plus the signal's.
+_SIGNAL_STATUS_BASE = 128
+# The garbage collector runs after this many new objects, where Python's default is 700. Its rounds walk everything that
+# has been imported, which slows start-up. The value was set by hand: a larger one lets more garbage pile up.
+_OBJECTS_PER_COLLECTION = 100_000
+
 
 def make_app() -> typer.Typer:
+    """Return the program, with the commands of every installed plugin."""
     import typer
 
+    from acd_core.cli import help_pages
     from acd_core.plugins import installed_plugins
 
     app = typer.Typer(
         help="Find exact, re-encoded and edited copies of music, speech and sound effects.",
+        epilog="To see acd at work, run `acd demo`. `acd COMMAND --help` lists a command's options.",
+        cls=help_pages.Program,
+        callback=help_pages.program_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    # In the order of registration, so that the built-in commands are listed first.
+    # Calling the hook would run the built-ins last, and they would replace a plugin's command of the same name.
     for plugin in installed_plugins().hook.acd_commands.get_hookimpls():
         plugin.function(app)
+    help_pages.use_plain_help(app)
     return app
 
 
 def main() -> None:
+    """Run the program. The exit status is 1 if something could not be read or written, and 2 for wrong usage."""
     from acd_core.errors import AcdError, UsageError
 
-    # Starting BLAS threads costs time, and acd runs one process for each core instead.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Each round of the collector walks all that has been imported, and so would its last ones on the way out.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    # A closed stream is None, and whatever is opened next would take its number.
-    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
-    # File names are written back as the bytes that they are, whatever their encoding.
-    sys.stdout.reconfigure(encoding=sys.getfilesystemencoding(), errors="surrogateescape")  # type: ignore[union-attr]
-    # Unwind as Ctrl-C does, so that workers stop and temporary libraries are deleted.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    _prepare_process()
     try:
         make_app()(prog_name="acd")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_SIGNAL_STATUS_BASE + signal.SIGINT)
     except (AcdError, OSError) as error:
         from acd_core.cli.console import complain
 
         complain(f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _prepare_process() -> None:
+    # Starting BLAS threads costs time, and acd runs one process for each core instead.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    # Frozen objects are left out of the collections that Python runs as it exits.
+    atexit.register(gc.freeze)
+    # A standard stream that was closed at launch is None, and the next file to be opened would take its descriptor.
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
+    # File names are printed with their original bytes, even if those are not valid in the locale's encoding.
+    sys.stdout.reconfigure(encoding=sys.getfilesystemencoding(), errors="surrogateescape")  # type: ignore[union-attr]
+    # SIGTERM unwinds the stack as Ctrl-C does, so that workers stop and temporary libraries are deleted.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNAL_STATUS_BASE + number))

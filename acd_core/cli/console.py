@@ -1,9 +1,9 @@
-"""Progress, warnings and the closing count, all on stderr."""
+"""Shows progress, warnings and the closing count of files, all on stderr."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -21,27 +21,35 @@ stderr = Console(stderr=True, soft_wrap=True, highlight=False)
 
 
 def say(message: str) -> None:
+    """Print one line of news, with any control characters spelt out."""
     stderr.print(Text(printable(message)))
 
 
 def complain(message: str) -> None:
+    """Print a warning or an error, which may have several lines, after the program's name."""
     stderr.print(Text.assemble(("acd: ", "bold red"), "\n".join(map(printable, message.split("\n")))))
 
 
 class Complaints(logging.Handler):
-    """Shows what the Python API logs."""
+    """A logging handler that shows the warnings of the Python API as complaints."""
 
     def emit(self, record: logging.LogRecord) -> None:
         complain(printable(record.getMessage()))
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+    """Return a number with its noun, as in "1 file" or "1,200 matches"."""
+    plural = f"{noun}es" if noun.endswith("ch") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
 
 
 class ShownTally(Tally):
+    """A tally that prints its warnings, and shows a progress bar if stderr is a terminal."""
+
     def __init__(self) -> None:
         super().__init__()
+        # This is called each time that the job has finished with a step of a stage.
+        self.after_step: Callable[[], None] = lambda: None
         self._bars = Progress(
             SpinnerColumn(),
             TextColumn("{task.description}"),
@@ -64,22 +72,41 @@ class ShownTally(Tally):
             for step in steps:
                 yield step
                 self._bars.advance(task)
+                self.after_step()
         finally:
             self._bars.remove_task(task)
             self.hide()
 
+    @property
+    def found_audio(self) -> bool:
+        """Whether the job had any audio to work on, either read now or known from an earlier run."""
+        return self.n_read > 0 or self.n_skipped > self.n_not_audio + self.n_second_links
+
     def summary(self) -> str:
-        damaged = f" ({len(self.damaged):,} damaged)" * bool(self.damaged)
-        return f"{count(self.n_read, 'file')} read{damaged}, {self.n_skipped:,} skipped, {len(self.failures):,} failed"
+        """Return the closing count, such as "3 files read, 12 unchanged, 1 not audio, 0 failed"."""
+        read = f"{count(self.n_read, 'file')} read"
+        if self.damaged:
+            read += f" ({len(self.damaged):,} damaged)"
+        parts = [read]
+        if self.n_unchanged:
+            parts.append(f"{self.n_unchanged:,} unchanged")
+        if self.n_not_audio:
+            parts.append(f"{self.n_not_audio:,} not audio")
+        if self.n_second_links:
+            parts.append(count(self.n_second_links, "second link"))
+        if n_unexplained := self.n_skipped - self.n_unchanged - self.n_not_audio - self.n_second_links:
+            parts.append(f"{n_unexplained:,} skipped")
+        return ", ".join([*parts, f"{len(self.failures):,} failed"])
 
     def hide(self) -> None:
+        """Take the progress bar off the terminal."""
         if self._bars.live.is_started:
             self._bars.stop()
 
 
 @contextmanager
 def counted() -> Iterator[ShownTally]:
-    """Show a job's progress, close with its count of files, and exit with 1 if any failed."""
+    """Show a job's progress, close with its count of files, and exit with status 1 if any file failed."""
     tally = ShownTally()
     try:
         yield tally

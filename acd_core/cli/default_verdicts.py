@@ -1,4 +1,4 @@
-"""Without a library of its own, `dupes` follows what `acd distinct` has put in the default one."""
+"""Lets `acd dupes` without --db follow the verdicts that `acd distinct` has stored in the default library."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from acd_core.storage.verdicts import Link, Verdict, store_links
 
 @contextmanager
 def followed(temporary: Library) -> Iterator[None]:
-    """Give `temporary` the default library's verdicts, and afterwards hand back what it has learnt about their files.
+    """Copy the default library's verdicts into `temporary`, and afterwards copy back the links that it has added.
 
-    A verdict from format 1 on a file outside the library has only a hash of samples. It lasts once that file has
-    been seen again, and this may be the only place where it ever is.
+    A verdict that was stored in format 1, on a file outside the library, knows the file only by a hash of its samples.
+    Reading the file again adds the links that make the verdict last, and `dupes` may be the only command that reads it.
     """
     directory = _default_directory()
     if directory is not None:
@@ -30,12 +30,12 @@ def followed(temporary: Library) -> Iterator[None]:
             console.complain(f"pairs that were marked distinct may be listed: {error}")
     known = _links(temporary)
     yield
-    if directory is not None and (learnt := _links(temporary) - known):
-        # A default library that cannot be written to now has lost nothing.
+    if directory is not None and (added := _links(temporary) - known):
+        # If the default library cannot be written to, it keeps its verdicts, and a later run adds the links.
         with suppress(LibraryError):
             catalogue = Catalogue(directory)
             with closing(catalogue.database), catalogue.transaction(write=True):
-                store_links(catalogue.database, learnt)
+                store_links(catalogue.database, added)
 
 
 def _default_directory() -> Path | None:

@@ -1,4 +1,4 @@
-"""The options that commands share."""
+"""The options and arguments that commands share, as annotations for typer."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -17,10 +17,16 @@ from acd_core.records import Effort
 if TYPE_CHECKING:
     from acd_core.records import Match
 
+# Turns the matches of one query, and its length in seconds, into text such as a list of chapters.
 Document = Callable[[Sequence["Match"], float], str]
+
+# The help page adds the names of the installed documents to this text.
+ANY_FORMAT_HELP = "table for people, jsonl or csv for programs, or a document about one file, such as ffmpeg takes."
 
 
 class Format(StrEnum):
+    """The ways to show results: a table for people, or records for programs."""
+
     TABLE = "table"
     JSONL = "jsonl"
     CSV = "csv"
@@ -28,7 +34,7 @@ class Format(StrEnum):
 
 @contextmanager
 def needing(extra: str, job: str) -> Iterator[None]:
-    """Explain an import that fails for want of an extra."""
+    """Turn an import that fails inside the block into advice to install `extra`, which `job` needs."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -36,6 +42,7 @@ def needing(extra: str, job: str) -> Iterator[None]:
 
 
 def workers(jobs: int | None, cluster: str | None) -> "int | acd_core.Cluster | None":
+    """Turn --jobs and --cluster into the `jobs` argument of a Library."""
     if cluster is None:
         return jobs
     if jobs:
@@ -44,15 +51,15 @@ def workers(jobs: int | None, cluster: str | None) -> "int | acd_core.Cluster | 
 
 
 def work_folder(work: Path | None, out: Path) -> Path:
-    """Make the folders that training writes to, now rather than after hours."""
+    """Return the folder for a training run's state. Make it and the model's folder now, so that a fault shows early."""
     work = work or out.with_name(f"{out.stem}-work")
     for folder in (out.parent, work):
         folder.mkdir(parents=True, exist_ok=True)
     return work
 
 
-def _page(path: Path | None) -> Path | None:
-    """Refuse now what would fail after the search, or would write over audio."""
+def _check_page_path(path: Path | None) -> Path | None:
+    """Refuse, before the search begins, a page that could not be written or that might replace an audio file."""
     if path and path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--html names the page to write, which ends in .html; not {path}")
     if path and not os.access(path.parent, os.W_OK):
@@ -60,18 +67,29 @@ def _page(path: Path | None) -> Path | None:
     return path
 
 
+def installed_documents() -> dict[str, Document]:
+    """Return the formats that plugins add, by name. A later plugin's format replaces an earlier one of its name."""
+    documents: dict[str, Document] = {}
+    for offered in reversed(installed_plugins().hook.acd_formats()):
+        documents |= offered
+    return documents
+
+
 def resolve_format(name: str) -> Format | Document:
-    formats: dict[str, Format | Document] = {each.value: each for each in Format}
-    if name not in formats:
-        for documents in reversed(installed_plugins().hook.acd_formats()):
-            formats |= documents
-    if name not in formats:
-        raise UsageError(f"the format is one of {', '.join(formats)}; not {name!r}")
-    return formats[name]
+    """Return what a value of `AnyFormat` names, or raise UsageError."""
+    if name in list(Format):
+        return Format(name)
+    documents = installed_documents()
+    if name not in documents:
+        raise UsageError(f"the format is one of {', '.join([*Format, *documents])}; not {name!r}")
+    return documents[name]
 
 
-# `readable=False`: a file that cannot be read is reported with the rest, not as wrong usage.
+# With `readable=False`, a file that cannot be read is reported with the other failures, and not as wrong usage.
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Audio files, and folders to search.", readable=False)]
+OptionalPaths = Annotated[
+    list[Path] | None, Argument(metavar="[PATH]...", help="Audio files, and folders to search.", readable=False)
+]
 Db = Annotated[
     Path | None,
     Option(
@@ -79,19 +97,19 @@ Db = Annotated[
     ),
 ]
 Formatted = Annotated[Format, Option("--format", help="A table for people, or records for programs.")]
-AnyFormat = Annotated[
-    str,
-    Option(
-        "--format",
-        metavar="FORMAT",
-        help="table, jsonl or csv; or a document that a plugin writes, as for ffmpeg: chapters, vtt, mute, cut.",
-    ),
-]
+AnyFormat = Annotated[str, Option("--format", metavar="FORMAT", help=ANY_FORMAT_HELP)]
 Html = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Also write a page to see and hear the matches on.", dir_okay=False, callback=_page),
+    Option(
+        metavar="FILE",
+        help="Also write a page to see and hear the matches on.",
+        dir_okay=False,
+        callback=_check_page_path,
+    ),
 ]
-Threshold = Annotated[float, Option(min=0, max=1, help="Report matches at least this likely to be copies.")]
+Threshold = Annotated[
+    float, Option(metavar="P", min=0, max=1, help="Report matches at least this likely to be copies.")
+]
 Efforts = Annotated[
     Effort, Option("--effort", help="low is twice as fast and misses more edits; high finds more, slowly.")
 ]
@@ -110,12 +128,19 @@ Model = Annotated[
         dir_okay=False,
     ),
 ]
-Device = Annotated[str | None, Option(help="cpu or cuda.", show_default="cuda if there is one")]
-Seed = Annotated[int, Option(min=0, help="For all that is drawn at random.")]
+Device = Annotated[
+    str | None, Option(help="Where to run the network: cpu or cuda.", show_default="cuda if there is one")
+]
+Seed = Annotated[int, Option(min=0, help="The seed for everything that is drawn at random.")]
 Out = Annotated[Path, Option(metavar="FILE", help="Where to write the model.", dir_okay=False)]
 Work = Annotated[
     Path | None,
-    Option(metavar="DIR", help="Holds what lets a run resume.", show_default="beside FILE", file_okay=False),
+    Option(
+        metavar="DIR",
+        help="Where to keep the state from which a run resumes.",
+        show_default="beside the model",
+        file_okay=False,
+    ),
 ]
 EngineName = Annotated[
     str | None, Option("--engine", metavar="NAME", help="The matching engine of a new library.", show_default="neural")

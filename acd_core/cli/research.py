@@ -1,23 +1,38 @@
-"""The commands that build test sets, score against them and train."""
+"""The commands that build test sets, score matches against them, and train models."""
 
-import json
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from acd_core.cli.options import ClusterAddress, Device, Jobs, Out, Seed, Work, needing, work_folder, workers
+from acd_core.cli.options import (
+    ClusterAddress,
+    Device,
+    Format,
+    Jobs,
+    OptionalPaths,
+    Out,
+    Seed,
+    Work,
+    needing,
+    work_folder,
+    workers,
+)
 from acd_core.errors import UsageError
 from acd_core.records import DEFAULT_THRESHOLD
 
-if TYPE_CHECKING:
-    from acd_core.scoring import Report
+# Training takes this many steps unless --steps is given. Both were set by hand: more steps take longer, and a long
+# fine-tuning on a few pairs can undo what the model has learnt.
+_TRAINING_STEPS = 6000
+_FINE_TUNING_STEPS = 200
 
 dataset = Typer(help="Build test sets from your own audio.", no_args_is_help=True)
 
 
 class ScoreFormat(StrEnum):
+    """The usual formats, and the whole report as one JSON document."""
+
     TABLE = "table"
     JSON = "json"
     JSONL = "jsonl"
@@ -36,16 +51,21 @@ def build(
             metavar="CSV", help="Your own edited pairs, or labels from `acd label pull`.", exists=True, dir_okay=False
         ),
     ] = None,
-    length: Annotated[float, Option(metavar="SECONDS", min=1, max=600, help="Of each clip.")] = 4,
+    length: Annotated[float, Option(metavar="SECONDS", min=1, max=600, help="The length of each clip.")] = 4,
     rate: Annotated[int, Option(metavar="HZ", min=8000, max=96_000, help="The clips' sample rate.")] = 16_000,
     silence: Annotated[float, Option(metavar="DB", max=0, help="Trim what stays under this level.")] = -60,
-    clips: Annotated[int | None, Option(min=1, help="At most so many from each source.", show_default="all")] = None,
-    queries: Annotated[
-        int | None, Option(min=5, help="In each set.", show_default="1852, or five for each reference if fewer")
+    clips: Annotated[
+        int | None, Option(min=1, help="Take at most this many clips from each source.", show_default="all")
     ] = None,
-    preset: Annotated[str, Option(help="paper, for an easy and a hard set, or trecvid.")] = "paper",
+    queries: Annotated[
+        int | None,
+        Option(
+            min=5, help="How many queries each set holds.", show_default="1852, or five for each reference if fewer"
+        ),
+    ] = None,
+    preset: Annotated[str, Option(metavar="NAME", help="paper, for an easy and a hard set, or trecvid.")] = "paper",
     transform: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Draw only from these.", show_default="all")
+        list[str] | None, Option(metavar="NAME", help="Draw edits only from these transforms.", show_default="all")
     ] = None,
     speech: Annotated[
         list[Path] | None, Option(metavar="PATH", help="Speech for TRECVID's mixes.", exists=True)
@@ -54,7 +74,7 @@ def build(
     jobs: Jobs = None,
     cluster: ClusterAddress = None,
 ) -> None:
-    """Make references, training clips and edited queries, with their truth. Run it again to resume."""
+    """Make references, training clips and edited queries, with the right answers. Run it again to resume."""
     from acd_core.cli import console
     from acd_core.dataset.build import Recipe, build
 
@@ -89,13 +109,12 @@ def transforms() -> None:
 
     for name, each in installed_transforms().items():
         easy, hard = ("{:g} to {:g}".format(*limits) for limits in (each.easy, each.hard))
-        print(f"{name:12}easy {easy:16}hard {hard:16}{'either way' * each.either_way}".rstrip())
+        direction = "either way" if each.either_way else ""
+        print(f"{name:12}easy {easy:16}hard {hard:16}{direction}".rstrip())
 
 
 def train(
-    paths: Annotated[
-        list[Path] | None, Argument(metavar="PATH...", help="Audio files, and folders to search.", readable=False)
-    ] = None,
+    paths: OptionalPaths = None,
     pairs: Annotated[
         list[Path] | None,
         Option(metavar="CSV", help="Fine-tune on these labelled pairs, and on any PATH.", exists=True, dir_okay=False),
@@ -115,10 +134,14 @@ def train(
     work: Work = None,
     steps: Annotated[
         int | None,
-        Option(min=1, help="Each takes about a second on one core.", show_default="6000, or 200 with --pairs"),
+        Option(
+            min=1,
+            help="How many steps to train for. Each takes about a second on one core.",
+            show_default=f"{_TRAINING_STEPS}, or {_FINE_TUNING_STEPS} with --pairs",
+        ),
     ] = None,
-    batch: Annotated[int, Option(min=4, help="Crops in each step.")] = 64,
-    queries: Annotated[int, Option(min=50, help="Edited clips to fit the calibration on.")] = 10_000,
+    batch: Annotated[int, Option(min=4, help="How many crops each step learns from.")] = 64,
+    queries: Annotated[int, Option(min=50, help="How many edited clips to calibrate the score on.")] = 10_000,
     device: Device = None,
     seed: Seed = 0,
     jobs: Jobs = None,
@@ -126,13 +149,15 @@ def train(
     """Train a model on your own audio. Run it again to resume."""
     from acd_core.cli import console
 
-    if not pairs and (start or not paths):
-        raise UsageError("--from needs --pairs to fine-tune on" if start else "name some audio, or pass --pairs")
+    if start and not pairs:
+        raise UsageError("--from needs --pairs to fine-tune on")
+    if not paths and not pairs:
+        raise UsageError("name some audio, or pass --pairs")
     with needing("train", "training"):
         from acd_core.pairs import read_file_pairs
         from acd_core.training.pipeline import Training
         from acd_core.training.plan import Plan
-    plan = Plan(steps or (200 if pairs else 6000), batch, queries, seed, device)
+    plan = Plan(steps or (_FINE_TUNING_STEPS if pairs else _TRAINING_STEPS), batch, queries, seed, device)
     with console.counted() as tally:
         training = Training(plan, out, work_folder(work, out), jobs, tally, console.say)
         if pairs:
@@ -142,27 +167,42 @@ def train(
 
 
 def score(
-    truth: Annotated[Path, Argument(help="A dataset, or a CSV with query and reference.", exists=True)],
+    truth: Annotated[
+        Path, Argument(metavar="TRUTH", help="A dataset, or a CSV with query and reference.", exists=True)
+    ],
     matches: Annotated[
         Path,
-        Argument(help="JSON Lines from acd, or a CSV with query, reference and score.", exists=True, dir_okay=False),
+        Argument(
+            metavar="MATCHES",
+            help="JSON Lines from acd, or a CSV with query, reference and score.",
+            exists=True,
+            dir_okay=False,
+        ),
     ],
-    format_: Annotated[ScoreFormat, Option("--format")] = ScoreFormat.TABLE,
+    format_: Annotated[
+        ScoreFormat, Option("--format", help="A table for people, or records for programs.")
+    ] = ScoreFormat.TABLE,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw precision against recall: .png, .svg or .pdf.", dir_okay=False)
     ] = None,
     precision: Annotated[
-        list[float] | None, Option(help="Give the recall at this precision.", show_default="0.9 and 0.99")
+        list[float] | None, Option(metavar="P", help="Give the recall at this precision.", show_default="0.9 and 0.99")
     ] = None,
-    threshold: Annotated[float, Option(help="The system's own, for the actual NDCR.")] = DEFAULT_THRESHOLD,
-    query_hours: Annotated[float | None, Option(help="For NDCR, if TRUTH does not say.")] = None,
-    reference_hours: Annotated[float | None, Option(help="For NDCR, if TRUTH is not a dataset.")] = None,
+    threshold: Annotated[
+        float, Option(metavar="P", help="The scored system's threshold, for its actual detection cost (NDCR).")
+    ] = DEFAULT_THRESHOLD,
+    query_hours: Annotated[
+        float | None, Option(metavar="HOURS", help="The queries' total length, for NDCR, if TRUTH does not give it.")
+    ] = None,
+    reference_hours: Annotated[
+        float | None, Option(metavar="HOURS", help="The references' total length, for NDCR, if TRUTH is not a dataset.")
+    ] = None,
     judged_only: Annotated[bool, Option("--judged-only", help="Ignore pairs that TRUTH does not list.")] = False,
-    seed: Annotated[int, Option(min=0, help="For the bootstrap.")] = 0,
+    seed: Annotated[int, Option(min=0, help="The seed for the bootstrap that gives the intervals.")] = 0,
 ) -> None:
     """Score matches against the truth, by edit and difficulty."""
     from acd_core import scoring
-    from acd_core.cli import console
+    from acd_core.cli import console, score_output
 
     if plot:
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -179,47 +219,15 @@ def score(
         judged_only=judged_only,
         seed=seed,
     )
-    _show(report, format_)
+    if format_ == ScoreFormat.TABLE:
+        score_output.show_table(report)
+    elif format_ == ScoreFormat.JSON:
+        score_output.show_json(report)
+    else:
+        score_output.show_records(report, Format(format_))
     for name in report.unanswered_sets:
         console.say(f"Nothing matches the {name} set, which counts as missed. To score one set, name its CSV as TRUTH")
     if report.overall.figures.values["min_ndcr"] is None and format_ == ScoreFormat.TABLE:
         console.say("NDCR needs --query-hours and --reference-hours")
     if plot:
         draw(report, plot)
-
-
-def _show(report: "Report", format_: ScoreFormat) -> None:
-    from acd_core.cli import output
-    from acd_core.cli.options import Format
-    from acd_core.support.text import printable
-
-    if format_ == ScoreFormat.JSON:
-        print(json.dumps(report.record(), indent=1))
-        return
-    parts = [("all", "all", report.overall)]
-    parts += [("difficulty", *each) for each in report.by_difficulty.items()]
-    parts += [("edit", *each) for each in report.by_edit.items()]
-    if format_ != ScoreFormat.TABLE:
-        rows = []
-        for by, name, part in parts:
-            row: dict[str, object] = {"slice": f"{by}:{name}", "n_queries": part.n_queries, "n_copies": part.n_copies}
-            for metric, value in part.figures.values.items():
-                low, high = part.figures.intervals.get(metric, (None, None))
-                row |= {metric: value, f"{metric}_low": low, f"{metric}_high": high}
-            rows.append(row)
-        output.write_records(rows, list(rows[0]), Format(format_))
-        return
-    values, intervals = report.overall.figures.values, report.overall.figures.intervals
-    metrics = [name for name, value in values.items() if value is not None]
-    print(f"{report.overall.n_copies:,} copies among {report.overall.n_queries:,} queries, with 95% intervals")
-    for name in metrics:
-        print(
-            f"  {name:16}{values[name]:7.3f}   " + "{:.3f} to {:.3f}".format(*intervals.get(name, [values[name]] * 2))
-        )
-    if len(parts) > 1:
-        print(f"\n{'':14}{'copies':>7}" + "".join(f"  {name}" for name in metrics))
-    for _, name, part in parts[1:]:
-        cells = (
-            f"{float('nan') if (x := part.figures.values[each]) is None else x:{len(each) + 2}.3f}" for each in metrics
-        )
-        print(f"{printable(name):14}{part.n_copies:7,}{''.join(cells)}")

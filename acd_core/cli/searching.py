@@ -1,11 +1,11 @@
-"""The commands that search. Each imports the heavy parts itself, so that `--help` is quick."""
+"""The commands that search for copies. Each imports its slow modules itself, so that `--help` is quick."""
 
 import logging
 import sys
 import tempfile
-from contextlib import ExitStack, chdir, nullcontext
+from contextlib import AbstractContextManager, ExitStack, chdir, nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -14,6 +14,7 @@ from acd_core.cli.options import (
     AnyFormat,
     ClusterAddress,
     Db,
+    Document,
     Efforts,
     EngineName,
     Format,
@@ -29,6 +30,13 @@ from acd_core.cli.options import (
 from acd_core.decoding import decoder_process
 from acd_core.errors import DecodeError, UsageError
 from acd_core.records import DEFAULT_THRESHOLD, Comparison, Effort
+
+if TYPE_CHECKING:
+    from acd_core import Library
+    from acd_core.cli.console import ShownTally
+
+# This takes the place of a count of results, since "0 groups" would suggest that a mistyped folder holds no copies.
+_NOTHING_SEARCHED = "No audio was read, so nothing was searched"
 
 
 def dupes(
@@ -49,16 +57,23 @@ def dupes(
     cluster: ClusterAddress = None,
 ) -> None:
     """Group the copies within a collection, and list the passages that files share."""
-    from acd_core.cli import console, default_verdicts, output, overwriting
+    from acd_core.cli import console, default_verdicts, new_library, output, overwriting
 
+    chosen_workers = workers(jobs, cluster)
+    opened: AbstractContextManager[Library]
     if db is None:
-        opened = acd_core.Library.temporary(engine=engine, model=model, effort=effort, jobs=workers(jobs, cluster))
+        opened = acd_core.Library.temporary(engine=engine, model=model, effort=effort, jobs=chosen_workers)
     else:
-        opened = acd_core.Library(db, engine=engine, model=model, effort=effort, jobs=workers(jobs, cluster))  # type: ignore[assignment]
+        new_library.check_before_creating(db, paths, engine=engine, model=model)
+        opened = acd_core.Library(db, engine=engine, model=model, effort=effort, jobs=chosen_workers)
     with opened as library, console.counted() as tally:
         with default_verdicts.followed(library) if db is None else nullcontext():
-            records, entries = library.duplicates(paths, threshold=threshold, tally=tally), library.entries()
-        output.show_duplicates(records, entries, format_)
+            records = library.duplicates(paths, threshold=threshold, tally=tally)
+            entries = library.entries()
+        if format_ == Format.TABLE and not tally.found_audio:
+            console.say(_NOTHING_SEARCHED)
+        else:
+            output.show_duplicates(records, entries, format_)
         if html and overwriting.may_write_page(html, paths, tally):
             output.write_page(html, records, entries, db=db, jobs=jobs, tally=tally)
 
@@ -80,7 +95,6 @@ def match(
     """Find a library's audio inside files and folders."""
     decoder_process.prepare()
     from acd_core.cli import console, output, overwriting
-    from acd_core.cli.self_matches import without_self_matches
 
     format_ = resolve_format(format_name)
     if not isinstance(format_, Format) and (len(paths) > 1 or paths[0].is_dir()):
@@ -91,28 +105,39 @@ def match(
         acd_core.Library(db, create=False, model=model, effort=effort, jobs=workers(jobs, cluster)) as library,
         console.counted() as tally,
     ):
-        if isinstance(format_, Format):
-            matches = library.match_many(paths, threshold=threshold, tally=tally)
-            if html:
-                output.show_matches(kept := list(matches), format_)
-                if overwriting.may_write_page(html, paths, tally):
-                    output.write_page(html, kept, library.entries(), jobs=jobs, tally=tally)
-            else:
-                output.show_matches(matches, format_)
+        if not isinstance(format_, Format):
+            _write_document(format_, library, paths[0], threshold, tally)
             return
-        try:
-            watch = library.watch(paths[0], threshold=threshold)
-            events = without_self_matches(watch, paths[0].stat(), library)
-        except (DecodeError, OSError) as error:
-            tally.fail(str(paths[0]), error)
+        search = library.match_many(paths, threshold=threshold, tally=tally)
+        if format_ != Format.TABLE and not html:
+            output.write_matches_as_found(search, format_, tally)
+            return
+        matches = list(search)
+        if format_ == Format.TABLE and not tally.found_audio:
+            console.say(_NOTHING_SEARCHED)
         else:
-            output.write_document(format_, events, watch.heard_s, threshold, sys.stdout)
-            tally.read(str(paths[0]), damaged=watch.damaged)
+            output.show_matches(matches, format_)
+        if html and overwriting.may_write_page(html, paths, tally):
+            output.write_page(html, matches, library.entries(), jobs=jobs, tally=tally)
+
+
+def _write_document(document: Document, library: "Library", query: Path, threshold: float, tally: "ShownTally") -> None:
+    """Follow `query` as `acd stream` would, so that the two commands write the same document."""
+    from acd_core.cli import output
+
+    try:
+        watch = library.watch(query, threshold=threshold)
+        events = output.without_self_matches(watch, query.stat(), library)
+    except (DecodeError, OSError) as error:
+        tally.fail(str(query), error)
+    else:
+        output.write_document(document, events, watch.heard_s, threshold, sys.stdout)
+        tally.read(str(query), damaged=watch.damaged)
 
 
 def compare(
-    a: Annotated[Path, Argument(help="The suspected copy.", readable=False)],
-    b: Annotated[Path, Argument(help="The original.", readable=False)],
+    a: Annotated[Path, Argument(metavar="A", help="The suspected copy.", readable=False)],
+    b: Annotated[Path, Argument(metavar="B", help="The original.", readable=False)],
     format_: Formatted = Format.TABLE,
     html: Html = None,
     threshold: Threshold = DEFAULT_THRESHOLD,
@@ -148,10 +173,11 @@ def demo(
             raise UsageError(f"{folder} is not empty")
         folder.mkdir(parents=True, exist_ok=True)
         console.say("Making a collection:")
-        for name, story in write_collection(folder):
-            console.say(f"  {name:<22}{story}")
+        for name, description in write_collection(folder):
+            console.say(f"  {name:<22}{description}")
         console.say("")
         console.say("Running `acd dupes` on it:")
-        html = html and html.absolute()
+        page = html.absolute() if html else None
+        # From inside the folder, the table shows the files by their bare names.
         with chdir(folder):
-            dupes([Path()], format_=format_, html=html)
+            dupes([Path()], format_=format_, html=page)

@@ -1,3 +1,5 @@
+"""The `acd` program, run in a process of its own as a user would run it."""
+
 import csv
 import io
 import os
@@ -28,7 +30,8 @@ def test_python_json_and_csv_hold_the_same_record(library, query):
     (row,) = csv.DictReader(io.StringIO(acd("match", query, "--db", library.directory, "--format", "csv").stdout))
     (found,) = library.match(query)
 
-    assert list(record) == list(row) == FIELDS
+    assert list(record) == FIELDS
+    assert list(row) == FIELDS
     assert row == {name: str(value) for name, value in record.items()}
     assert record == {name: getattr(found, name) for name in FIELDS}
 
@@ -42,7 +45,9 @@ def test_people_see_a_sentence(music, query):
 def test_no_match_is_not_an_error(music):
     result = acd("compare", music / "tune0.flac", music / "tune1.flac")
 
-    assert (result.status, result.stdout, result.stderr) == (0, "", "No copies found\n")
+    assert result.status == 0
+    assert result.stdout == ""
+    assert result.stderr == "No copies found\n"
 
 
 def test_a_library_from_index_to_remove(tmp_path, music):
@@ -51,13 +56,14 @@ def test_a_library_from_index_to_remove(tmp_path, music):
     (folder / "bad\x1b[2J.mp3").write_text("not audio")
 
     first = acd("index", folder, *db)
-    assert (first.status, first.stdout) == (1, "")
+    assert first.status == 1
+    assert first.stdout == ""
     assert r"bad\x1b[2J.mp3: it is damaged" in first.stderr
-    assert first.stderr.endswith("3 files read, 1 skipped, 1 failed\n")
+    assert first.stderr.endswith("3 files read, 1 not audio, 1 failed\n")
 
     (folder / "bad\x1b[2J.mp3").unlink()
     (folder / "tune0.flac").unlink()
-    assert acd("index", folder, *db).stderr == "0 files read, 3 skipped, 0 failed\n"
+    assert acd("index", folder, *db).stderr == "0 files read, 2 unchanged, 1 not audio, 0 failed\n"
     assert acd("remove", "--missing", *db).stderr == "1 file removed from the library\n"
     assert acd("remove", folder / "tune1.flac", folder / "typo.flac", *db).status == 1
     assert [entry["path"] for entry in acd("list", *db, "--format", "jsonl").records] == [str(folder / "tune2.flac")]
@@ -69,7 +75,8 @@ def test_a_library_from_index_to_remove(tmp_path, music):
 def test_an_unreadable_query_does_not_stop_the_others(library, query):
     result = acd("match", "nowhere.mp3", query, "--db", library.directory, "--format", "jsonl")
 
-    assert (result.status, len(result.records)) == (1, 1)
+    assert result.status == 1
+    assert len(result.records) == 1
     assert "nowhere.mp3: No such file or directory" in result.stderr
 
 
@@ -94,16 +101,17 @@ def test_wrong_usage_exits_with_2(arguments):
 def test_a_missing_library_is_named_and_not_made(tmp_path, query):
     result = acd("match", query, "--db", tmp_path / "typo")
 
-    assert (result.status, (tmp_path / "typo").exists()) == (1, False)
+    assert result.status == 1
+    assert not (tmp_path / "typo").exists()
     assert "there is no library in" in result.stderr
 
 
 def test_a_terminal_gets_a_progress_bar(tmp_path, music):
-    ours, theirs = pty.openpty()
+    reading_end, terminal = pty.openpty()
     command = [sys.executable, "-m", "acd_core", "index", music, "--db", tmp_path]
-    subprocess.run(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
+    subprocess.run(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
 
-    assert b"Indexing" in os.read(ours, 65536)
+    assert b"Indexing" in os.read(reading_end, 65536)
 
 
 def test_the_demo_really_finds_what_it_planted():
@@ -123,4 +131,6 @@ def test_the_demo_really_finds_what_it_planted():
 def test_commands_import_only_what_they_need(arguments, unwanted):
     result = acd(arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
 
-    assert (result.status, " typer\n" in result.stderr, f" {unwanted}\n" in result.stderr) == (0, True, False)
+    assert result.status == 0
+    assert " typer\n" in result.stderr
+    assert f" {unwanted}\n" not in result.stderr

@@ -78,14 +78,13 @@ def _follow(
     library: "Library", pipe: Pipe, raw: "Raw | None", threshold: float, format_: Format | Document, file: TextIO
 ) -> None:
     from acd_core.cli import console, output
-    from acd_core.cli.self_matches import without_self_matches
 
     watch = library.watch(pipe, raw=raw, threshold=threshold)
     try:
         if isinstance(format_, Format):
             output.show_events(watch, format_, file)
         else:
-            events = without_self_matches(watch, os.fstat(sys.stdin.fileno()), library)
+            events = output.without_self_matches(watch, os.fstat(sys.stdin.fileno()), library)
             output.write_document(format_, events, watch.heard_s, threshold, file)
     except DecodeError as error:
         if not pipe.cut_short:
