@@ -43,7 +43,8 @@ def test_albums_go_only_if_the_keeper_has_every_track(bare, tmp_path, songs):
     shown = bare.dupes("-a", "-F", "-d", "--yes", "-f", "$album $acd_kind").stdout
 
     assert set(shown.splitlines()[:3]) == {"Best keeper", "Lossy near-exact", "Bonus partial"}
-    assert (bare.listed("$album", "-a"), cover.exists()) == ({"Best", "Bonus", "Other"}, True)
+    assert bare.listed("$album", "-a") == {"Best", "Bonus", "Other"}
+    assert cover.exists()
 
     bare.dupes("-a", "-M", "-d", "--yes")
 
@@ -76,13 +77,12 @@ def test_merging_albums_overwrites_nothing_and_outlasts_an_update(bare, tmp_path
     bare.dupes("-a", "-M", "-d", "--yes")
     bare("update")
 
-    assert (f"{other} (the cover)" in shown, own.read_text(), "cover.jpg" in bare.files("backup")) == (
-        True,
-        "own",
-        True,
-    )
+    assert f"{other} (the cover)" in shown
+    assert own.read_text() == "own"
+    assert "cover.jpg" in bare.files("backup")
     assert bare.listed("$album $lyrics $rating $catalognum", "title:Best1") == {"Best la 5 "}
-    assert (bare.listed("$album"), len(bare.listed("$path"))) == ({"Best"}, 4)
+    assert bare.listed("$album") == {"Best"}
+    assert len(bare.listed("$path")) == 4
 
 
 def test_a_folder_that_also_holds_the_keeper_is_not_listed_for_piping(bare, tmp_path, songs):
@@ -92,7 +92,8 @@ def test_a_folder_that_also_holds_the_keeper_is_not_listed_for_piping(bare, tmp_
     bare("import", "-AC", "--group-albums", tmp_path / "in")
     bare.configure(tiebreak={"albums": ["format:MP3"], "items": None}, tag=None)
 
-    assert (bare.dupes("-a", "-p").stdout, bare.dupes("-a", "-f", "$album").stdout) == ("", "Best\n")
+    assert bare.dupes("-a", "-p").stdout == ""
+    assert bare.dupes("-a", "-f", "$album").stdout == "Best\n"
 
 
 def test_equal_copies_are_all_kept_from_one_album(bare, tmp_path, songs):

@@ -1,4 +1,4 @@
-"""Everything here goes through the real `beet` command, on real files."""
+"""`beet acd-dupes` on tracks, through the real `beet` command and on real files."""
 
 import json
 import os
@@ -23,7 +23,7 @@ from tests.helpers.sounds import seconds, write
 
 
 @pytest.fixture(scope="module")
-def made(tmp_path_factory, tunes):
+def collection(tmp_path_factory, tunes):
     """An album, another that repeats one of its tracks, and singles that copy it in every way."""
     root = tmp_path_factory.mktemp("beets")
     dawn = album(root / "albums/Dawn", tunes[:2])
@@ -44,10 +44,12 @@ def made(tmp_path_factory, tunes):
 
 
 @pytest.fixture
-def beet(made, tmp_path):
-    return Beets(Path(shutil.copytree(made / "home", tmp_path / "home")))
+def beet(collection, tmp_path):
+    """A library of the collection that the test may change."""
+    return Beets(Path(shutil.copytree(collection / "home", tmp_path / "home")))
 
 
+# The exact and near-exact copies, which are acted on by default.
 SAFE = {"small.mp3", "twin.flac", "01 Hits1.mp3"}
 
 
@@ -76,7 +78,9 @@ def test_json_holds_the_records_and_nothing_else_reaches_stdout(beet):
 
     (group,) = found["groups"]
     (fast,) = [member for member in group["members"] if member["title"] == "fast"]
-    assert (group["keeper"]["title"], fast["actionable"], found["passages"]) == ("Dawn1", False, [])
+    assert group["keeper"]["title"] == "Dawn1"
+    assert fast["actionable"] is False
+    assert found["passages"] == []
     assert fast["matches"][0]["tempo"] == pytest.approx(1.2, abs=0.01)
 
 
@@ -87,7 +91,8 @@ def test_nothing_goes_without_a_yes(beet, flags, answers, status):
     shown = beet.dupes("-d", "-t", "seen=1", *flags.split(), answers=answers, status=status).stdout
 
     assert "This leaves Demo - Hits incomplete: it loses 1 of its 2 tracks" in shown
-    assert (beet.files(), beet.listed("$title", "seen:1")) == (before, set())
+    assert beet.files() == before
+    assert beet.listed("$title", "seen:1") == set()
 
 
 @pytest.mark.parametrize(
@@ -126,12 +131,15 @@ def test_copies_can_be_backed_up_moved_tagged_merged_and_forgotten(beet):
 
     beet.dupes("-M", "-m", "aside", "--yes")
 
-    assert beet.files("backup") == beet.files("aside") == before - beet.files() == SAFE
+    assert beet.files("backup") == SAFE
+    assert beet.files("aside") == SAFE
+    assert before - beet.files() == SAFE
     assert {Path(path).name for path in beet.listed("$path", "note:a=b")} == SAFE
     assert beet.listed("$lyrics $rating $year $rg_track_gain", "title:Dawn1") == {"la la 5 0000 0.0"}
     beet.configure()
     beet.dupes("-r", "--yes")
-    assert (beet.files("aside"), beet.listed("$title", "note:a=b")) == (SAFE, set())
+    assert beet.files("aside") == SAFE
+    assert beet.listed("$title", "note:a=b") == set()
 
 
 @pytest.mark.parametrize("link", [os.symlink, os.link])
@@ -142,10 +150,13 @@ def test_a_link_to_the_keeper_is_never_deleted_and_neither_is_its_target(beet, l
 
     shown = beet.dupes("-F", "-d", "--yes", "--kind", "edited-hard").stdout
 
-    assert (keeper.exists(), twin.exists(), "the keeper's own file" in shown) == (True, True, True)
+    assert keeper.exists()
+    assert twin.exists()
+    assert "the keeper's own file" in shown
 
 
 def rewrite_keeper(beet):
+    """Overwrite the keeper with zeros, keeping its size and modification time."""
     status = (path := beet.path("Dawn2")).stat()
     path.write_bytes(bytes(status.st_size))
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
@@ -162,7 +173,8 @@ def rewrite_keeper(beet):
     ],
 )
 def test_a_copy_stays_if_it_is_needed_again_while_the_question_waits(beet, action, meanwhile):
-    path, pipes = beet.path("Hits1"), dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    path = beet.path("Hits1")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(**beet.command("acd-dupes", action, "title:Hits1"), **pipes, text=True) as process:
         next(line for line in process.stdout if "incomplete" in line)
         meanwhile(beet)
@@ -299,15 +311,17 @@ def test_an_import_says_what_the_library_already_holds(beet, tmp_path, tunes):
     shown = " ".join(beet("import", "-A", new).stdout.split())
 
     assert "0:40) is already in the library as Demo - Hits - Hits2 (MP3, 128 kbps, 0:40); the first is the" in shown
-    assert ("Again2" in shown, "Again2" in beet.analyses(), beet.path("Hits2").exists()) == (False, True, True)
+    assert "Again2" not in shown
+    assert "Again2" in beet.analyses()
+    assert beet.path("Hits2").exists()
 
 
-def test_a_failure_never_aborts_an_import(beet, made):
+def test_a_failure_never_aborts_an_import(beet, collection):
     beet.configure(auto=True)
     with closing(sqlite3.connect(beet.home / "library.db.acd/library.sqlite")) as database:
         database.execute("PRAGMA user_version = 999")
 
-    assert "not checked for duplicates" in beet("import", "-As", made / "singles/small.mp3").stderr
+    assert "not checked for duplicates" in beet("import", "-As", collection / "singles/small.mp3").stderr
     assert len(beet.listed("$path", "title:small")) == 2
 
 
@@ -348,11 +362,12 @@ def test_an_empty_library_has_no_groups(bare):
     assert "0 groups" in bare.dupes("-d").stderr
 
 
+@pytest.mark.installs
 @pytest.mark.parametrize("how", [[], ["--editable"]], ids=["wheel", "editable"])
 def test_the_plugin_works_beside_the_built_in_ones_however_it_is_installed(beet, tmp_path, how):
     venv.create(environment := tmp_path / "venv")
     (packages,) = environment.glob("lib/*/site-packages")
-    # The dependencies, but not this project's own install: a .pth file's folders are not searched for more of them.
+    # This lends the dependencies but not acd itself, since Python ignores the .pth files of a folder added this way.
     (packages / "z-dependencies.pth").write_text(sysconfig.get_path("purelib"))
     beet.python = environment / "bin/python"
     options = "--quiet --no-deps --no-build-isolation --ignore-installed"

@@ -1,4 +1,4 @@
-"""What a copy's tags, fields and cover would lose, and what merging carries: with real beets, in this process."""
+"""Which labels would be lost with a copy, and which of them merging carries over. Real beets runs in this process."""
 
 import shutil
 from pathlib import Path
@@ -11,10 +11,11 @@ from mutagen import id3
 
 from acd_core.decoding import sources
 from acd_core.decoding.ffmpeg import decode
-from beetsplug.acd.groups import Member
-from beetsplug.acd.losses import lost_with
+from beetsplug.acd import labels
+from beetsplug.acd.losses import LossForecast, find_loss
+from beetsplug.acd.members import Member
 from beetsplug.acd.merging import merge
-from beetsplug.acd.tracks import File
+from beetsplug.acd.track_file import TrackFile
 from tests.helpers.programs import ffmpeg
 from tests.helpers.sounds import hiss, write
 
@@ -60,15 +61,25 @@ def add_frame(item, frame):
     tags.save()
 
 
+def lost_with(copy, keeper, *, merge, whole_album=False):
+    loss = find_loss(copy, keeper, whole_album)
+    return loss.after_merge if merge else loss.without_merge
+
+
+def member_of(copy, keeper):
+    files = [TrackFile(str(item.filepath), [item], sources.File.at(item.filepath).stamp) for item in (copy, keeper)]
+    return Member(copy, kind="exact", score=1, relation="", pairs=[tuple(files)])
+
+
 def merged(copy, keeper):
-    files = [File(str(item.filepath), [item], sources.File.at(item.filepath).stamp) for item in (copy, keeper)]
-    merge(Member(copy, "exact", 1, "", pairs=[tuple(files)]), keeper, None)
+    """Merge `copy` into `keeper`, and return the keeper as beets then has it."""
+    merge(member_of(copy, keeper), keeper, None)
     return keeper.get_fresh_from_db()
 
 
 @pytest.fixture
 def rich(track, plain):
-    """A copy with something in each place where it can be."""
+    """A copy with every sort of label: a cover, built-in and flexible fields, and tags that only its file has."""
     copy = track("mp3", title="Song", art=(plain / "cover.png").read_bytes())
     copy.update({"work": "Opus 1", "rating": 0})
     copy.store()
@@ -83,6 +94,22 @@ def test_whatever_the_keeper_has_none_of_is_lost(rich, track):
         *(f"the tag {name}" for name in ("boughtat", "copyright", "lyrics", "work")),
         "the field rating",
     ]
+
+
+def test_a_listing_reads_the_labels_of_a_pair_once(track, monkeypatch):
+    copy, keeper = track("mp3", lyrics="la"), track("flac")
+    member = member_of(copy, keeper)
+    read_ids = []
+    of_track = labels.of_track
+    monkeypatch.setattr(labels, "of_track", lambda item: read_ids.append(item.id) or of_track(item))
+    forecast = LossForecast(merge=False)
+
+    missing = forecast.missing_labels(copy, keeper, whole_album=False)
+    forecast.hold_back([member])
+
+    assert missing == ["the tag lyrics, which -M would carry over"]
+    assert member.obstacle == "its keeper lacks the tag lyrics, which -M would carry over"
+    assert read_ids == [copy.id, keeper.id]
 
 
 @pytest.mark.parametrize("suffix", ["flac", "mp3", "m4a", "opus"])
@@ -147,10 +174,8 @@ def test_a_tag_that_beets_knows_but_does_not_read_becomes_its_field(track):
     ],
 )
 def test_release_data_counts_unless_the_keeper_is_on_another_release(track, album, lost):
-    copy, keeper = (
-        track("mp3", album="Hits", track=7, label="Cheap", comp=True),
-        track("flac", on_album=True, album=album),
-    )
+    copy = track("mp3", album="Hits", track=7, label="Cheap", comp=True)
+    keeper = track("flac", on_album=True, album=album)
 
     assert lost_with(copy, keeper, merge=False) == lost
     assert merged(copy, keeper).get_album().label == ("Cheap" if lost else "")

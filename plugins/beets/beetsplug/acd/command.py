@@ -1,4 +1,4 @@
-"""What `beet acd-dupes` and an import do, from start to finish."""
+"""`beet acd-dupes`, from start to finish: it searches, lists the groups, and acts on the copies."""
 
 from __future__ import annotations
 
@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING
 from beets import ui
 from beets.library import Album, Item
 
-from acd_core import Kind, UsageError
+from acd_core import UsageError
 from acd_core.cli.console import ShownTally, count, say
 
-from . import fields, listing, settings, words
-from .acting import act
-from .albums import Albums
-from .groups import PARTIAL, group_tracks, is_actionable
-from .losses import hold_back
-from .tracks import Tracks, open_index
+from . import describe, fields, listing, settings
+from .acting import Target, act
+from .albums import AlbumGrouper
+from .groups import group_tracks
+from .losses import LossForecast
+from .members import items_of
+from .tracks import Tracks
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
@@ -26,105 +27,124 @@ if TYPE_CHECKING:
     from beets.library import Library
     from confuse import ConfigView
 
-    from .groups import Group, Passage
+    from acd_core import Kind
+
+    from .members import Group, Passage
+
+# The exit status with which shells report Ctrl-C.
+_INTERRUPTED = 130
 
 
-def dupes(lib: Library, config: ConfigView, options: Values, query: list[str]) -> bool:
-    """Return False if something could not be read or done."""
+def dupes(lib: Library, config: ConfigView, options: Values, query: list[str]) -> int:
+    """Run the command and return its exit status, which is 1 if something could not be read or done."""
     config.set_args(options)
-    actions, kinds, threshold = settings.Actions.read(config), settings.kinds(config), settings.threshold(config)
-    by_album, marking = config["album"].get(bool), options.distinct or options.undo_distinct
+    tally = ShownTally()
+    try:
+        return 0 if _run(lib, config, options, query, tally) else 1
+    except KeyboardInterrupt:
+        # beets itself would exit in silence, and with status 0.
+        tally.hide()
+        say(f"Interrupted: {tally.summary()}. What was analysed is kept for the next run")
+        return _INTERRUPTED
+
+
+def _run(lib: Library, config: ConfigView, options: Values, query: list[str], tally: ShownTally) -> bool:
+    actions = settings.Actions.read(config)
+    kinds = settings.kinds(config)
+    threshold = settings.threshold(config)
+    by_album = config["album"].get(bool)
     item_tiebreak = settings.tiebreak(lib, config, Item)
     album_tiebreak = settings.tiebreak(lib, config, Album) if by_album else item_tiebreak
-    # Chosen before the fields change, since the query may use them.
-    asked: Sequence[Item | Album] = list((lib.albums if by_album else lib.items)(query)) if query else []
-    if marking and (len(asked) != 2 or options.pretend):
-        raise UsageError(
-            "a verdict cannot be pretended"
-            if options.pretend
-            else f"the query must match exactly two, as `id:3 , id:8` does; it matches {len(asked)}"
-        )
-    if query and not asked:
+    # The query is run before the search changes the `acd_` fields, since it may use them.
+    selected = _select(lib, query, by_album=by_album)
+    is_verdict = options.distinct or options.undo_distinct
+    if is_verdict:
+        _check_verdict(selected, pretend=options.pretend)
+    is_query_unmatched = bool(query) and not selected
+    if is_query_unmatched:
         say(f"No {'album' if by_album else 'track'} matches the query")
 
-    tally = ShownTally()
-    with open_index(lib, settings.effort(config)) as index:
-        tracks = Tracks(lib.items(), index, tally, merge=actions.merge)
-        if marking:
-            tracks.mark_distinct(*map(words.items_of, asked), distinct=not options.undo_distinct)
+    losses = LossForecast(merge=actions.merge)
+    with settings.open_index(lib, config) as index:
+        tracks = Tracks(lib.items(), index, tally, losses)
+        if is_verdict:
+            tracks.mark_distinct(items_of(selected[0]), items_of(selected[1]), distinct=not options.undo_distinct)
         groups, passages = group_tracks(tracks, tracks.duplicates(threshold, item_tiebreak), item_tiebreak)
         fields.update(lib, tracks.items, groups, store=not options.pretend)
-        if marking:
+        if is_verdict:
             verdict = "are not duplicates" if options.distinct else "may be duplicates again"
-            ui.print_(f"{words.name(asked[0])} and {words.name(asked[1])} {verdict}")
+            ui.print_(f"{describe.name(selected[0])} and {describe.name(selected[1])} {verdict}")
             return True
         if by_album:
-            groups = Albums(lib.albums(), tracks, groups).groups(threshold, album_tiebreak, merge=actions.merge)
+            groups = AlbumGrouper(lib.albums(), tracks, groups, album_tiebreak, merge=actions.merge).groups(threshold)
             passages = []
     if query:
-        groups, passages = _concerning({model.id for model in asked}, groups, passages)
-    members = [member for group in groups for member in group.members]
-    hold_back([member for member in members if is_actionable(member, kinds)], merge=actions.merge)
+        groups, passages = _narrowed({model.id for model in selected}, groups, passages)
+    losses.hold_back([member for group in groups for member in group.members if member.is_actionable(kinds)])
 
-    template = "$path" if config["path"].get(bool) and not options.format else settings.text(config["format"])
-    if options.json:
-        listing.as_json(groups, passages, kinds)
-    elif template or config["count"].get(bool):
-        listing.lines(groups, kinds, template, full=config["full"].get(bool), counted=config["count"].get(bool))
+    _list(groups, passages, kinds, config, options)
+    if is_query_unmatched:
+        # "0 groups" would suggest that what the user meant to name has no copies.
+        say(tally.summary())
     else:
-        listing.table(groups, passages, kinds)
-    sys.stdout.flush()
-    say(f"{count(len(groups), 'group')}, {count(len(passages), 'shared passage')}; {tally.summary()}")
+        say(f"{count(len(groups), 'group')}, {count(len(passages), 'shared passage')}; {tally.summary()}")
 
-    targets = [(member, group.keeper) for group in groups for member in group.members if is_actionable(member, kinds)]
-    # A file that goes on purpose must outlast its own copies, whose removal checks that it is still there.
-    references = {kept for member, _ in targets for _, kept in member.pairs}
-    targets.sort(key=lambda target: any(file in references for file, _ in target[0].pairs))
-    with redirect_stdout(sys.stderr if options.json else sys.stdout):
-        acted = not actions or act(targets, actions, ask=not options.yes, pretend=options.pretend)
-    return acted and not tally.failures
+    all_done = True
+    if actions:
+        # With --json, stdout holds nothing but the JSON.
+        with redirect_stdout(sys.stderr if options.json else sys.stdout):
+            all_done = act(_targets(groups, kinds), actions, ask=not options.yes, pretend=options.pretend)
+    return all_done and not tally.failures
 
 
-def check_imports(lib: Library, config: ConfigView, ids: Collection[int | None]) -> None:
-    tally, tiebreak = _ImportTally(), settings.tiebreak(lib, config, Item)
-    with open_index(lib, settings.effort(config)) as index:
-        tracks = Tracks(lib.items(), index, tally, merge=False)
-        records = tracks.duplicates(settings.threshold(config), tiebreak)
-    groups, _ = group_tracks(tracks, records, tiebreak)
-    fields.update(lib, tracks.items, groups)
-    for file in {tracks.file_of[id_] for id_ in ids if id_ in tracks.file_of}:
-        if file.path in tally.failures:
-            say(f"acd: cannot read {file.path}: {tally.failures[file.path]}")
-    pairs = [(member.pairs[0][1].item, member) for group in groups for member in group.members]
-    news = [(keeper, member) for keeper, member in pairs if keeper.id in ids or member.model.id in ids]
-    for keeper, member in news:
-        new, old = (member.model, keeper) if member.model.id in ids else (keeper, member.model)
-        held = (
-            "was imported with"
-            if old.id in ids
-            else "shares audio with"
-            if member.kind == PARTIAL
-            else "is already in the library as"
-        )
-        ui.print_(f"acd: {words.name(new)} ({words.quality(new)})")
-        ui.print_(f"     {held} {words.name(old)} ({words.quality(old)});")
-        role = "keeper" if is_actionable(member, (Kind.EXACT, Kind.NEAR_EXACT)) else "reference"
-        ui.print_(
-            f"     the {'second' if old is keeper else 'first'} is the {role}, and the other is {member.relation}"
-        )
-    if news:
-        ui.print_("acd: `beet acd-dupes` lists and removes copies")
+def _select(lib: Library, query: list[str], *, by_album: bool) -> Sequence[Item | Album]:
+    if not query:
+        return []
+    return list(lib.albums(query)) if by_album else list(lib.items(query))
 
 
-class _ImportTally(ShownTally):
-    def warn(self, message: str) -> None:
-        """Faults elsewhere in the library are not this import's business."""
+def _check_verdict(selected: Sequence[Item | Album], *, pretend: bool) -> None:
+    if pretend:
+        raise UsageError("a verdict cannot be pretended")
+    if len(selected) != 2:
+        raise UsageError(f"the query must match exactly two, as `id:3 , id:8` does; it matches {len(selected)}")
 
 
-def _concerning(
+def _narrowed(
     ids: Collection[int | None], groups: Sequence[Group], passages: Sequence[Passage]
 ) -> tuple[list[Group], list[Passage]]:
+    """Keep the groups and passages that involve one of `ids`. In those groups, hold back every other member."""
     groups = [group for group in groups if any(model.id in ids for model in group.models)]
-    for member in (member for group in groups for member in group.members if member.model.id not in ids):
-        member.obstacle = member.obstacle or "it does not match the query"
-    return groups, [each for each in passages if each.item.id in ids or each.holder.id in ids]
+    for group in groups:
+        for member in group.members:
+            if member.model.id not in ids and not member.obstacle:
+                member.obstacle = "it does not match the query"
+    return groups, [passage for passage in passages if passage.item.id in ids or passage.holder.id in ids]
+
+
+def _list(
+    groups: Sequence[Group], passages: Sequence[Passage], kinds: Collection[Kind], config: ConfigView, options: Values
+) -> None:
+    template = "$path" if config["path"].get(bool) and not options.format else settings.text(config["format"])
+    counted = config["count"].get(bool)
+    if options.json:
+        listing.show_json(groups, passages, kinds)
+    elif template or counted:
+        listing.show_lines(groups, kinds, template, full=config["full"].get(bool), counted=counted)
+    else:
+        listing.show_table(groups, passages, kinds)
+    # The closing count goes to stderr, and must come after the listing where the two streams are merged.
+    sys.stdout.flush()
+
+
+def _targets(groups: Sequence[Group], kinds: Collection[Kind]) -> list[Target]:
+    """Return the members to act on, in a safe order.
+
+    An edit can be both a target and the reference of its own copies. Such a member comes last, because the removal of
+    a copy checks that its reference is still there.
+    """
+    targets = [
+        Target(member, group.keeper) for group in groups for member in group.members if member.is_actionable(kinds)
+    ]
+    references = {kept for target in targets for _, kept in target.member.pairs}
+    return sorted(targets, key=lambda target: any(file in references for file, _ in target.member.pairs))

@@ -1,35 +1,44 @@
-"""The fields `acd_group`, `acd_kind`, `acd_score` and `acd_tagged`."""
+"""Sets and clears the plugin's flexible fields: `acd_group`, `acd_kind`, `acd_score` and `acd_tagged`."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .groups import KEEPER
+from .members import KEEPER
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
     from beets.library import Item, LibModel, Library
 
-    from .groups import Group
+    from .members import Group
 
 NAMES = ("acd_group", "acd_kind", "acd_score")
-# Names the fields that `--tag` has added to a copy. They only mark it, so its keeper has no need of them.
+# This field lists the fields that `--tag` has added to a copy. They only mark the copy, so no keeper needs them.
 TAGGED = "acd_tagged"
+# The names in that list are parted by the one character that `--tag` cannot have in a name.
+_SEPARATOR = "="
 
 
 def values(groups: Iterable[Group]) -> dict[int | None, dict[str, object]]:
-    """Return each member's fields by its id. A group is numbered after its keeper, so that it outlasts a run."""
-    rows = [
-        (model.id, group.keeper.id, str(kind), round(score, 3))
-        for group in groups
-        for model, kind, score in [(group.keeper, KEEPER, 1.0), *((m.model, m.kind, m.score) for m in group.members)]
-    ]
-    return {id_: dict(zip(NAMES, row, strict=True)) for id_, *row in rows}
+    """Return the fields of each keeper and member, by its id.
+
+    A group's number is its keeper's id, so that the number stays the same from one run to the next.
+    """
+    by_id: dict[int | None, dict[str, object]] = {}
+    for group in groups:
+        by_id[group.keeper.id] = {"acd_group": group.keeper.id, "acd_kind": KEEPER, "acd_score": 1.0}
+        for member in group.members:
+            by_id[member.model.id] = {
+                "acd_group": group.keeper.id,
+                "acd_kind": str(member.kind),
+                "acd_score": round(member.score, 3),
+            }
+    return by_id
 
 
 def assign(model: LibModel, wanted: Mapping[str, object]) -> bool:
-    """Set these fields and clear the others, without storing them. Return whether that changed anything."""
+    """Set the `wanted` fields and clear the rest of NAMES, without storing them. Return whether anything changed."""
     held = {name: model[name] for name in NAMES if name in model._values_flex}
     for name in held.keys() - wanted.keys():
         del model[name]
@@ -38,30 +47,34 @@ def assign(model: LibModel, wanted: Mapping[str, object]) -> bool:
 
 
 def tagged(model: LibModel) -> list[str]:
-    return model[TAGGED].split("=") if TAGGED in model._values_flex else []
+    """Return the names of the fields that `--tag` has added to a model."""
+    return model[TAGGED].split(_SEPARATOR) if TAGGED in model._values_flex else []
 
 
 def tag(model: LibModel, name: str, value: str) -> None:
-    """Set a field and store it. "=" is the one character that `--tag` allows in no name, so it parts them."""
+    """Set a field and store it. If the field was empty, note that `--tag` has added it."""
     if name not in tagged(model) and not model.get(name):
-        model[TAGGED] = "=".join([*tagged(model), name])
+        model[TAGGED] = _SEPARATOR.join([*tagged(model), name])
     model.set_parse(name, value)
     model.store()
 
 
 def update(lib: Library, items: Iterable[Item], groups: Iterable[Group], *, store: bool = True) -> None:
+    """Give the tracks in `groups` their fields, and clear the fields of all other `items`."""
     wanted = values(groups)
     changed = [item for item in items if assign(item, wanted.get(item.id, {}))]
-    with lib.transaction():
-        for item in changed if store else ():
-            item.store()
+    if store:
+        with lib.transaction():
+            for item in changed:
+                item.store()
 
 
 def dissolve_broken(lib: Library, numbers: Iterable[int]) -> None:
-    """Clear the groups that have lost their keeper, or all else."""
+    """Clear the fields of each of the numbered groups that has lost its keeper, or has nothing but its keeper left."""
     members: dict[int, list[Item]] = {number: [] for number in numbers}
     for item in lib.items("acd_group:1.."):
-        members.get(item.acd_group, []).append(item)
+        if item.acd_group in members:
+            members[item.acd_group].append(item)
     for items in members.values():
         if len(items) < 2 or not any(item.get("acd_kind") == KEEPER for item in items):
             update(lib, items, [])

@@ -1,140 +1,133 @@
-"""Groups of tracks, and the rule for which of their members may be acted on."""
+"""Sorts the core's records into groups of tracks and shared passages."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from acd_core import Kind, Match
+from acd_core import Kind
 
-from . import words
+from . import describe
+from .members import LINK, PARTIAL, Group, Member, Passage
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterable, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
 
-    from beets.library import Album, Item, LibModel
+    from acd_core import Duplicate, Match
 
-    from acd_core import Duplicate
+    from .settings import Tiebreak
+    from .track_file import TrackFile
+    from .tracks import Tracks
 
-    from .tracks import File, Tracks
+    # The records of each (query, reference) pair of files.
+    RecordsByPair = defaultdict[tuple[TrackFile, TrackFile], list[Duplicate]]
 
-# Beside the kinds of whole-file copy. An excerpt must never answer to `acd_kind:exact`, however exact it is.
-KEEPER, PARTIAL, LINK = "keeper", "partial", "link"
-
-
-@dataclass(eq=False)
-class Member:
-    model: Item | Album
-    kind: str
-    score: float
-    relation: str
-    matches: Sequence[Match] = ()
-    # Each of its files, and the keeper's file that makes it needless.
-    pairs: Sequence[tuple[File, File]] = ()
-    # Why it is left alone whatever its kind.
-    obstacle: str = ""
-    # An album's tracks that the keeper lacks, which merging gives it.
-    extras: Sequence[Item] = ()
-    # The files of those that can be read.
-    extra_files: Sequence[File] = ()
+# A track is an excerpt of another if this share of it is matched, and a radio edit if this share of both is. Both
+# values were set by hand. Lower ones would group tracks that only have the same intro, and higher ones would list true
+# cuts as shared passages. Cuts and passages are never acted on, so the values decide only how a track is listed.
+_MIN_EXCERPT_COVERAGE = 0.8
+_MIN_RADIO_EDIT_COVERAGE = 0.5
 
 
-@dataclass(eq=False)
-class Group:
-    keeper: Item | Album
-    members: list[Member] = field(default_factory=list)
+def find_obstacle(file: TrackFile, tracks: Tracks, record: Duplicate | None, *, is_overruled: bool) -> str:
+    """Say why `file` must be left alone, or return "" if it need not be.
 
-    @property
-    def models(self) -> list[Item | Album]:
-        return [self.keeper, *(member.model for member in self.members)]
-
-
-@dataclass(frozen=True)
-class Passage:
-    item: Item
-    holder: Item
-    matches: Sequence[Match]
-
-
-def is_actionable(member: Member, kinds: Collection[Kind]) -> bool:
-    return member.kind in kinds and not member.obstacle
-
-
-def obstacle(file: File, tracks: Tracks, record: Duplicate | None, *, is_overruled: bool) -> str:
-    """Act on the core's verdict. Only the user overrules it: with `--kind` for an edit, and `tiebreak` for quality."""
+    The core's verdict in `record` stands unless the user overrules it. `--kind` lets an edit go, and `is_overruled`
+    says that `tiebreak` prefers the keeper whatever its quality. Any other obstacle that the core found still counts.
+    """
     if len(file.items) > 1:
         return "another track uses the same file"
-    if file in tracks.contested:
+    if file in tracks.marked_distinct:
         return "it is marked distinct from another member"
     if record is None or record.removable:
         return ""
     return record.obstacle if record.kind.is_edited or is_overruled else record.reason
 
 
-def worst_kind(matches: Iterable[Match]) -> Kind:
+def most_changed_kind(matches: Iterable[Match]) -> Kind:
     return max((match.kind for match in matches), key=list(Kind).index)
 
 
-def group_tracks(
-    tracks: Tracks, records: Iterable[Duplicate], tiebreak: Callable[[LibModel], Any]
-) -> tuple[list[Group], list[Passage]]:
-    whole: defaultdict[tuple[File, File], list[Duplicate]] = defaultdict(list)
-    parts: defaultdict[tuple[File, File], list[Duplicate]] = defaultdict(list)
+def group_tracks(tracks: Tracks, records: Iterable[Duplicate], tiebreak: Tiebreak) -> tuple[list[Group], list[Passage]]:
+    """Return the groups, in the order of their keepers' paths, and the passages that join no group."""
+    whole: RecordsByPair = defaultdict(list)
+    partial: RecordsByPair = defaultdict(list)
     for record in records:
-        (whole if record.group else parts)[tracks.files[record.query], tracks.files[record.reference]].append(record)
-    groups: dict[File, Group] = {}
-    references = dict(whole.keys())
+        pair = tracks.files[record.query], tracks.files[record.reference]
+        (whole if record.group else partial)[pair].append(record)
+    groups: dict[TrackFile, Group] = {}
+    reference_of = dict(whole.keys())
 
-    def join(file: File, kept: File, kind: str, matches: Sequence[Duplicate]) -> None:
-        # The copy of an edit is judged against that edit, and listed in the group of the original.
-        head = kept
-        while head in references:
-            head = references[head]
-        score, relation = max(match.score for match in matches), words.relation(matches)
-        relation += f", beside {words.name(kept.item)}" * (head is not kept)
-        relation += ", damaged" * tracks.entries[file.path].damaged
-        held = obstacle(file, tracks, matches[0], is_overruled=tiebreak(kept.item) > tiebreak(file.item))
-        members = groups.setdefault(head, Group(head.item)).members
-        members += [Member(item, kind, score, relation, matches, [(file, kept)], held) for item in file.items]
+    def join(file: TrackFile, reference: TrackFile, kind: str, matches: Sequence[Duplicate]) -> None:
+        # The copy of an edit is judged against that edit, but is listed in the group of the original.
+        keeper = reference
+        while keeper in reference_of:
+            keeper = reference_of[keeper]
+        relation = describe.relation(matches)
+        if keeper is not reference:
+            relation += f", beside {describe.name(reference.item)}"
+        if tracks.entries[file.path].damaged:
+            relation += ", damaged"
+        score = max(match.score for match in matches)
+        obstacle = find_obstacle(file, tracks, matches[0], is_overruled=tiebreak(reference.item) > tiebreak(file.item))
+        group = groups.setdefault(keeper, Group(keeper.item))
+        for item in file.items:
+            group.members.append(Member(item, kind, score, relation, matches, [(file, reference)], obstacle))
 
-    for (file, kept), matches in whole.items():
-        join(file, kept, worst_kind(matches), matches)
+    for (file, reference), matches in whole.items():
+        join(file, reference, most_changed_kind(matches), matches)
 
-    # A track joins one group at most, and never a holder's, so that passages chain nothing together.
-    taken = {file for pair in whole for file in pair} | {holder for _, holder in parts}
-    cuts = {pair: matches for pair, matches in parts.items() if _is_cut_from(matches[0])}
-    mixes = _mixes(cuts)
+    # A track joins one group at most, and a track that holds a passage joins none. So passages never chain groups.
+    placed = {file for pair in whole for file in pair} | {holder for _, holder in partial}
+    cuts = {pair: matches for pair, matches in partial.items() if _is_cut(matches[0])}
+    mixes = _find_mixes(cuts)
     passages = []
-    for (file, holder), matches in parts.items():
-        if (file, holder) in cuts and file not in taken and holder not in mixes:
-            taken.add(file)
+    for (file, holder), matches in partial.items():
+        if (file, holder) in cuts and file not in placed and holder not in mixes:
+            placed.add(file)
             join(file, holder, PARTIAL, matches)
         else:
             passages.append(Passage(file.item, holder.item, matches))
 
-    placed = {member.model.id for group in groups.values() for member in group.members}
-    for file in tracks.files.values():
-        if len(file.items) > 1 and file.item.id not in placed:
-            links = [Member(item, LINK, 1.0, "the keeper's own file", pairs=[(file, file)]) for item in file.items[1:]]
-            groups.setdefault(file, Group(file.item)).members[:0] = links
+    _add_links(groups, tracks.files.values())
     return sorted(groups.values(), key=lambda group: group.keeper.path), passages
 
 
-def _is_cut_from(match: Match) -> bool:
-    """Tell an excerpt or a radio edit from a track that only has the same intro."""
-    return match.query_coverage >= 0.8 or min(match.query_coverage, match.reference_coverage) >= 0.5
+def _is_cut(match: Match) -> bool:
+    """Say whether the query is an excerpt or a radio edit of the reference."""
+    is_excerpt = match.query_coverage >= _MIN_EXCERPT_COVERAGE
+    return is_excerpt or min(match.query_coverage, match.reference_coverage) >= _MIN_RADIO_EDIT_COVERAGE
 
 
-def _mixes(cuts: dict[tuple[File, File], list[Duplicate]]) -> set[File]:
-    """Return the files that hold different tracks at different times, which are no versions of each other."""
-    spans = defaultdict(list)
+def _find_mixes(cuts: Mapping[tuple[TrackFile, TrackFile], Sequence[Duplicate]]) -> set[TrackFile]:
+    """Return the files that mostly consist of different tracks, one after another.
+
+    Each of those tracks looks like an excerpt of the mix, but they are not versions of one another.
+    """
+    spans_s = defaultdict(list)
     for (_, holder), matches in cuts.items():
-        spans[holder].append((min(m.reference_start for m in matches), max(m.reference_end for m in matches)))
+        start_s = min(match.reference_start for match in matches)
+        end_s = max(match.reference_end for match in matches)
+        spans_s[holder].append((start_s, end_s))
     return {
         holder
-        for holder, held in spans.items()
-        if any(min(a[1], b[1]) < max((a[0] + a[1]) / 2, (b[0] + b[1]) / 2) for a, b in combinations(held, 2))
-        and sum(end - start for start, end in held) > holder.item.length / 2
+        for holder, held in spans_s.items()
+        if any(_are_apart(*two) for two in combinations(held, 2))
+        and sum(end_s - start_s for start_s, end_s in held) > holder.item.length / 2
     }
+
+
+def _are_apart(one: tuple[float, float], other: tuple[float, float]) -> bool:
+    """Say whether one (start, end) span ends before the middle of the other, as in a crossfade."""
+    return min(one[1], other[1]) < max(sum(one) / 2, sum(other) / 2)
+
+
+def _add_links(groups: dict[TrackFile, Group], files: Iterable[TrackFile]) -> None:
+    """List the further items of each file at the top of its group, unless the file is a member of another group."""
+    member_ids = {member.model.id for group in groups.values() for member in group.members}
+    for file in files:
+        if len(file.items) > 1 and file.item.id not in member_ids:
+            links = [Member(item, LINK, 1.0, "the keeper's own file", pairs=[(file, file)]) for item in file.items[1:]]
+            group = groups.setdefault(file, Group(file.item))
+            group.members = links + group.members

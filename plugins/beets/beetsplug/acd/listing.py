@@ -1,4 +1,4 @@
-"""Groups on stdout: in words, a line for each copy, or as JSON."""
+"""Lists the groups on stdout: as a table for people, as a line for each copy, or as JSON."""
 
 from __future__ import annotations
 
@@ -12,66 +12,98 @@ from beets.dbcore.query import PathQuery
 from beets.library import Album
 from beets.util.color import colorize
 
-from acd_core import Kind
+from acd_core import Kind, Match
 from acd_core.cli.console import count, say
 
-from . import fields, words
-from .groups import KEEPER, LINK, is_actionable
+from . import describe, fields
+from .members import KEEPER, LINK, items_of
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
 
     from beets.library import Item
 
-    from .groups import Group, Member, Passage
+    from .members import Group, Member, Passage
 
-_INDENT = " " * 15
+# The column of kinds is this wide, and the further lines of an entry are indented past it.
+_KIND_WIDTH = 13
+_INDENT = " " * (2 + _KIND_WIDTH)
 _SAME_AUDIO = (Kind.EXACT, Kind.NEAR_EXACT, LINK)
 _ALBUM_FACTS = ("albumartist", "album")
 _TRACK_FACTS = ("artist", "album", "title", "format", "bitrate", "length")
 
 
-def table(groups: Sequence[Group], passages: Sequence[Passage], kinds: Collection[Kind]) -> None:
+def show_table(groups: Sequence[Group], passages: Sequence[Passage], kinds: Collection[Kind]) -> None:
+    """Describe each group and passage. The members that may be acted on, given `kinds`, stand out in colour."""
     for group in groups:
         ui.print_(f"Group {group.keeper.id}")
-        ids = {item.id for item in words.items_of(group.keeper)}
-        # Of two versions neither is the one to keep.
-        has_copies = any(each.kind in _SAME_AUDIO and each.pairs[0][1].item.id in ids for each in group.members)
-        _entry(colorize("text_success", f"{KEEPER if has_copies else 'reference':<13}"), group.keeper)
+        # If all of the members are other versions, acd does not say which to keep.
+        role = KEEPER if _has_plain_copies(group) else "reference"
+        _show_entry(colorize("text_success", role.ljust(_KIND_WIDTH)), group.keeper)
         for member in group.members:
-            role = colorize("text_warning" if is_actionable(member, kinds) else "text_faint", f"{member.kind:<13}")
-            held = f"; left alone: {member.obstacle}" if member.obstacle and member.kind in kinds else ""
-            _entry(role, member.model, member.relation + held)
+            kind = member.kind.ljust(_KIND_WIDTH)
+            note = member.relation
+            if member.obstacle and member.kind in kinds:
+                note += f"; left alone: {member.obstacle}"
+            _show_entry(
+                colorize("text_warning" if member.is_actionable(kinds) else "text_faint", kind), member.model, note
+            )
         ui.print_()
     if passages:
         ui.print_("Shared passages")
-        for passage in passages:
-            for match in passage.matches:
-                ui.print_(f"  {match.sentence(words.name(passage.item), words.name(passage.holder))}")
+        for passage, match in _in_order_of_time(passages):
+            ui.print_(f"  {match.sentence(describe.name(passage.item), describe.name(passage.holder))}")
         ui.print_()
 
 
-def lines(groups: Sequence[Group], kinds: Collection[Kind], template: str, *, full: bool, counted: bool) -> None:
-    """Without `full`, list only what an action would take: people pipe this to `rm`."""
+def _has_plain_copies(group: Group) -> bool:
+    keeper_ids = {item.id for item in items_of(group.keeper)}
+    return any(member.kind in _SAME_AUDIO and member.kept_file.item.id in keeper_ids for member in group.members)
+
+
+def _show_entry(role: str, model: Item | Album, note: str = "") -> None:
+    ui.print_(f"  {role}{describe.name(model)} ({describe.quality(model)})")
+    if note:
+        ui.print_(_INDENT + note)
+    ui.print_(_INDENT + colorize("text_faint", describe.path(model)))
+
+
+def _in_order_of_time(passages: Sequence[Passage]) -> list[tuple[Passage, Match]]:
+    """Return every match with its passage, by the path of the track and then by where the match starts in it."""
+    found = [(passage, match) for passage in passages for match in passage.matches]
+    return sorted(found, key=lambda pair: (pair[1].query, pair[1].query_start))
+
+
+def show_lines(groups: Sequence[Group], kinds: Collection[Kind], template: str, *, full: bool, counted: bool) -> None:
+    """Print a line for each copy, from a beets format string.
+
+    People pipe these lines to `rm`, so without `full` only the members that an action would take are listed.
+    """
     n_hidden = 0
+    # The lines below bypass the text layer, so whatever it holds must go first.
     sys.stdout.flush()
     for group in groups:
-        safe = [each.model for each in group.members if is_actionable(each, kinds) and _stands_alone(each, template)]
-        models = group.models if full else safe
-        n_hidden += 0 if full else len(group.members) - len(models)
+        if full:
+            models = group.models
+        else:
+            models = [
+                each.model for each in group.members if each.is_actionable(kinds) and _is_safe_to_pipe(each, template)
+            ]
+            n_hidden += len(group.members) - len(models)
+        ending = f": {len(models)}\n" if counted else "\n"
         values = fields.values([group])
         for model in models:
             # An album is never stored with these fields, because its tracks would inherit them.
             shown = model.get_fresh_from_db() if isinstance(model, Album) else model
             fields.assign(shown, values[model.id])
-            # As bytes, or a name that is not UTF-8 would come out as a wildcard.
-            sys.stdout.buffer.write(os.fsencode(format(shown, template) + f": {len(models)}" * counted + "\n"))
+            # As text, a byte that is not UTF-8 would be printed as "?", which a shell takes for a wildcard.
+            sys.stdout.buffer.write(os.fsencode(format(shown, template) + ending))
     if n_hidden:
         say(f"Not shown: {count(n_hidden, 'member')} that would not be safe to delete. -F lists all")
 
 
-def _stands_alone(member: Member, template: str) -> bool:
-    """Say whether deleting what the line names would take nothing else."""
+def _is_safe_to_pipe(member: Member, template: str) -> bool:
+    """Say whether deleting the path on the member's line would delete the member and nothing else."""
     model = member.model
     if "path" not in template:
         return True
@@ -79,32 +111,35 @@ def _stands_alone(member: Member, template: str) -> bool:
     return b"\n" not in model.path and not member.extras and all(item.album_id == model.id for item in inside)
 
 
-def as_json(groups: Sequence[Group], passages: Sequence[Passage], kinds: Collection[Kind]) -> None:
+def show_json(groups: Sequence[Group], passages: Sequence[Passage], kinds: Collection[Kind]) -> None:
+    """Print one JSON object with the keys `groups` and `passages`."""
     listed_groups = [
         {
             "group": group.keeper.id,
             "keeper": _facts(group.keeper),
-            "members": [
-                _facts(member.model)
-                | {"kind": member.kind, "score": member.score, "relation": member.relation}
-                | {"actionable": is_actionable(member, kinds), "matches": [each.record() for each in member.matches]}
-                for member in group.members
-            ],
+            "members": [_member_facts(member, kinds) for member in group.members],
         }
         for group in groups
     ]
     listed_passages = [
-        {"item": _facts(each.item), "holder": _facts(each.holder), "matches": [m.record() for m in each.matches]}
-        for each in passages
+        {
+            "item": _facts(passage.item),
+            "holder": _facts(passage.holder),
+            "matches": [match.record() for match in passage.matches],
+        }
+        for passage in passages
     ]
     ui.print_(json.dumps({"groups": listed_groups, "passages": listed_passages}, indent=2))
 
 
-def _entry(role: str, model: Item | Album, *notes: str) -> None:
-    ui.print_(f"  {role}{words.name(model)} ({words.quality(model)})")
-    for note in notes:
-        ui.print_(_INDENT + note)
-    ui.print_(_INDENT + colorize("text_faint", words.place(model)))
+def _member_facts(member: Member, kinds: Collection[Kind]) -> dict[str, object]:
+    return _facts(member.model) | {
+        "kind": member.kind,
+        "score": member.score,
+        "relation": member.relation,
+        "actionable": member.is_actionable(kinds),
+        "matches": [match.record() for match in member.matches],
+    }
 
 
 def _facts(model: Item | Album) -> dict[str, object]:
