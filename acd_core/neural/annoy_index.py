@@ -1,4 +1,4 @@
-"""The default nearest-neighbour index."""
+"""The default nearest-neighbour index, which uses Annoy's forest of random projection trees."""
 
 from __future__ import annotations
 
@@ -22,17 +22,21 @@ from acd_core.errors import AcdError
 if TYPE_CHECKING:
     from annoy import AnnoyIndex
 
+# Set by hand. More trees find the true neighbours more often, but make a larger file and a slower build.
 N_TREES = 10
-# The trees add a half, and the file grows in steps of a third.
+# The disk space to reserve, as a multiple of the vectors' own size. The trees add half of that size, and Annoy grows
+# its file by a third at a time.
 _ROOM_PER_VECTOR = 2
-# Asking for more neighbours than this is to get past a crowd of copies, not to search more carefully.
+# High effort asks for this many neighbours. A larger count is only a retry to get past many copies of one sound, and
+# does not need a more thorough search.
 _CAREFUL_COUNT = 96
+# Compiler flags without -ffast-math and -march=native, which are the usual causes of a faulty build.
 _SAFE_FLAGS = "-O3,-std=c++14,-D_CRT_SECURE_NO_WARNINGS,-fpermissive"
 
 
 @cache
 def _tested() -> type[AnnoyIndex]:
-    """Try Annoy in another process first, since a build for another processor dies on the spot."""
+    """Import Annoy after trying it in another process, since a build for another processor crashes its process."""
     command = [sys.executable, "-P", str(Path(__file__).with_name("annoy_trial.py"))]
     trial = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if trial.returncode:
@@ -50,16 +54,19 @@ def _tested() -> type[AnnoyIndex]:
 
 
 class Annoy:
+    """The `Index` called "annoy"."""
+
     def build(self, vectors: Floats, path: Path) -> None:
         index = _tested()(vectors.shape[1], "angular")
         index.set_seed(0)
-        # Annoy would crash for want of room, and would make a file that no other user can read.
+        # Make the file and reserve its space here. Annoy crashes when the disk is full, and a file that Annoy makes
+        # cannot be read by other users.
         with path.open("wb") as file:
             file.writelines(repeat(bytes(_ROOM_PER_VECTOR * vectors[0].nbytes), len(vectors)))
         index.on_disk_build(str(path))
         for number, vector in enumerate(np.asarray(vectors)):
             index.add_item(number, vector.tolist())
-        # More threads would give another file each time.
+        # With more than one thread, the same vectors would give a different file each time.
         index.build(N_TREES, n_jobs=1)
         index.unload()
 
@@ -71,12 +78,15 @@ class Annoy:
 
 @dataclass(frozen=True)
 class AnnoyNeighbours:
+    """An open Annoy index. Its distances are between unit vectors, and are converted to cosines."""
+
     index: AnnoyIndex
 
     def search(self, queries: Floats, count: int) -> tuple[NDArray[np.int64], Floats]:
         rows = np.zeros((len(queries), count), np.int64)
         distances = np.full((len(queries), count), 2, np.float32)
-        # From 32 for each neighbour among five hours, to 70 among a thousand.
+        # A larger index needs a wider search. This rule was set by hand, and inspects 32 nodes for each neighbour in
+        # five hours of audio and 70 in a thousand hours.
         per_neighbour = 16 * (math.log10(self.index.get_n_items()) - 2.5)
         searched_nodes = round(max(min(count, _CAREFUL_COUNT) * per_neighbour, count * N_TREES))
         for number, query in enumerate(queries.tolist()):

@@ -1,4 +1,7 @@
-"""A program that fails if Annoy does. Annoy is compiled for the machine that installs it, with unsafe arithmetic."""
+"""A program that exits with an error if Annoy crashes or finds the wrong neighbours.
+
+Annoy is compiled for the processor that installs it, and with unsafe arithmetic, so an installation can be faulty.
+"""
 
 import math
 import random

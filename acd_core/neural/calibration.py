@@ -1,4 +1,4 @@
-"""From the evidence for a run to the probability that it is a copy."""
+"""Turns the evidence for a run into the probability that the run is a copy."""
 
 from __future__ import annotations
 
@@ -13,28 +13,32 @@ from acd_core.audio import Doubles
 from acd_core.neural.evidence import N_EVIDENCE
 from acd_core.odds import probability
 
-# No fit can see odds far beyond its number of examples, yet a long query in a large library needs them. So a likely
-# run grows surer with its first measure, once that is more than like sounds reach.
-LIKELY_LOG_ODDS, ENOUGH_STANDING, SURER_RATE = 2.0, 2.7, 0.6
+# A fit cannot learn odds much greater than its number of examples, but a long query in a large library needs such odds.
+# So log odds above LIKELY_LOG_ODDS are raised further, in proportion to SURER_RATE and to how far the run's standing
+# (its agreement times the root of its length) exceeds ENOUGH_STANDING. That level is meant to be beyond the reach of
+# sounds that are merely alike. All three were set by hand.
+LIKELY_LOG_ODDS = 2.0
+ENOUGH_STANDING = 2.7
+SURER_RATE = 0.6
 
 Matrix = Sequence[Sequence[float]]
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A small perceptron, fitted where one query in five held a copy. With no layers it gives even odds."""
+    """A small perceptron, fitted to queries of which one in five held a copy. With no layers it gives even odds."""
 
-    # The least and the greatest of each measure that it was fitted on. It is not trusted outside them.
+    # The least and the greatest value of each measure in the fit. Evidence is clipped to this range.
     limits: Matrix = ()
-    # Each has a row for each input and a last one for the bias. All but the last are rectified.
+    # Each layer has a row for each input and a last row for the bias. All layers but the last are rectified.
     layers: Sequence[Matrix] = ()
-    # What people's labels have changed: a linear term in the evidence, and the fields of a Boundary.
+    # These three are fitted to a user's labels: a linear term in the evidence, and the fields of a Boundary.
     weights: Sequence[float] = (0.0,) * N_EVIDENCE
     bias: float = 0.0
     boundary: Mapping[str, float] = field(default_factory=dict)
 
     def log_odds(self, measures: Sequence[float]) -> float:
-        """Take a run's `evidence`, followed by the log of its chances."""
+        """Return the log odds of a copy. `measures` is a run's evidence, followed by the log of the query's chances."""
         evidence = np.array(measures[:-1])
         perceived = self._perceive(evidence)
         surer = max(perceived - LIKELY_LOG_ODDS, 0) * max(math.exp(evidence[0]) - ENOUGH_STANDING, 0) * SURER_RATE

@@ -13,7 +13,7 @@ from acd_core.neural.frontend import N_BINS
 
 @dataclass(frozen=True)
 class Chunk:
-    """Frames `start` to `stop` of a recording, inside `frames`, which begins `n_lead` frames earlier."""
+    """Frames `start` to `stop` of a recording. `frames` holds them with context, which begins `n_lead` frames early."""
 
     frames: Floats
     start: int
@@ -26,6 +26,8 @@ class Chunk:
 
 
 class Chunker:
+    """Collects frames, and yields a chunk of `n_frames` as soon as the context after that chunk has arrived."""
+
     def __init__(self, n_frames: int, context_frames: int) -> None:
         self._n_frames, self._context_frames = n_frames, context_frames
         self._pending = np.empty((0, N_BINS), np.float32)

@@ -1,4 +1,4 @@
-"""Lays some of a reference's rows over the query along a line, and finds the line and pitch that fit best."""
+"""Compares rows of a reference's sketch with the query along a line, and finds the line and pitch that fit best."""
 
 from __future__ import annotations
 
@@ -14,10 +14,13 @@ from acd_core.neural.history import TEMPLATE, History
 from acd_core.neural.sketch import ROW_FRAMES, Sketch
 from acd_core.neural.verify import TEMPO_STEP_OCTAVES
 
+# A comparison holds this many query frames beyond each end of its line, so that the line can be moved.
 MARGIN_FRAMES = 8
-# Most copies keep their tempo, so it is taken as unchanged unless another does better by this share, or by more
-# over fewer than this many rows.
-UNCHANGED_MARGIN, SHORT_ROWS = 0.005, 32
+# Most copies keep their tempo, so the tempo is taken as unchanged unless another one fits better by this share. The
+# margin grows for stretches under SHORT_ROWS, whose tempo is measured less exactly. Both were set by hand: a larger
+# margin hides small real changes of tempo, and a smaller one reports changes that are only noise.
+UNCHANGED_MARGIN = 0.005
+SHORT_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Line:
 
 
 def transposed(rows: Floats, pitch_bins: float) -> Floats:
+    """Return the rows shifted up by `pitch_bins`, which may be a fraction, with zeros shifted in."""
     whole = math.floor(pitch_bins)
     shifted = np.zeros_like(rows)
     for bins, weight in ((whole, 1 + whole - pitch_bins), (whole + 1, pitch_bins - whole)):
@@ -77,7 +81,7 @@ class Comparison:
         places = np.minimum(np.maximum(frames - self._start, 1), n_frames - 2)
         nearest = np.rint(places)
         flat, cells = self._products[plane].ravel(), nearest.astype(int) + np.arange(len(self.rows)) * n_frames
-        # On a parabola: between straight lines, the best place would always be a whole frame.
+        # Interpolate on a parabola. With linear interpolation, the maximum would always fall on a whole frame.
         left, middle, right, past = flat[cells - 1], flat[cells], flat[cells + 1], places - nearest
         products: Doubles = middle + past * ((right - left) / 2 + past * ((right + left) / 2 - middle))
         return products
@@ -88,6 +92,7 @@ class Comparison:
 
     @property
     def audible(self) -> NDArray[np.bool_]:
+        """Whether each of the reference's rows has sound."""
         return self._reference[:, 0].astype(bool)
 
 
@@ -103,9 +108,10 @@ def peak_of(places: Doubles, values: Doubles) -> float:
 
 
 def sharpen(comparison: Comparison, line: Line, pitch_bins: int) -> tuple[Line, float]:
+    """Refine a seed's line and pitch to fractions of a frame and of a bin, and return both."""
     middle = float(comparison.rows.mean())
     leads = comparison.rows - middle
-    # Over a short stretch many tempos round to the same rows, so the seed's may be well off.
+    # Over a short stretch many tempos round to the same rows, so the seed's tempo may be far from the truth.
     reach_octaves = min(max(1.5 * TEMPO_STEP_OCTAVES, 3 / len(leads)), 0.25)
     slopes = line.slope * np.exp2(np.linspace(-reach_octaves, reach_octaves, 9))
     offsets = line.frames(middle) + np.linspace(-3, 3, 13)

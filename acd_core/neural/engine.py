@@ -34,12 +34,15 @@ _SCHEMA = (
     *store.SCHEMA,
     segments.SCHEMA,
 )
-# Against so few recordings, reading their vectors is quicker than sifting the whole index for them.
+# A search among up to this many recordings reads their vectors, which is quicker than filtering the results of the
+# whole index. The value was set by hand.
 _FEW_RECORDINGS = 48
 _hash = xxhash.xxh3_128_digest
 
 
 class NeuralEngine(Engine):
+    """Keeps the model and each recording's features in SQLite, and the nearest-neighbour index in files beside it."""
+
     def __init__(self, storage: Storage, plugins: pluggy.PluginManager) -> None:
         self._storage, self._database, self._plugins = storage, storage.database, plugins
         self._indexes: dict[str, VectorSegments] = {}
@@ -69,7 +72,8 @@ class NeuralEngine(Engine):
         for statement in _SCHEMA:
             self._database.execute(statement)
         self._keep(shipped_model() if model is None else model, DEFAULT_INDEX)
-        _ = self.descriptor  # Refuse a bad model before the library exists.
+        # Load the model now, so that no library is made with a model that cannot be used.
+        _ = self.descriptor
 
     def analyse(self, sounds: Iterable[Sound]) -> tuple[bytes, bytes]:
         return extract(self.descriptor, spectrogram(sounds))
@@ -88,7 +92,7 @@ class NeuralEngine(Engine):
         for recording in self._store.damaged():
             self.forget(recording)
         damage = self._segments.check(recordings, self.forget)
-        # An index that is miscompiled says so now, rather than when the library has grown into it.
+        # Build a tiny index, so that a faulty installation shows now and not when the library first needs an index.
         with tempfile.TemporaryDirectory() as folder:
             vectors = np.eye(self.descriptor.n_dimensions, dtype=np.float32)
             self._find_index(self.index()).build(vectors, Path(folder, "trial"))
@@ -107,7 +111,7 @@ class NeuralEngine(Engine):
         references = partial(self.references, among)
         if among is not None:
             return AudioMatcher(self.descriptor, cache(references), effort, glancing=False)
-        # This may be a stream, which sees what is added while it runs.
+        # The query may be a stream, which must see recordings that are added while it runs. So nothing is cached.
         return AudioMatcher(self.descriptor, references, effort)
 
     def match_stored(self, recording: int, among: Collection[int]) -> list[Alignment]:
@@ -128,6 +132,7 @@ class NeuralEngine(Engine):
         }
 
     def references(self, among: Collection[int] | None) -> References:
+        """Return the recordings in `among`, or all, as they are stored at this moment."""
         contents = self._segments.contents()
         searched = contents.segments
         if among is not None and len(among) <= _FEW_RECORDINGS:
@@ -153,6 +158,7 @@ class NeuralEngine(Engine):
         return next((bytes(known) for (known,) in self._database.execute("SELECT model_hash FROM neural_index")), None)
 
     def _check_model(self) -> list[str]:
+        """Restore a damaged copy of the shipped model, and return a sentence about the repair if there was one."""
         actual, expected = _hash(self.model()), self._model_hash()
         if actual == expected:
             return []

@@ -1,4 +1,8 @@
-"""Measures of a run that tell a copy from a sound that is merely alike."""
+"""Measures of a run that tell a copy from a sound that is merely alike.
+
+The floors, caps and scales in this file were set by hand to keep each measure within a modest range. The calibration is
+fitted to the measures exactly as they are, so changing any of them needs a new fit and a new `model.METHOD`.
+"""
 
 from __future__ import annotations
 
@@ -13,12 +17,17 @@ from acd_core.neural.sketch import ROW_FRAMES, ROW_S
 from acd_core.neural.track import Run
 
 N_EVIDENCE = 49
+# Local agreement is summed over patches of this size, about 0.4 s by 8 semitones.
 _PATCH_ROWS, _PATCH_BINS = 6, 16
+# Rows that are at most this far apart count as the same moment.
 _NEAR_ROWS = 2
 
 
 def evidence(run: Run, planes: Floats, signs: Floats, *, stored: bool) -> Doubles:
-    """Return N_EVIDENCE measures. A model is fitted to this order, so a change needs a new METHOD."""
+    """Return N_EVIDENCE measures, in the order that the calibration was fitted to.
+
+    `planes` and `signs` come from `Track.cells`. `stored` says that the query is a stored recording and not audio.
+    """
     return np.array(
         [
             *_of_run(run),
@@ -36,7 +45,7 @@ def _log(value: float, floor: float) -> float:
 
 
 def _of_run(run: Run) -> list[float]:
-    """How well and how long the two agree. A chance match stops short, and rests on a few moments."""
+    """Measure how well and how long the two agree. A chance match ends early, and rests on a few moments."""
     mass = run.masses.sum() + 1e-9
     n_rows = mass**2 / (run.masses @ run.masses + 1e-9)
     per_row = run.products / (run.masses + 0.2 * mass / n_rows)
@@ -52,7 +61,7 @@ def _of_run(run: Run) -> list[float]:
 
 
 def _of_search(run: Run) -> list[float]:
-    """What the descriptors think, and how well the query also fits wrong lines and other places."""
+    """Measure the descriptors' similarity, and how well the query also fits wrong lines and other places."""
     seed = run.seed
     strength = max(seed.strength, 1)
     return [
@@ -69,7 +78,7 @@ def _of_search(run: Run) -> list[float]:
 
 
 def _of_warp(run: Run) -> list[float]:
-    """Real copies tend to keep their tempo or pitch, or to change both as one speed."""
+    """Measure the changes of tempo and pitch. Real copies tend to keep one of the two, or to change both equally."""
     tempo_octaves = math.log2(ROW_FRAMES * max(len(run.frames) - 1, 1) / max(np.ptp(run.frames), 1))
     pitch_octaves = run.pitch_bins() / BINS_PER_OCTAVE
     return [
@@ -82,7 +91,7 @@ def _of_warp(run: Run) -> list[float]:
 
 
 def _of_cells(planes: Floats, signs: Floats) -> list[float]:
-    """A like sound shares the broad shapes. A copy also shares the fine grain, wherever the query is clear."""
+    """Measure agreement cell by cell. A similar sound shares only broad shapes, while a copy also shares detail."""
     template, expected, contrast = planes
     sure = expected * np.abs(expected) ** 2
     patches = _patches(np.stack([template * signs, template**2, expected * signs, expected**2, contrast * signs]))
@@ -103,7 +112,7 @@ def _of_cells(planes: Floats, signs: Floats) -> list[float]:
         *(math.asinh(_standing(grain(template), grain(signs)) / 4) for grain in (_in_time, _in_pitch, _in_both)),
         _cosine(_in_time(contrast), _in_time(signs)),
         _cosine(_in_both(contrast), _in_both(signs)),
-        # Steady sound agrees with itself a moment later.
+        # A steady sound agrees with the reference even when the two are shifted by three rows.
         (_cosine(contrast[3:], signs[:-3]) + _cosine(contrast[:-3], signs[3:])) / 2,
         _cosine(signs[1:], signs[:-1]),
         _cosine(signs[:, 2:], signs[:, :-2]),
@@ -115,7 +124,10 @@ def _of_cells(planes: Floats, signs: Floats) -> list[float]:
 
 
 def _of_moments(template: Floats, signs: Floats) -> list[float]:
-    """In a copy each moment fits its own best. Two things that merely tick alike fit as well a tick later."""
+    """Measure whether each moment of the query fits its own moment of the reference better than any other.
+
+    That holds for a copy. Two sounds that only share a rhythm fit just as well when shifted by a beat.
+    """
     n_rows = len(signs)
     fits, own_fits = template @ signs.T, signs @ signs.T
     scale = math.sqrt((np.vdot(template, template) + 1e-3) * (np.trace(own_fits) + 1e-3)) / n_rows
@@ -138,7 +150,7 @@ def _of_moments(template: Floats, signs: Floats) -> list[float]:
 
 
 def _standing(weights: Floats, signs: Floats) -> float:
-    """Return the sum in units of what independent cells would give by chance."""
+    """Return the sum of the products, in standard deviations of what random signs would give."""
     return _cosine(weights, signs) * math.sqrt(signs.size)
 
 

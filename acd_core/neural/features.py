@@ -16,14 +16,18 @@ from acd_core.neural.sketch import Sketch
 
 # A query is described at every hop, so a library needs only every second one.
 STORED_HOPS = 2
+# A recording is analysed about 49 s at a time. Longer chunks take more memory, and shorter ones repeat more context.
 _CHUNK_FRAMES = 1536
-# No component of a unit vector of 64 or more dimensions comes near 0.64 in practice.
+# Descriptors are multiplied by this and stored in 8 bits. That clips components beyond 0.64, which is five standard
+# deviations for a random unit vector of 64 dimensions.
 _INT8_SCALE = 200
 
 
 @dataclass(frozen=True)
 class Features:
-    # One row for each window; all zero where the window is silent.
+    """What is stored of one recording."""
+
+    # There is one row for each window of STORED_HOPS hops. The row of a silent window is all zeros.
     descriptors: NDArray[np.int8]
     sketch: Sketch
 
@@ -33,6 +37,7 @@ class Features:
 
 
 def to_vectors(descriptors: NDArray[np.generic]) -> Floats:
+    """Turn stored 8-bit descriptors back into vectors of about unit length."""
     return descriptors.astype(np.float32) * np.float32(1 / _INT8_SCALE)
 
 

@@ -1,4 +1,4 @@
-"""Fits the calibration's linear term to a few labels."""
+"""Logistic regression that tolerates a few wrong labels. It fits the calibration's linear term, among other things."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from scipy import optimize, special
 from acd_core.audio import Doubles
 from acd_core.neural.calibration import Calibration
 
-# The share of labels taken to be wrong: real collections hold duplicates that nobody has marked.
+# The share of true copies that is taken to be labelled as no copy, since real collections hold duplicates that nobody
+# has marked. The opposite mistake is taken to be a tenth as common. Set by hand: at 0, one wrong label on a sure match
+# could outweigh all the others.
 LABEL_NOISE = 1e-3
 
 
@@ -21,7 +23,10 @@ def fit(
     stiffness: float = 1.0,
     bias_stiffness: float = 0.0,
 ) -> Calibration:
-    """Fit a model whose log odds are added to `offsets`. The stiffnesses hold it near 0, in standard deviations."""
+    """Fit weights and a bias whose log odds are added to `offsets`. `weights` says how much each example counts.
+
+    `stiffness` is the L2 penalty on the weights of the standardised features, and `bias_stiffness` that on the bias.
+    """
     mean, spread = features.mean(axis=0), features.std(axis=0) + 1e-3
     x = np.column_stack([np.ones(len(features)), (features - mean) / spread])
     penalties = np.array([bias_stiffness, *[stiffness] * len(mean)])

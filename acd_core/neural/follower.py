@@ -1,4 +1,4 @@
-"""Keeps the tracks of one query: starts them from verified candidates, grows them and scores what they become."""
+"""Manages the tracks of one query: starts them from seeds, grows them as audio arrives, and scores their runs."""
 
 from __future__ import annotations
 
@@ -24,23 +24,27 @@ from acd_core.neural.track import Track
 from acd_core.neural.verify import Seed
 from acd_core.odds import EVEN_ODDS_SCORE, Chances, least_score
 
+# All the values in this file were set by hand.
+# A query is searched about 4 s at a time. Longer chunks make a faint copy stand out more, and a brief one less.
 CHUNK_FRAMES = 128
-# The verifier sees this much of the neighbouring chunks, for copies that straddle two.
+# The verifier also sees this much of the neighbouring chunks, for copies that straddle two.
 OVERLAP_FRAMES = 16
-# Above this fidelity a track is as good as any other line through its reference could be.
+# A track above this fidelity is a close copy, and no further line is sought through its reference while it lasts.
 CLOSE_FIDELITY = 0.7
-# A track that agrees less than this is not the repeat of a loop.
+# A track that agrees more than this may be on the wrong repeat of a loop, so a second line is tried beside it.
 LOOP_AGREEMENT = 0.3
-# A seed displaces a track only if it is this many times as good.
+# A new seed competes with an existing track only if it is this many times as good. A smaller value follows more
+# repeats of the same passage, which takes longer.
 BETTER_LINE = 1.15
-# A reference's runs are kept this long after the last one ends, in case it resumes or a better line grows back.
+# A reference's runs are held back this long after the last one ends, in case the copy resumes or a better line is
+# traced back over them. A larger value delays the end events of a stream.
 HOLD_FRAMES = 3 * CHUNK_FRAMES
-# A track that has scored this is not examined again until it ends.
+# To save time, the evidence for a track that has reached this score is not measured again until the track ends.
 CERTAIN_SCORE = 0.9999
 
 
 class Follower:
-    """The tracks of one query, and what becomes of them."""
+    """Holds one query's growing tracks, and its finished runs until they can be resolved into alignments."""
 
     def __init__(self, references: References, calibration: Calibration, *, stored: bool) -> None:
         self.references, self._calibration, self._stored = references, calibration, stored
@@ -62,7 +66,7 @@ class Follower:
         return any(map(_is_close, live))
 
     def propose(self, asked: Sequence[Questions], breadth: Breadth) -> Places | None:
-        """Return places that no close copy explains, if the best of them is promising enough."""
+        """Return places in the references that have no close copy yet, or None if even the best place is poor."""
         places = retrieve(self.references, asked, breadth.n_neighbours, breadth.n_places, breadth.min_votes)
         if places and (explained := [each for each, tracks in self._tracks.items() if any(map(_is_close, tracks))]):
             places = places.only(~np.isin(places.recordings, explained))
@@ -78,7 +82,7 @@ class Follower:
             self._start(seed, last=last)
 
     def collect(self, *, last: bool) -> list[list[Scored]]:
-        """Return the runs of each reference that has no more to come."""
+        """Score the tracks that have ended, and hand over the runs of each reference whose copies are all over."""
         for recording, tracks in list(self._tracks.items()):
             if scored := self._scored(track for track in tracks if track.ended):
                 self._finished[recording] += scored
@@ -89,6 +93,7 @@ class Follower:
         return [self._finished.pop(recording) for recording in ready]
 
     def alignments(self, *, last: bool) -> list[Alignment]:
+        """Return the alignments that have become final."""
         alignments = [alignment for scored in self.collect(last=last) for alignment in resolve(scored)]
         for alignment in alignments:
             if alignment.score >= EVEN_ODDS_SCORE:
@@ -107,7 +112,7 @@ class Follower:
 
     def _is_over(self, recording: int) -> bool:
         scored, now = self._finished[recording], self._history.stop
-        # Long shots must not keep a real copy waiting.
+        # Unlikely runs that come later must not delay the report of a likely one.
         likely = [run for run, score in scored if score >= EVEN_ODDS_SCORE]
         ends = [run.frames[-1] for run in likely or [run for run, _ in scored]]
         if min(ends) < self._history.start:
@@ -130,6 +135,7 @@ class Follower:
         return scored
 
     def _start(self, seed: Seed, *, last: bool) -> None:
+        """Start a track from the seed, unless an existing track through its reference is about as good."""
         recording = seed.candidate.recording
         rivals = self._tracks[recording]
         same = next((track for track in rivals if _is_on(track, seed)), None)
@@ -141,7 +147,7 @@ class Follower:
         reference = self.references.store.features(recording).sketch
         tracks = [Track(seed, self._history, reference)]
         if same:
-            # It began from a glimpse at the edge of the last chunk, and its line is only as good as that.
+            # The old track began from a brief stretch at the edge of the last chunk, so its line is less exact.
             rivals.remove(same)
         elif any(not rival.ended and tracks[0].agreement < BETTER_LINE * rival.agreement for rival in rivals):
             return
@@ -163,6 +169,7 @@ def _is_close(track: Track) -> bool:
 
 
 def _is_on(track: Track, seed: Seed) -> bool:
+    """Say whether the seed lies on the track's line, and at its pitch."""
     frame = (seed.start_frame + seed.stop_frame) / 2
     return (
         abs(track.line.row_at(frame) * ROW_FRAMES - seed.reference_frame_at(frame)) < 3

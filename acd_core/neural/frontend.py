@@ -10,6 +10,8 @@ import numpy as np
 from acd_core.audio import NARROWBAND_HZ, Floats, Sound
 from acd_core.spectra import Spectra
 
+# Windows of 96 ms every 32 ms, in bins of half a semitone from 95 Hz to 3.7 kHz, which is about the band that survives
+# a telephone. These were set by hand, and the model is trained on them: a change needs a new `model.METHOD`.
 WINDOW_SAMPLES = 768
 HOP_SAMPLES = 256
 FRAME_S = HOP_SAMPLES / NARROWBAND_HZ
@@ -21,7 +23,10 @@ LOWEST_HZ = 95.0
 
 @cache
 def _filter_bank() -> list[tuple[slice, Floats]]:
-    """Return triangles, none narrower than one FFT bin, in four parts, each with the FFT bins that it covers."""
+    """Return triangular filters, none narrower than one FFT bin.
+
+    They come in four groups, each with only the FFT bins that it covers, which avoids multiplying by many zeros.
+    """
     fft_hz = np.fft.rfftfreq(WINDOW_SAMPLES, 1 / NARROWBAND_HZ)[:, None]
     centres_hz = LOWEST_HZ * 2 ** (np.arange(N_BINS) / BINS_PER_OCTAVE)
     widths_hz = np.maximum(centres_hz * (2 ** (1 / BINS_PER_OCTAVE) - 1), fft_hz[1])

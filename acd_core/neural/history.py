@@ -1,4 +1,4 @@
-"""What the verifier knows of a query's latest frames."""
+"""A ring buffer of the query's latest frames, in the forms that are compared with sketches."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ import numpy as np
 from acd_core.audio import Floats
 from acd_core.neural.frontend import FRAME_S, N_BINS
 
+# A copy can be traced back for ten minutes. The limit was set by hand, and holds the buffer to 29 MB.
 HISTORY_FRAMES = round(600 / FRAME_S)
-# The planes: weights to search a sketch with, the signs that the original's should have, and the plain contrast.
+# Each frame has three planes. TEMPLATE holds the weights to search a sketch with, and EXPECTED the signs that the
+# original's sketch should have. Both come from the model's restorer. CONTRAST is the query's own `sketch.contrast`.
 TEMPLATE, EXPECTED, CONTRAST = range(3)
 N_PLANES = 3
 
@@ -36,7 +38,7 @@ class History:
         return rows
 
     def between(self, frames: np.ndarray) -> Floats:
-        """Read at fractions of a frame."""
+        """Read all planes at fractional frames, by linear interpolation."""
         whole = np.floor(frames).astype(int)
         before = self.read(whole)
         rows: Floats = before + (frames - whole).astype(np.float32)[:, None] * (self.read(whole + 1) - before)

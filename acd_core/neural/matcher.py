@@ -22,18 +22,21 @@ from acd_core.neural.sketch import ROW_FRAMES, Sketch
 from acd_core.neural.track import Run
 from acd_core.records import Effort
 
-# The restorer draws on little beyond this, to either side.
+# These lengths were set by hand.
+# The restorer is given this much context to each side. Frames further away hardly change its output.
 RESTORER_CONTEXT_FRAMES = 16
-# A clip up to this long is searched in one piece.
+# The first chunk is longer than the others, so that a clip of up to 5.6 s is searched in one piece.
 FIRST_STOP_FRAMES = 176
-# This much of a query is searched more widely than the rest.
+# The first three chunks of a query, about 14 s, are searched more widely than the rest.
 SHORT_FRAMES = FIRST_STOP_FRAMES + 2 * CHUNK_FRAMES
-# A short window lets the first moments of a copy stand out, and two fit between thorough searches.
-GLANCE_FRAMES, GLANCE_EVERY_FRAMES = 64, 43
+# A glance is a quick search of the last 2 s, which is short enough for the first moments of a copy to stand out. Two
+# glances fit between one chunk and the next. More would announce a copy sooner, and take more time.
+GLANCE_FRAMES = 64
+GLANCE_EVERY_FRAMES = 43
 
 
 class AudioMatcher:
-    """Searches each chunk as it is completed, and glances at the latest audio in between, to be early in a stream.
+    """Searches each chunk as it is completed, and glances at the latest audio in between to notice a copy early.
 
     The same audio gives the same alignments, however it is cut into sounds.
     """
@@ -44,7 +47,7 @@ class AudioMatcher:
         self._descriptor, self._references, self._effort = descriptor, references, effort
         self._front_end, self._step_frames = FrontEnd(), GLANCE_EVERY_FRAMES if glancing else CHUNK_FRAMES
         self._follower = Follower(references(), Calibration(**descriptor.calibration), stored=False)
-        # The latest power, which begins at frame `_first`.
+        # The part of the spectrogram that is still needed, which begins at frame `_first`.
         self._power, self._first = np.empty((0, N_BINS), np.float32), 0
         self._next_stop, self._searched_stop, self._heard_stop = FIRST_STOP_FRAMES, 0, 0
 
@@ -65,7 +68,7 @@ class AudioMatcher:
         return [found for last in self._steps(power, final=final) for found in self._follower.alignments(last=last)]
 
     def _steps(self, power: Floats, *, final: bool) -> Iterator[bool]:
-        """Take each step that `power` completes, then yield whether it was the query's last."""
+        """Run each search that `power` makes possible. After each, yield whether it was the query's last."""
         self._power = np.concatenate([self._power, power])
         while self._next_stop <= self._first + len(self._power):
             self._search(self._next_stop, last=False)
@@ -80,7 +83,7 @@ class AudioMatcher:
         start = max(0, min(stop - CHUNK_FRAMES, self._searched_stop) if thorough else stop - GLANCE_FRAMES)
         self._follower.references = self._references()
         breadth = self._breadth(stop, explained=self._hear(stop, last=last)) if thorough else GLANCE
-        # What lies further back hardly changes a descriptor.
+        # Half of the descriptor's context is enough here, since earlier frames hardly change its vectors.
         first = max(0, start - self._descriptor.context_frames // 2)
         chunk = Chunk(self._frames(first, stop), start, stop, start - first)
         asked = [questions for probe in breadth.probes for questions in ask(self._descriptor, chunk, probe)]
@@ -97,7 +100,10 @@ class AudioMatcher:
         return (THOROUGH if stop <= SHORT_FRAMES else ONWARD)[self._effort]
 
     def _hear(self, stop: int, *, last: bool) -> bool:
-        """Give the follower the planes up to `stop`. The last ones before were made without what came after."""
+        """Give the follower the planes up to `stop`, and say whether it is following a close copy.
+
+        The end of the previous call's planes is computed again, because those frames then lacked their later context.
+        """
         start = max(0, self._heard_stop - RESTORER_CONTEXT_FRAMES)
         first, self._heard_stop = max(0, start - RESTORER_CONTEXT_FRAMES), stop
         power = self._frames(first, stop)
@@ -110,11 +116,13 @@ class AudioMatcher:
 
 
 def match_features(descriptor: Descriptor, references: References, query: Features) -> list[Alignment]:
+    """Match a stored recording, from its features alone."""
     follower = Follower(references, Calibration(**descriptor.calibration), stored=True)
     return [found for last in _stored_steps(follower, query) for found in follower.alignments(last=last)]
 
 
 def stored_runs(descriptor: Descriptor, references: References, query: Features) -> list[Run]:
+    """Match a stored recording, and return its runs unscored."""
     follower = Follower(references, Calibration(**descriptor.calibration), stored=True)
     return _runs(follower, _stored_steps(follower, query))
 
@@ -124,11 +132,11 @@ def _runs(follower: Follower, steps: Iterable[bool]) -> list[Run]:
 
 
 def _stored_steps(follower: Follower, query: Features) -> Iterator[bool]:
-    """Search a stored recording chunk by chunk, with its sketch standing in for every plane."""
+    """Search a stored recording chunk by chunk, using its sketch in place of all three planes."""
     n_frames, window_frames = len(query.sketch) * ROW_FRAMES, follower.references.store.window_frames
     centres = np.flatnonzero(query.descriptors.any(axis=1)) * window_frames
     breadth = QUICK if n_frames <= 2 * SHORT_FRAMES else SKIM
-    # A short tail goes with the chunk before it.
+    # A tail of under a third of a chunk is searched together with the chunk before it.
     for start, stop in pairwise(
         [*range(0, max(n_frames - CHUNK_FRAMES // 3, min(n_frames, 1)), CHUNK_FRAMES), n_frames]
     ):
@@ -144,7 +152,7 @@ def _stored_steps(follower: Follower, query: Features) -> Iterator[bool]:
 
 
 def _frames(stored: Sketch, start: int, stop: int) -> Floats:
-    """Fill in the frames between a sketch's rows."""
+    """Return a sketch's signs for every frame, by interpolating between its rows."""
     rows = stored.rows(start // ROW_FRAMES, stop // ROW_FRAMES + 1)
     frames = np.repeat(rows[:-1], ROW_FRAMES, axis=0)
     frames[1::ROW_FRAMES] = (rows[:-1] + rows[1:]) / 2

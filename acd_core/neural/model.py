@@ -19,22 +19,24 @@ from acd_core.errors import UsageError
 from acd_core.neural.sketch import window
 
 METADATA_KEY = "acd"
-# Holds the second network, which only queries go through, as an ONNX file of its own in base 64.
+# This entry of the metadata holds the restorer, which only queries go through, as an ONNX file of its own in base 64.
 RESTORER_KEY = "acd.restorer"
-# Names the front end, sketch and evidence that a model was trained and calibrated with.
+# The version of the front end, sketch and evidence. A model works only with the version that it was trained with.
 METHOD = 3
+# The descriptor gives two vectors for each moment: one for what is heard, and one for what lies under any talk.
 VIEWS = ("heard", "under")
-# The restorer halves the time axis three times.
+# The restorer halves the time axis three times, so its input must be a multiple of this many frames.
 RESTORED_FRAMES = 8
 
 
 def shipped_model() -> bytes:
+    """Return the model file that comes with acd."""
     return resources.files("acd_core").joinpath("models/descriptor.onnx").read_bytes()
 
 
 def open_session(model: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    # Files are shared out among the cores, which scales better than sharing out one small network.
+    # Each core works on a file of its own, which scales better than running one small network on several threads.
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -50,16 +52,20 @@ def open_labelled(model: bytes, key: str) -> tuple[onnxruntime.InferenceSession,
 
 
 def run_views(session: onnxruntime.InferenceSession, power: Floats, views: Sequence[int]) -> Floats:
+    """Return the descriptors of the given views. The network skips the work for the others."""
     switches = {f"with_{name}": np.array([view in views], np.int64) for view, name in enumerate(VIEWS)}
     return np.concatenate(session.run([VIEWS[view] for view in views], {"power": power[None], **switches}))
 
 
 def to_whole_strides(power: Floats) -> Floats:
+    """Pad the spectrogram with silence to a length that the restorer accepts."""
     return window(power, 0, -(-len(power) // RESTORED_FRAMES) * RESTORED_FRAMES)
 
 
 @dataclass(frozen=True)
 class OnnxDescriptor:
+    """The `Descriptor` for the model files that `acd train` writes."""
+
     session: onnxruntime.InferenceSession
     hop_frames: int
     context_frames: int

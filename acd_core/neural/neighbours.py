@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats, Integers
 from acd_core.engine import Neighbours
 
-# Neighbours this close are all copies of one sound, and may be crowding out the ones that were asked for.
+# If even the furthest neighbour is this close, the neighbours are all copies of one sound, and may be hiding the
+# recordings that were asked for. The search is then repeated with more neighbours, up to MAX_NEIGHBOURS. Both were set
+# by hand: a lower cosine or a higher limit repeats more searches in vain.
 CROWDED_COSINE = 0.8
 MAX_NEIGHBOURS = 4096
+# Exact search first ranks groups of this many vectors. The size affects only the speed.
 _GROUP = 12
 
 
@@ -29,13 +32,15 @@ class Hits:
 
 @dataclass(frozen=True)
 class Exact:
+    """Finds neighbours by comparing each query with every vector."""
+
     vectors: Floats
 
     def search(self, queries: Floats, count: int) -> tuple[Integers, Floats]:
         cosines = queries @ self.vectors.T
         rows = np.broadcast_to(np.arange(len(self.vectors)), cosines.shape)
         if (n_groups := len(self.vectors) // _GROUP) > 2 * count:
-            # The nearest all lie in the groups with the greatest maxima, which are far fewer to rank.
+            # The nearest vectors all lie in the groups with the greatest maxima, so only those groups are ranked.
             maxima = cosines[:, : n_groups * _GROUP].reshape(len(queries), _GROUP, n_groups).max(axis=1)
             members = _greatest(maxima, count)[:, :, None] + np.arange(_GROUP) * n_groups
             rows = np.hstack([members.reshape(len(queries), -1), rows[:, n_groups * _GROUP :]])
@@ -49,7 +54,11 @@ def _greatest(values: Floats, count: int) -> Integers:
 
 
 class Segment:
-    """Vectors that can be searched. They come in `stretches` without silence: (recording, first window, length)."""
+    """One index of vectors, with the recording and window that each vector came from.
+
+    Silent windows are not indexed. Each row of `stretches` gives the recording, first window and length of a series of
+    consecutive vectors.
+    """
 
     def __init__(self, neighbours: Neighbours, stretches: Integers) -> None:
         self._neighbours = neighbours
@@ -59,7 +68,7 @@ class Segment:
         self.size = int(self.lengths.sum())
 
     def search(self, queries: Floats, count: int, wanted: Container[int]) -> Iterator[NDArray[np.float64]]:
-        """Yield rows of (query, recording, window, cosine), looking further where the unwanted are in the way."""
+        """Yield rows of (query, recording, window, cosine). Ask for more neighbours where unwanted ones crowd in."""
         asking, reach = np.arange(len(queries)), count
         while len(asking) and self.size:
             reach = min(reach, self.size)

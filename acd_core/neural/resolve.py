@@ -1,4 +1,8 @@
-"""Decides which of one reference's overlapping runs explains each moment of the query."""
+"""Decides which of one reference's overlapping runs explains each moment of the query.
+
+Music repeats itself, so one copy often gives several runs through the same reference. The likely runs are reduced to
+one best path, weak matches of repeats are dropped, and the pieces of one copy are joined.
+"""
 
 from __future__ import annotations
 
@@ -15,21 +19,34 @@ from acd_core.odds import EVEN_ODDS_SCORE
 
 Scored = tuple[Run, float]
 
-# Agreement above this share of the main run's is all equally good, or a loop would hop between repeats by luck.
+# All the values in this file were set by hand.
+# Any agreement above this share of the main run's counts as equally good. With a larger share, the path through a loop
+# would hop between repeats by luck. With a smaller one, it would stay on a repeat that fits only loosely.
 ENOUGH_SHARE = 0.65
-# Changing to another run costs as much as this many rows of good agreement.
+# Changing to another run costs as much as this many rows of good agreement. A larger cost overlooks short cuts in the
+# audio, and a smaller one breaks a copy into fragments.
 SWITCH_ROWS = 10
-# Within these, the measurement cannot tell a change from none.
+# Changes under these limits are within the error of the measurement, and are reported as none. A tempo counts as
+# unchanged if the two lengths differ by less than both the time and the share.
 STEADY_DRIFT_S = 0.025
 STEADY_DRIFT_SHARE = 0.006
 STEADY_SEMITONES = 0.11
-LOOP_GAP_S, REPEATED_SHARE = 1.0, 0.8
-# A partial repeat under the first share of its neighbour's fidelity is told apart, and under the second not at all.
-EQUAL_FIDELITY_SHARE, POOR_FIDELITY_SHARE = 0.93, 0.55
-# A doubtful run must not borrow the score of a sure one by joining it.
+# Two alignments are repeats of one passage if they are within LOOP_GAP_S of each other in the query, and share more
+# than REPEATED_SHARE of the shorter one's stretch of the reference.
+LOOP_GAP_S = 1.0
+REPEATED_SHARE = 0.8
+# A shorter, weaker match of part of the same passage often appears beside the true one. It is kept as a separate
+# alignment, and not joined, when its fidelity is under this share of the longer match's.
+EQUAL_FIDELITY_SHARE = 0.93
+# The weaker match is dropped altogether when its fidelity is under this share of the longer match's.
+POOR_FIDELITY_SHARE = 0.55
+# Two alignments are joined only if both reach this score, which is the default threshold. The joined alignment gets the
+# higher score, so a lower limit would let a doubtful run be reported as sure.
 JOINED_SCORE = 0.9
-# A stretch this long with under this share of the run's agreement is a gap in it.
-MIN_GAP_S, GAP_SHARE = 1.2, 0.25
+# A stretch of at least MIN_GAP_S, with under GAP_SHARE of its run's agreement, is a gap in the run. A shorter time or a
+# larger share would take brief noises for gaps.
+MIN_GAP_S = 1.2
+GAP_SHARE = 0.25
 
 
 def resolve(scored: Sequence[Scored]) -> list[Alignment]:
@@ -45,7 +62,7 @@ def resolve(scored: Sequence[Scored]) -> list[Alignment]:
 
 
 def _share_out(scored: Sequence[Scored]) -> list[Alignment]:
-    """Find the best path through the runs, where each change of run has a price."""
+    """Give each moment of the query to one run, by a Viterbi search in which every change of run has a cost."""
     if len(scored) <= 1:
         return [_alignment(run, score, 0, len(run.frames)) for run, score in scored]
     runs = [run for run, _ in scored]
@@ -82,16 +99,16 @@ def _share_out(scored: Sequence[Scored]) -> list[Alignment]:
 
 def _worth(run: Run, enough: float) -> Doubles:
     """Return about 1 for each row that agrees well enough, and less for the others."""
-
-    # In silence the run's own average stands in, so that a pause does not split it.
+    # Silent rows are given the run's average agreement, so that a pause does not split the run.
     prior = 0.1 * _nearby(run.masses).mean()
     agreement = (_nearby(run.products) + prior * run.agreement) / (_nearby(run.masses) + prior + 1e-9)
-    # Among equals, the closer and longer run wins.
+    # The two small terms break ties in favour of the run that agrees better, and then of the longer run.
     worth: Doubles = np.clip(agreement / enough, 0.1, 1) + 0.02 * agreement + 0.004 * np.log(len(run.frames))
     return worth
 
 
 def _alignment(run: Run, score: float, start: int, stop: int) -> Alignment:
+    """Return the alignment for the run's rows from `start` to `stop`."""
     first_s, last_s = (float(run.frames[row] * FRAME_S) for row in (start, stop - 1))
     reference_s = (stop - 1 - start) * ROW_S
     tempo = reference_s / (last_s - first_s) if last_s > first_s else 1.0
@@ -128,7 +145,7 @@ def _nearby(values: Doubles) -> Doubles:
 
 
 def _echoes(one: Alignment, main: Alignment, fidelity_share: float) -> bool:
-    """Say whether `one` is a looser match of a part of `main`'s passage, as where the music says the same again."""
+    """Say whether `one` is a shorter, weaker match of part of `main`'s passage, as where the music repeats a phrase."""
     return (
         _shared_s(one, main) > REPEATED_SHARE * one.reference_duration_s
         and one.reference_duration_s < REPEATED_SHARE * main.reference_duration_s
@@ -137,7 +154,7 @@ def _echoes(one: Alignment, main: Alignment, fidelity_share: float) -> bool:
 
 
 def _without_echoes(alignments: Sequence[Alignment]) -> list[Alignment]:
-    """Drop the poor echoes on either side of each alignment."""
+    """Drop the much weaker repeats that lie directly before or after each alignment, starting with the longest."""
     kept = list(alignments)
     for main in sorted(alignments, key=lambda each: -each.reference_duration_s):
         for way in (-1, 1) if main in kept else ():
@@ -171,8 +188,10 @@ def _continues(new: Alignment, old: Alignment) -> bool:
 
 
 def _shared_s(one: Alignment, other: Alignment) -> float:
+    """Return how far the two overlap in the reference."""
     return min(one.reference_end_s, other.reference_end_s) - max(one.reference_start_s, other.reference_start_s)
 
 
 def _overlap_s(one: Alignment, other: Alignment) -> float:
+    """Return how far the two overlap in the query, which is negative if they are apart."""
     return min(one.query_end_s, other.query_end_s) - max(one.query_start_s, other.query_start_s)

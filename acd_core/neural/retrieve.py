@@ -17,16 +17,22 @@ from acd_core.neural.frontend import N_BINS
 from acd_core.neural.neighbours import Hits
 from acd_core.neural.store import Store
 
-# A neighbour votes by how far it is above this, or above a little under the last neighbour.
-CHANCE_COSINE, VOTE_MARGIN = 0.45, 0.12
-# What the best half of a line counts for, against the whole.
+# All the values in this file were set by hand.
+# A neighbour's vote is the square of how far its cosine is above a floor. The floor is CHANCE_COSINE, or VOTE_MARGIN
+# under the furthest neighbour's cosine if that is lower, so that the neighbours of a badly damaged query still vote.
+CHANCE_COSINE = 0.45
+VOTE_MARGIN = 0.12
+# A line is also scored over halves of the chunk, whose scores are multiplied by this. A larger value favours brief
+# copies, and chance matches with them.
 HALF_WORTH = 0.68
-# The place of this rank shows what similarity is common.
+# The similarity of the place at this rank is taken as common for the query, and is subtracted to give the surpluses.
 _CROWD = 16
+# Votes for places within the same 1.5 s of a reference add up. A narrower bin would scatter a stretched copy's votes.
 _VOTE_BIN_FRAMES = 48
+# The lines that are tried through each place: five tempos, at seven offsets that together span one bin of votes.
 _SLOPES = np.exp2(np.linspace(-0.36, 0.36, 5))
 _OFFSET_FRAMES = np.arange(-24, 25, 8)
-# The screen looks a little further along a sketch than the lines reach.
+# The screen needs a little more of each sketch than these lines reach, so this many extra windows are read at each end.
 _SPARE_WINDOWS = 1
 
 
@@ -40,7 +46,7 @@ class References:
 
 
 class Probe(NamedTuple):
-    """A guess at a large change, which is undone before the query is described."""
+    """A guess at a large change of tempo and pitch, which is undone before the query is described."""
 
     tempo: float = 1.0
     pitch_bins: int = 0
@@ -48,7 +54,7 @@ class Probe(NamedTuple):
 
 @dataclass(frozen=True)
 class Questions:
-    """A chunk's descriptors as one probe and one view see them, and the query frame that each is centred on."""
+    """A chunk's descriptors for one probe and one view, and the query frame that each is centred on."""
 
     vectors: Floats
     frames: Doubles
@@ -65,13 +71,16 @@ class Candidate:
     reference_frame: float
     tempo: float
     similarity: float
-    # By how much that is above what the same view of the query finds in many places.
+    # How far the similarity is above what the same view of the query reaches in many places.
     surplus: float = 0.0
 
 
 @dataclass(frozen=True)
 class Places:
-    """Candidates, best first, as a column for each of their fields; and the sketch around each, from a frame on."""
+    """Candidates, best first, with an array for each field of `Candidate`.
+
+    `sketches` holds the packed sketch around each place, which begins at that place's entry in `first_frames`.
+    """
 
     recordings: Integers
     query_frames: Doubles
@@ -94,11 +103,12 @@ class Places:
 
 
 def ask(descriptor: Descriptor, chunk: Chunk, probe: Probe) -> list[Questions]:
+    """Undo the probe's change of tempo and pitch, and describe the chunk's moments that are not silent."""
     frames = np.arange(0, len(chunk.frames) - 0.999, 1 / probe.tempo)
     bins = np.abs(np.arange(N_BINS) + probe.pitch_bins)
-    # The nearest frame will do: the network was trained on such stretches.
+    # Taking the nearest frame is enough, because the network was trained on spectrograms that were stretched this way.
     power = chunk.frames[np.rint(frames).astype(int)][:, np.minimum(bins, 2 * (N_BINS - 1) - bins)]
-    # The last view sees through most, and the first is what an unedited copy matches best.
+    # An unedited copy matches the first view best. The last view is the most robust, so the other probes use it alone.
     wanted = range(descriptor.n_views) if probe == Probe() else [descriptor.n_views - 1]
     views = describe(descriptor, np.ascontiguousarray(power), wanted)
     centres = frames[:: descriptor.hop_frames] + chunk.start - chunk.n_lead
@@ -109,7 +119,10 @@ def ask(descriptor: Descriptor, chunk: Chunk, probe: Probe) -> list[Questions]:
 def retrieve(
     references: References, asked: Sequence[Questions], n_neighbours: int, n_places: int, min_votes: float = 0.0
 ) -> Places | None:
-    """Let neighbours vote for places, and score whole lines through those, if any place has more than `min_votes`."""
+    """Let the neighbours vote for places, and rank the places by the descriptors' similarity along the best line.
+
+    Return None unless some place has more than `min_votes`.
+    """
     asked = [questions for questions in asked if len(questions.frames)]
     if not asked:
         return None
@@ -120,7 +133,7 @@ def retrieve(
     middle = (frames.min() + frames.max()) / 2
     lead_frames = (frames - middle) * tempos[askers]
 
-    # The views of one probe are much alike, so they take turns to search.
+    # The views of one probe give similar vectors, so each moment is searched with only one of them, in turn.
     turns = [np.arange(len(each.frames)) % sum(other.probe == each.probe for other in asked) for each in asked]
     searching = np.concatenate([turn == each.view % (turn.max() + 1) for turn, each in zip(turns, asked, strict=True)])
     hits, window_frames = references.search(vectors[searching], n_neighbours), references.store.window_frames
@@ -128,7 +141,7 @@ def retrieve(
     if not len(votes) or votes[0] <= min_votes:
         return None
 
-    # For each question and line, the window it should match, counted from the place voted for.
+    # For each query vector and line, find the stored window that it should match, counted from the place voted for.
     along = lead_frames[:, None, None] * _SLOPES[:, None] + _OFFSET_FRAMES
     steps = np.rint(along / window_frames).astype(int).reshape(len(frames), -1)
     reach = int(np.abs(steps).max())
@@ -137,7 +150,7 @@ def retrieve(
     reached = np.ascontiguousarray(stored[:, _SPARE_WINDOWS:-_SPARE_WINDOWS].swapaxes(0, 1))
     cosines = vectors @ to_vectors(reached).reshape(-1, vectors.shape[1]).T
     squares = np.square(np.maximum(cosines, 0, out=cosines), out=cosines).reshape(len(frames), -1, len(stored))
-    # A copy may fill only part of the chunk: the whole, then three halves.
+    # A copy may fill only part of the chunk, so score the whole chunk, and also its first, middle and last half.
     shares = np.abs((frames - middle) / (np.ptp(frames) + 1) - np.array([[0], [-0.25], [0], [0.25]]))
     parts = (shares <= np.array([[0.5], [0.26], [0.26], [0.26]]))[:, None] & (askers == np.arange(len(asked))[:, None])
     sizes = parts.sum(axis=2, keepdims=True)
@@ -146,7 +159,8 @@ def retrieve(
     scores = (averaging @ on_lines.reshape(len(frames), -1)).reshape(len(parts), len(asked), -1, len(stored))
     similarities = np.sqrt(scores.max(axis=0))
 
-    # A voice is like many others, and must not crowd out what lies under it.
+    # A voice over the copy resembles many stored voices. Ranking each view against its own common similarity keeps
+    # those voices from displacing the copy.
     best_lines = similarities.max(axis=1)
     crowds = {view: np.sort(best_lines[views == view].max(axis=0))[-_CROWD:][0] for view in set(views)}
     surpluses = best_lines - np.array([[crowds[view]] for view in views])
@@ -154,7 +168,7 @@ def retrieve(
     best_askers = surpluses.argmax(axis=0)[places]
     lines = similarities[best_askers, :, places].argmax(axis=1)
     slopes, offsets = np.divmod(lines, len(_OFFSET_FRAMES))
-    # A line is surest where its evidence lies.
+    # A line is most exact around the moments that match best, so its position is given at their weighted mean.
     weights = on_lines[:, lines, places] * (askers[:, None] == best_askers) + 1e-9
     pivots = frames @ weights / weights.sum(axis=0)
     line_tempos = tempos[best_askers] * _SLOPES[slopes]

@@ -1,6 +1,7 @@
 """Tries the query's template on many candidates at once, at a thirtieth of the cost of verifying them.
 
-It allows a change of tempo, of pitch, or of both as one speed. In the spectrum along time, every offset comes free.
+Each candidate is tried with a change of tempo, a change of pitch, or both together as a change of speed. Each such
+change is called a warp. The correlation uses Fourier transforms along time, which give all offsets at once.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from acd_core.neural.retrieve import Candidate, Places
 from acd_core.neural.sketch import BITS, ROW_BYTES, ROW_FRAMES, window
 from acd_core.neural.verify import MAX_PITCH_BINS
 
-# Tempo moves in the same steps as pitch, so that a change of speed is the same number of each.
+# Tempo moves in steps of the same ratio as a bin of pitch, so a change of speed is an equal number of steps and bins.
 _MAX_TEMPO_STEPS = 12
 _TEMPOS = np.exp2(np.arange(-_MAX_TEMPO_STEPS, _MAX_TEMPO_STEPS + 1) / BINS_PER_OCTAVE)
 _SHIFTS = [bins for bins in range(-MAX_PITCH_BINS, MAX_PITCH_BINS + 1) if bins]
@@ -28,16 +29,19 @@ _WARP_STEPS, _WARP_BINS = np.transpose(
         *((bins, bins) for bins in _SHIFTS),
     ]
 )
+# The next four settings were set by hand. Wider ranges of offsets and of cycles take more time.
 _OFFSET_ROWS = np.linspace(-5, 5, 15)
-# Changes outside these many cycles a row carry little.
+# Only the Fourier components between these frequencies, in cycles for each row, are used. The others carry little.
 _LOW_CYCLES, _TOP_CYCLES = 0.02, 0.28
-# In the ranking, this much more of the descriptors' similarity is worth a doubled sum.
+# In the ranking, this much more surplus from the descriptors is worth as much as a doubled correlation.
 _DOUBLING_SURPLUS = 0.22
-# A place that fits every warp is discounted, by this power of its mean.
+# A place that fits well under every warp is probably no copy. So a place's best correlation is divided by this power of
+# its mean over the warps.
 _COMMON_POWER = 0.4
-# Neighbouring bins say much the same, so they are summed in pairs.
+# Neighbouring bins are much alike, so they are summed in pairs to halve the work.
 _N_PAIRS = N_BINS // 2
 _PAIRED_BITS = BITS.reshape(256, 4, 2).sum(axis=2, dtype=np.float32)
+# This many places are correlated at a time, which keeps the arrays small.
 _BATCH = 32
 
 
@@ -70,13 +74,13 @@ def screen(template: Floats, start: int, places: Places) -> Iterator[Candidate]:
 
 
 def _warps(warping: Floats, template: Floats) -> Floats:
-    """Return the template's waves under every warp, shaped (2, n_waves, _N_PAIRS, n_warps)."""
+    """Return the template's Fourier components under every warp, shaped (2, n_waves, _N_PAIRS, n_warps)."""
     padded = np.zeros((len(template) // ROW_FRAMES, N_BINS + 2 * MAX_PITCH_BINS), np.float32)
     padded[:, MAX_PITCH_BINS:-MAX_PITCH_BINS] = template[::ROW_FRAMES] + template[1::ROW_FRAMES]
     warped = (warping @ (padded[:, :-1] + padded[:, 1:])).reshape(len(_TEMPOS), -1, padded.shape[1] - 1)
     shifted = np.lib.stride_tricks.sliding_window_view(warped, N_BINS - 1, axis=2)[..., ::2]
     waves = shifted[_WARP_STEPS + _MAX_TEMPO_STEPS, :, _WARP_BINS + MAX_PITCH_BINS]
-    # With no mean over frequency, a sketch's bits serve as its signs, and its silent rows add nothing.
+    # Once the mean over frequency is removed, a sketch's 0 and 1 work like -1 and 1, and its silent rows add nothing.
     waves -= waves @ np.full((_N_PAIRS, 1), 1 / _N_PAIRS, np.float32)
     return waves.reshape(len(waves), 2, -1, _N_PAIRS).transpose(1, 2, 3, 0)
 
@@ -94,7 +98,7 @@ def _bases(n_frames: int) -> tuple[Floats, Floats, Floats]:
     warping = np.stack([waves(query_rows * tempo) for tempo in _TEMPOS])
     forward = waves(np.arange(n_rows) - n_rows // 2).swapaxes(0, 1)
     cos, sin = waves(_OFFSET_ROWS)
-    # By the query's part, the wave, and the sketch's part.
+    # The first three axes are the query's cosine or sine part, the component, and the sketch's cosine or sine part.
     inverse = np.stack([np.stack([cos, sin], axis=1), np.stack([-sin, cos], axis=1)])
     return (
         warping.reshape(-1, len(query_rows)),

@@ -1,4 +1,4 @@
-"""From one chunk's candidates and template to the lines that are worth following."""
+"""Verifies one chunk's candidates, and chooses the seeds that are worth following."""
 
 from __future__ import annotations
 
@@ -16,16 +16,26 @@ from acd_core.neural.retrieve import Candidate, Places, Questions, References
 from acd_core.neural.screen import screen
 from acd_core.neural.verify import NARROW_STEPS, WIDE_STEPS, Seed, Verifier
 
-MAX_VERIFIED, MAX_VERIFIED_PER_RECORDING = 20, 4
-# A candidate this similar is verified although it is not among the long shots.
+# All the values in this file were set by hand. Looser values verify and follow more lines, which finds fainter copies
+# and takes more time.
+# At most this many candidates are verified from one ranking, and this many in one recording from all rankings.
+MAX_VERIFIED = 20
+MAX_VERIFIED_PER_RECORDING = 4
+# A candidate with this similarity is worth verifying wherever it ranks.
 LIKELY_SIMILARITY = 0.68
-# A seed that is not this many times the spread of the lines around it is never followed.
+# A seed is never followed unless its strength is this many times the spread of the lines around it.
 MIN_STANDING = 3.5
-# The best is followed, however weak, if it is this many times the mean of that spread and the others' strength.
+# The best seed is followed, however weak, if its strength is this many times the geometric mean of that spread and the
+# strength of the other seeds.
 CLEAR_LEAD = 2.4
-FAIR_STRENGTH, PLAIN_STRENGTH, SURE_STRENGTH = 8.0, 14.0, 26.0
+# Three levels of `Seed.strength`. A fair seed is followed if another recording has a twin of it. A plain seed is always
+# followed. A sure seed may count as a close copy, which narrows the search while its track lasts.
+FAIR_STRENGTH = 8.0
+PLAIN_STRENGTH = 14.0
+SURE_STRENGTH = 26.0
+# The tempos of twins are so close that their lines drift apart by less than this over the length of a seed.
 _TWIN_SLIP_FRAMES = 4
-# In the ranking, this much more of the descriptors' similarity is worth a doubled strength.
+# In the ranking, this much more of the descriptors' similarity is worth as much as a doubled strength.
 DOUBLING_SIMILARITY = 0.35
 
 
@@ -36,7 +46,7 @@ def find_seeds(
     verifier, seeds = Verifier(template, start), list[Seed]()
 
     def verify(ranked: Iterable[Candidate], n_tries: int, reach_steps: int) -> None:
-        """Go down the list until `n_tries` have come to nothing. Many references may hold the same passage."""
+        """Verify in order until `n_tries` have failed. Successes do not count, as many references may hold a copy."""
         n_before = len(seeds)
         for candidate in islice(_fresh(ranked, seeds), MAX_VERIFIED):
             seeds.append(verifier.verify(candidate, references.store.features(candidate.recording).sketch, reach_steps))
@@ -67,7 +77,7 @@ def _stands_out(seed: Seed) -> bool:
 
 
 def _is_likely(seed: Seed, seeds: Sequence[Seed]) -> bool:
-    """Say whether it is strong, or else is fair and has a twin, as the holders of one passage do."""
+    """Say whether the seed is strong, or else is fair and has a twin that is fair too."""
     return seed.strength > PLAIN_STRENGTH or (
         seed.strength > FAIR_STRENGTH
         and any(other.strength > FAIR_STRENGTH and _are_twins(seed, other) for other in seeds)
@@ -75,7 +85,10 @@ def _is_likely(seed: Seed, seeds: Sequence[Seed]) -> bool:
 
 
 def _are_twins(one: Seed, other: Seed) -> bool:
-    """Chance gives each recording another tempo and pitch."""
+    """Say whether two seeds are in different recordings, but at the same tempo and pitch.
+
+    Recordings that hold the same passage give such twins. Chance would give each recording another tempo and pitch.
+    """
     return (
         one.candidate.recording != other.candidate.recording
         and abs(one.pitch_bins - other.pitch_bins) <= 1
@@ -96,7 +109,7 @@ def _crowd(seed: Seed, seeds: Sequence[Seed], rank: int) -> float:
 
 
 def _fresh(candidates: Iterable[Candidate], seeds: Sequence[Seed]) -> Iterator[Candidate]:
-    """Skip the places that `seeds` already hold, as it grows."""
+    """Yield the candidates that no seed has covered yet. The caller may add to `seeds` in the meantime."""
     for candidate in candidates:
         same = [seed for seed in seeds if seed.candidate.recording == candidate.recording]
         if len(same) < MAX_VERIFIED_PER_RECORDING and not any(

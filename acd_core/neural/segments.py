@@ -1,4 +1,4 @@
-"""The index files that hold most of a library's descriptors. The latest are searched exactly."""
+"""The index files that hold most of a library's descriptors. The newest descriptors are searched in memory."""
 
 from __future__ import annotations
 
@@ -19,16 +19,18 @@ from acd_core.segments import Segments, Sizes, deal, schema
 
 _TABLE = "neural_segments"
 SCHEMA = schema(_TABLE)
-# About 4.7 hours of audio. Up to here, exact search is the quicker.
+# These sizes were set by hand. Descriptors get an index file once there are about 4.7 hours of them, since exact search
+# is quicker for fewer.
 MIN_SEGMENT_VECTORS = 32_768
-# About 1,200 hours, which bounds the time that one build takes.
+# One file holds up to about 1,200 hours, which bounds the time that one build takes.
 MAX_SEGMENT_VECTORS = 1 << 23
+# At most about this many vectors, 34 MB of them, are converted to floats at a time.
 _EXACT_VECTORS = 1 << 17
 
 
 @dataclass(frozen=True)
 class _Compact:
-    """Exact search in a quarter of the memory, for the many vectors that an interrupted run leaves without a file."""
+    """Exact search that keeps its vectors in 8 bits, since an interrupted run can leave very many without a file."""
 
     descriptors: NDArray[np.int8]
 
@@ -37,6 +39,8 @@ class _Compact:
 
 
 class VectorSegments(Segments[Segment]):
+    """The library's descriptors, in files of whichever kind of `Index` the library uses."""
+
     def __init__(self, storage: Storage, index: Index, store: Store) -> None:
         super().__init__(storage, _TABLE, min_size=MIN_SEGMENT_VECTORS, max_size=MAX_SEGMENT_VECTORS)
         self._index, self._store = index, store
@@ -46,7 +50,7 @@ class VectorSegments(Segments[Segment]):
 
     def build(self, sizes: Sizes, path: Path) -> Integers:
         stretches = []
-        # The vectors may not fit in memory.
+        # The vectors may not fit in memory, so they are passed to the index through a temporary file.
         with tempfile.TemporaryFile(dir=path.parent) as vectors:
             for descriptors, own in map(self._sounding, deal(sizes, _EXACT_VECTORS)):
                 vectors.write(to_vectors(descriptors).data)

@@ -1,4 +1,7 @@
-"""The 1-bit sketch that a library keeps of each recording, and the contrast that it is the sign of."""
+"""The sketch that a library keeps of each recording: one bit for each cell of its spectrogram.
+
+A cell's contrast is how much louder it is than its neighbours in time and frequency. The bit is the contrast's sign.
+"""
 
 from __future__ import annotations
 
@@ -18,16 +21,20 @@ Cell = TypeVar("Cell", bound=np.generic)
 ROW_FRAMES = 2
 ROW_S = ROW_FRAMES * FRAME_S
 ROW_BYTES = N_BINS // 8
+# The next three were set by hand. Stored sketches and the model depend on them, so a change needs a new `model.METHOD`.
+# A cell is compared with its neighbours up to 0.4 s and 4 semitones to each side. `_nearby_mean` needs the 25 frames to
+# be five groups of five.
 NEARBY_FRAMES = 5 * 5 // 2
 NEARBY_BINS = 8
+# This share of the nearby mean power, 37 dB under it, is added to every cell. Fainter cells rarely survive a codec.
 FLOOR = 2e-4
-# Each byte's bits.
+# Row n holds the eight bits of the byte n.
 BITS = np.unpackbits(np.arange(256, dtype=np.uint8)).reshape(256, 8)
 
 
 @cache
 def frequency_contrast(reach_bins: int) -> Floats:
-    """Return the matrix that takes from each bin the mean of those around it."""
+    """Return the matrix that subtracts from each bin the mean of the bins around it."""
     nearby = np.abs(np.arange(N_BINS)[:, None] - np.arange(N_BINS)) <= reach_bins
     matrix: Floats = (np.eye(N_BINS) - nearby / nearby.sum(axis=0)).astype(np.float32)
     return matrix
@@ -36,7 +43,7 @@ def frequency_contrast(reach_bins: int) -> Floats:
 def _nearby_mean(rows: Floats, hop: int = 1) -> Floats:
     """Average over NEARBY_FRAMES to each side, or as many as there are, at every `hop`-th row."""
     padded = window(rows, -NEARBY_FRAMES, len(rows) + NEARBY_FRAMES)
-    # Five sums of five rows each: much quicker than a running sum, and no error is carried along.
+    # Adding five sums of five rows is much quicker than a running sum, and does not accumulate rounding errors.
     fives = _total([padded[start : len(padded) - 4 + start] for start in range(5)])
     means = _total([fives[start : start + len(rows) : hop] for start in range(0, 25, 5)])
     frames = np.arange(len(rows), dtype=np.float32)
@@ -52,6 +59,7 @@ def _total(terms: list[Floats]) -> Floats:
 
 
 def audible(power: Floats) -> NDArray[np.bool_]:
+    """Say for each frame whether it is louder than silence."""
     loud: NDArray[np.bool_] = power @ np.ones(N_BINS, np.float32) > 10 ** (SILENCE_DB / 10)
     return loud
 
@@ -62,7 +70,7 @@ def contrast(power: Floats, hop: int = 1) -> Floats:
     Level, EQ and any steady sound drop out, and what is left is particular to this moment of this recording.
     Silence is 0.
     """
-    # Blurred in time, so that a copy whose frames fall between a sketch's rows still agrees with it.
+    # The power is blurred in time, so that a copy whose frames fall between a sketch's rows still agrees with it.
     padded = np.concatenate([power[:1], power, power[-1:]])
     level = _total([padded[:-2], power, power, padded[2:]])
     level += _nearby_mean(level @ np.full((N_BINS, 1), FLOOR / N_BINS, np.float32)) + 4e-12
@@ -88,6 +96,8 @@ def window(rows: NDArray[Cell], start: int, stop: int) -> NDArray[Cell]:
 
 @dataclass(frozen=True)
 class Sketch:
+    """One recording's sketch, packed in an array shaped (n_rows, ROW_BYTES). A silent row has no bit set."""
+
     packed: NDArray[np.uint8]
 
     @classmethod

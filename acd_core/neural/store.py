@@ -18,9 +18,10 @@ SCHEMA = (
         id INTEGER PRIMARY KEY, n_vectors INTEGER NOT NULL, n_rows INTEGER NOT NULL, checksum BLOB NOT NULL,
         windows BLOB NOT NULL
     )""",
-    # Lets the sizes be listed without reading past the blobs.
+    # This index lets the sizes be listed without reading the pages that hold the blobs.
     "CREATE INDEX neural_sizes ON neural_recordings (id, n_vectors)",
 )
+# The features of this many recordings stay in memory. The number was set by hand, and trades memory for reads.
 _CACHED_RECORDINGS = 64
 
 
@@ -29,7 +30,7 @@ def _checksum(n_rows: int, windows: bytes) -> bytes:
 
 
 class Store:
-    """Each window of a recording is kept as its descriptor, then its rows of the sketch."""
+    """Keeps each recording as one blob of windows. A window is its descriptor, followed by its rows of the sketch."""
 
     def __init__(self, database: sqlite3.Connection, n_dimensions: int, window_frames: int) -> None:
         self._database, self.n_dimensions, self.window_frames = database, n_dimensions, window_frames
@@ -50,6 +51,7 @@ class Store:
         self._database.execute("DELETE FROM neural_recordings WHERE id = ?", (recording,))
 
     def damaged(self) -> set[int]:
+        """Return the recordings whose features no longer match their checksum."""
         rows = self._database.execute("SELECT id, n_rows, checksum, windows FROM neural_recordings")
         return {recording for recording, n_rows, checksum, blob in rows if _checksum(n_rows, blob) != checksum}
 
@@ -60,7 +62,10 @@ class Store:
     def excerpts(
         self, recordings: Sequence[int], firsts: Sequence[int], n_windows: int
     ) -> tuple[NDArray[np.int8], NDArray[np.uint8]]:
-        """Return the descriptors and packed sketch of each recording from its first window, with zeros outside it."""
+        """Return `n_windows` of each recording's descriptors and packed sketch, starting at its entry in `firsts`.
+
+        Windows that lie outside a recording are filled with zeros.
+        """
         size, parts = self._window_bytes, []
         for recording, first in zip(recordings, firsts, strict=True):
             with self._database.blobopen("neural_recordings", "windows", recording, readonly=True) as blob:

@@ -1,4 +1,8 @@
-"""Follows a copy from its seed, backwards and forwards to its ends."""
+"""Follows a copy from its seed, backwards and forwards to its ends.
+
+Each row of the reference's sketch has a product with the query's template, and a mass, which is the greatest that the
+product could be. The agreement of some rows is the sum of their products over the sum of their masses.
+"""
 
 from __future__ import annotations
 
@@ -15,24 +19,34 @@ from acd_core.neural.seeds import PLAIN_STRENGTH
 from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch
 from acd_core.neural.verify import Seed
 
-# A place where the line is known: reference row, query frame, weight.
+# A point that the line has been measured to pass through, as a reference row, a query frame and a weight.
 Anchor = tuple[float, float, float]
 
+# All the values in this file were set by hand.
+# A track grows about 2 s at a time. Shorter steps follow a drifting tempo more closely, but are measured less exactly.
 STEP_ROWS = 32
-# A row counts for a copy when it agrees by this share of the seed's agreement, or by MAX_BAR.
+# A row counts in favour of a copy when its agreement passes a bar. The bar is BAR_SHARE of the seed's agreement, and at
+# most MAX_BAR. A higher bar ends a copy early where it is faint, and a lower one lets it run on into other sound.
 BAR_SHARE = 0.45
 MAX_BAR = 0.22
-# A copy is followed through this much that does not match: a bleep, or a few words over it.
+# A copy is followed through up to 5 s that does not match, such as a bleep or a few words over it.
 PATIENCE_ROWS = 5 / ROW_S
-# Most copies run to the edge of a file, so a plain one stops short of it only if that gains this much.
+# Most copies run to the edge of a file. So the run of a strong seed stops short of its track's end only if that gains
+# as much as this many rows.
 EDGE_ROWS = 1.5
-# The line ahead is fitted to this many recent steps, or to the fewer if the latest is this far off it.
-RECENT_STEPS, BENDING_STEPS, BEND_FRAMES = 12, 3, 0.5
+# The line ahead is fitted to the last RECENT_STEPS anchors. If the latest anchor lies more than BEND_FRAMES off that
+# line, the tempo is changing, and only the last BENDING_STEPS anchors are used.
+RECENT_STEPS = 12
+BENDING_STEPS = 3
+BEND_FRAMES = 0.5
+# Each step moves the pitch this share of the way to the pitch that it measures.
 PITCH_PULL = 0.6
-# The lines of a step's table. The last two are pairs, of product and mass.
+# A step's measurements form a table with a column for each reference row, and these are the table's lines. AGREEMENT
+# and FIDELITY are each two lines, the products and the masses.
 GAIN, FRAME, PITCH, AGREEMENT, FIDELITY = 0, 1, 2, slice(3, 5), slice(5, 7)
+# Each step tries moving the line by these numbers of frames.
 _SHIFTS = np.linspace(-3, 3, 13)
-# A run is examined cell by cell over at most its last 12 s.
+# The evidence examines at most the last 12 s of a run cell by cell, which bounds the time that a long run takes.
 EXAMINED_ROWS = 192
 
 
@@ -46,12 +60,12 @@ class Run:
     pitches_bins: Doubles
     products: Doubles
     masses: Doubles
-    # The same two for the plain contrast, which says how much of the original's detail is left.
+    # The products and masses for the query's own contrast. They give the fidelity: how much of the detail is left.
     plain_products: Doubles
     plain_masses: Doubles
     # Of the sound in and just around the run, the share that is outside it.
     missed_share: float
-    # What the calibration was given, once it has been.
+    # The measures that the run was scored from. They are empty until it has been scored.
     measures: tuple[float, ...] = ()
 
     @property
@@ -70,7 +84,7 @@ def _share(products: Doubles, masses: Doubles) -> float:
 
 
 def _overshoot(products: Doubles, masses: Doubles) -> int:
-    """Count the last rows that agree only because contrast carries a sound on past the place where it is cut."""
+    """Count the last rows that lie past the copy's end. They agree a little, because contrast looks at nearby rows."""
     n_rows = min(NEARBY_FRAMES // ROW_FRAMES + 1, len(products) // 4)
     inside = _share(products[-STEP_ROWS:], masses[-STEP_ROWS:])
     shortfalls = (inside / 2 * masses - products)[::-1][:n_rows]
@@ -103,11 +117,12 @@ class Track:
 
     @property
     def agreement(self) -> float:
-        """Over the rows last added, as is `fidelity`."""
+        """The agreement over the track's last step."""
         return _share(*self._steps[-1][AGREEMENT])
 
     @property
     def fidelity(self) -> float:
+        """The fidelity over the track's last step."""
         return _share(*self._steps[-1][FIDELITY])
 
     @property
@@ -115,6 +130,7 @@ class Track:
         return float(self._steps[0][FRAME, 0])
 
     def grow_back(self, earliest_frame: float) -> None:
+        """Follow the copy backwards from its seed, as far as `earliest_frame` at most."""
         line, pitch_bins, deficit = self.line, self.pitch_bins, 0.0
         earliest_frame = max(earliest_frame, self._history.start)
         while deficit < PATIENCE_ROWS:
@@ -129,7 +145,7 @@ class Track:
                 line, pitch_bins = self._ahead(self._anchors[:RECENT_STEPS]), step[PITCH, 0]
 
     def grow(self, *, last: bool) -> None:
-        """Follow the copy through what has been heard. With `last`, no more will be."""
+        """Follow the copy forwards through what has been heard. `last` says that the query has ended."""
         while not self.ended:
             heard_row = self.line.row_at(self._history.stop - (0 if last else MARGIN_FRAMES))
             stop_row = min(self._stop_row + STEP_ROWS, math.ceil(heard_row), len(self._sketch))
@@ -141,7 +157,8 @@ class Track:
             step, anchor = self._step(self.line, self.pitch_bins, self._stop_row, stop_row)
             self._stop_row, self._deficit = stop_row, self._deepen(self._deficit, step[GAIN])
             self._steps.append(step)
-            # Silence in both costs nothing, but the last sound must still be in the history when the run is scored.
+            # Silence in both files adds no deficit. A long silence must end the track all the same, because the last
+            # sound has to be in the history still when the run is scored.
             self.ended = self._deficit >= PATIENCE_ROWS or step[FRAME, 0] - self._anchors[-1][1] > HISTORY_FRAMES / 2
             if anchor:
                 self._anchors.append(anchor)
@@ -201,7 +218,7 @@ class Track:
         if agreement < 1.5 * self._bar:
             return self._measure(comparison, frames), None
         frames = frames + peak_of(_SHIFTS, sums)
-        # The pitch may drift too. Going only part of the way evens out the errors.
+        # The pitch may drift too. Moving only part of the way to the measured pitch averages out its errors.
         comparison.pitch_bins += PITCH_PULL * (comparison.pitch_near(pitch_bins, frames) - pitch_bins)
         return self._measure(comparison, frames), (float(comparison.rows.mean()), float(frames.mean()), agreement**2)
 
@@ -221,6 +238,7 @@ class Track:
         return float(max(0, totals.max()) - totals[-1])
 
     def _ahead(self, latest_first: list[Anchor]) -> Line:
+        """Return the line to carry on along, from anchors that start with the one nearest to the growing end."""
         line, (row, frame, _) = self._fit(latest_first), latest_first[0]
         return line if abs(line.frames(row) - frame) < BEND_FRAMES else self._fit(latest_first[:BENDING_STEPS])
 
@@ -228,7 +246,7 @@ class Track:
         rows, frames, weights = np.array(anchors).T
         weights = (weights + 1e-9) / (weights + 1e-9).sum()
         row, frame = weights @ rows, weights @ frames
-        # Leaning on the seed's slope steadies the fit while the anchors are close together.
+        # The seed's slope acts as a prior, which steadies the fit while the anchors are still close together.
         lean = 20.0
         slope = (weights @ ((rows - row) * (frames - frame)) + lean * self._seed_line.slope) / (
             weights @ (rows - row) ** 2 + lean

@@ -12,15 +12,19 @@ from acd_core.neural.frontend import N_BINS
 from acd_core.neural.retrieve import Candidate
 from acd_core.neural.sketch import ROW_FRAMES, Sketch
 
+# The ranges and steps in this file were set by hand. Wider ranges take more time, and give chance more lines to fit.
+# A copy may be shifted by up to 5.5 semitones, and play at 0.68 to 1.47 times the original's tempo.
 MAX_PITCH_BINS = 11
 MAX_TEMPO_OCTAVES = 0.56
 _N_PITCHES = 2 * MAX_PITCH_BINS + 1
+# A step of about 2% moves each end of a chunk by less than a row.
 TEMPO_STEP_OCTAVES = 0.028
-# How far to look to each side of the descriptors' tempo, and of the screen's.
+# This many steps are tried to each side of a tempo from the descriptors, and of the more exact one from the screen.
 WIDE_STEPS, NARROW_STEPS = 10, 3
 _OFFSET_REACH_ROWS = 6
 _N_OFFSETS = 2 * _OFFSET_REACH_ROWS + 1
-# A copy may fill only part of the window, so halves are tried beside the whole: runs of its four quarters.
+# A copy may fill only part of the window, so three halves are tried as well as the whole. Each part is given as a range
+# of the window's four quarters.
 _PARTS = ((0, 4), (0, 2), (1, 3), (2, 4))
 _PART_SUMS = np.array([[first <= quarter < last for quarter in range(4)] for first, last in _PARTS], np.float32)
 
@@ -34,21 +38,21 @@ class Seed:
     reference_frame: float
     tempo: float
     pitch_bins: int
-    # The query frames that the line was best over.
+    # The part of the query over which the line fits best.
     start_frame: int
     stop_frame: int
-    # The line's sum in units of what independent cells would give by chance.
+    # The correlation along the line, in standard deviations of what a random sketch would give.
     strength: float
-    # The spread of all the lines, in those units: high for steady or repetitive sound.
+    # The standard deviation of the strengths at clearly different pitches. It is high for steady or repetitive sound.
     spread: float
     # The strength of the best line at a clearly different pitch, and at a clearly different time.
     other_pitch: float
     other_time: float
     # The descriptors' mean cosine along the line.
     similarity: float = 0.0
-    # The strength of the chunk's other seeds: high where much of the library sounds like the query.
+    # The strength of the chunk's other seeds. It is high where much of the library sounds like the query.
     crowd: float = 0.0
-    # Whether those were picked from many places.
+    # Whether the screen picked the chunk's seeds out of many places, which makes chance seeds stronger.
     screened: bool = False
 
     def reference_frame_at(self, query_frame: float) -> float:
@@ -56,7 +60,7 @@ class Seed:
 
 
 class Verifier:
-    """Holds a window of the query's template, which begins at query frame `start`."""
+    """Verifies candidates against one window of the query's template, which begins at query frame `start`."""
 
     def __init__(self, template: Floats, start: int) -> None:
         self._start = start
@@ -64,12 +68,13 @@ class Verifier:
         padded = np.zeros((4 * self._quarter_rows, N_BINS + 2 * MAX_PITCH_BINS), np.float32)
         rows = template[::ROW_FRAMES]
         padded[: len(rows), MAX_PITCH_BINS:-MAX_PITCH_BINS] = rows
-        # For each quarter, each of its rows at each pitch.
+        # For each quarter of the window, this holds every row at every pitch.
         self._transposed = _runs(padded, _N_PITCHES, 1, N_BINS).reshape(4, -1, N_BINS)
         energies = _PART_SUMS @ np.square(padded).reshape(4, -1).sum(axis=1)
         self._part_sums = _PART_SUMS / np.sqrt(energies + 0.05 * energies[0] + 1e-6)[:, None]
 
     def verify(self, candidate: Candidate, sketch: Sketch, reach_steps: int) -> Seed:
+        """Return the best line near the candidate, trying `reach_steps` of tempo to each side of the candidate's."""
         n_rows = 4 * self._quarter_rows
         limit = round(MAX_TEMPO_OCTAVES / TEMPO_STEP_OCTAVES) - reach_steps
         middle_step = min(max(round(np.log2(candidate.tempo) / TEMPO_STEP_OCTAVES), -limit), limit)
