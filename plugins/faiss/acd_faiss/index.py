@@ -1,4 +1,8 @@
-"""An inverted file of product-quantised vectors. Its cosines are rough, and the engine works them out again."""
+"""An inverted file of product-quantised vectors (faiss's IVFPQ).
+
+The vectors are clustered into lists, and a search scans only the lists that are nearest to the query. The cosines that
+it returns are approximate, which is enough because the engine computes them again from the stored descriptors.
+"""
 
 from __future__ import annotations
 
@@ -12,22 +16,37 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-# A byte each. Four-bit codes scan faster, but faiss cannot map them, so each worker would hold its own copy.
+# These settings were set by hand. docs/measurements/scale.md gives the size, speed and accuracy that result.
+# Each group of this many dimensions is coded in one byte. Four-bit codes would scan faster, but faiss cannot map them
+# from a file, so each worker process would hold its own copy.
 DIMENSIONS_PER_CODE = 4
+# The number of lists is this many times the square root of the number of vectors. More lists make a search quicker and
+# a build slower.
 LISTS_PER_ROOT_SIZE = 2
-TRAINING_VECTORS_PER_LIST, MIN_TRAINING_VECTORS = 40, 10_000
-NEIGHBOURS_PER_PROBED_LIST, MAX_PROBED_LISTS = 2, 64
+# faiss warns if k-means has fewer than 39 vectors for each centroid. There is a centroid for each list, and for each of
+# the 256 values of a code.
+TRAINING_VECTORS_PER_LIST = 40
+MIN_TRAINING_VECTORS = 10_000
+# The codes are trained with fewer rounds of k-means than faiss's default of 25, to shorten the build.
+_CODE_TRAINING_ROUNDS = 8
+# A search scans one list for every two neighbours that are asked for, up to a limit. Scanning more lists misses fewer
+# neighbours, and takes longer.
+NEIGHBOURS_PER_PROBED_LIST = 2
+MAX_PROBED_LISTS = 64
+# The vectors may not fit in memory, so they are added this many at a time.
 _ADDED_AT_ONCE = 1 << 16
 
 
 class Faiss:
+    """The `Index` called "faiss"."""
+
     def build(self, vectors: Floats, path: Path) -> None:
         n_vectors, n_dimensions = vectors.shape
         n_lists = max(1, min(round(LISTS_PER_ROOT_SIZE * math.sqrt(n_vectors)), n_vectors // TRAINING_VECTORS_PER_LIST))
         layout = f"IVF{n_lists},PQ{n_dimensions // DIMENSIONS_PER_CODE}x8np"
         index = faiss.index_factory(n_dimensions, layout, faiss.METRIC_INNER_PRODUCT)
-        index.pq.cp.niter = 8
-        # If there are fewer, they repeat.
+        index.pq.cp.niter = _CODE_TRAINING_ROUNDS
+        # Train on evenly spaced vectors. If there are too few vectors, some are used more than once.
         n_training = max(n_lists * TRAINING_VECTORS_PER_LIST, MIN_TRAINING_VECTORS)
         index.train(vectors[np.linspace(0, n_vectors - 1, n_training).astype(int)])
         for start in range(0, n_vectors, _ADDED_AT_ONCE):
@@ -40,10 +59,12 @@ class Faiss:
 
 @dataclass(frozen=True)
 class FaissNeighbours:
+    """An open faiss index, which is mapped from its file."""
+
     index: faiss.IndexIVF
 
     def search(self, queries: Floats, count: int) -> tuple[NDArray[np.int64], Floats]:
-        # Queries are shared out among processes already.
+        # Each core already has a worker process of its own, so more threads would only compete.
         faiss.omp_set_num_threads(1)
         self.index.nprobe = min(math.ceil(count / NEIGHBOURS_PER_PROBED_LIST), MAX_PROBED_LISTS)
         cosines, rows = self.index.search(queries, count)
