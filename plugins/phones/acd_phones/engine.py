@@ -1,4 +1,8 @@
-"""A library of phone strings. Its first songs wait, as band energies, until phones have been learnt from them."""
+"""The engine that stores each recording as a string of phones.
+
+A new library has no phones yet. Its first recordings wait in a table of band energies, until `settle` learns the phones
+from them and transcribes them.
+"""
 
 from __future__ import annotations
 
@@ -25,15 +29,23 @@ _SCHEMA = (
     "CREATE TABLE phone_waiting (recording INTEGER PRIMARY KEY, log_energies BLOB NOT NULL)",
     *songs.SCHEMA,
 )
-# Phones are learnt from at most this much, in pieces from all over the first songs.
-MAX_TRAINING_S, PIECE_FRAMES = 3600.0, 1000
-# Phones that have not had that much are worth learning again once the library is this many times as long.
-OUTGROWN = 4
+# These values were set by hand. More training audio gives phones that suit more kinds of sound, and takes longer.
+# Phones are learnt from at most an hour of audio, taken in pieces of 20 s from all over the first recordings.
+MAX_TRAINING_S = 3600.0
+PIECE_FRAMES = 1000
+# Phones that were learnt from under half of that are worth learning again once the library is this many times as long
+# as their training audio.
+OUTGROWN_RATIO = 4
+# A waiting recording has a 16-bit float for each band of each frame.
+_WAITING_FRAME_BYTES = 2 * N_BANDS
 
 
 class PhoneEngine(Engine):
+    """Matches with phones that it learns from the library's first recordings, or is given as a model."""
+
     def __init__(self, storage: Storage) -> None:
-        self._database, self._songs = storage.database, Songs(storage)
+        self._database = storage.database
+        self._songs = Songs(storage)
         self._loaded: Model | None = None
 
     @property
@@ -46,6 +58,7 @@ class PhoneEngine(Engine):
         for statement in _SCHEMA:
             self._database.execute(statement)
         if model is not None:
+            # Load the model now, so that no library is made with a model that cannot be used.
             Model.load(model)
             self._database.execute("INSERT INTO phone_model VALUES (?)", (model,))
 
@@ -56,8 +69,11 @@ class PhoneEngine(Engine):
         return not self._is_outgrown() if model is None else model == self.model()
 
     def analyse(self, sounds: Iterable[Sound]) -> Transcription | bytes:
-        energies = BANK.whole(sounds)
-        return _transcribed(self._model, energies) if self._model else np.log(energies + 1e-15).astype("<f2").tobytes()
+        """Return the recording's transcription, or its packed log energies if there are no phones yet."""
+        energies = BANK.energies(sounds)
+        if self._model:
+            return _transcribed(self._model, energies)
+        return np.log(energies + 1e-15).astype("<f2").tobytes()
 
     def store(self, recording: int, analysis: Transcription | bytes) -> None:
         if isinstance(analysis, bytes):
@@ -93,7 +109,7 @@ class PhoneEngine(Engine):
     def facts(self) -> Mapping[str, str | int | float]:
         if not (model := self._model):
             return {"phones": 0}
-        transducers = [book.transducer for book in self._songs.contents().segments]
+        transducers = [segment.transducer for segment in self._songs.contents().segments]
         return {
             "phones": int(model.phones.weights.any(axis=0).sum()),
             "trained_s": round(model.trained_s, 1),
@@ -105,35 +121,37 @@ class PhoneEngine(Engine):
     def _is_outgrown(self) -> bool:
         if not self._model or self._model.trained_s > MAX_TRAINING_S / 2:
             return False
-        return sum(self._songs.sizes().values()) * BANK.frame_s > OUTGROWN * self._model.trained_s
+        return sum(self._songs.sizes().values()) * BANK.frame_s > OUTGROWN_RATIO * self._model.trained_s
 
     def _waiting(self) -> dict[int, int]:
         """Count the frames of each recording that has no transcription yet."""
-        return dict(
-            self._database.execute(f"SELECT recording, length(log_energies) / {2 * N_BANDS} FROM phone_waiting")
-        )
+        query = f"SELECT recording, length(log_energies) / {_WAITING_FRAME_BYTES} FROM phone_waiting"
+        return dict(self._database.execute(query))
 
     def _energies(self, recording: int) -> Floats:
-        (blob,) = self._database.execute(
-            "SELECT log_energies FROM phone_waiting WHERE recording = ?", (recording,)
-        ).fetchone()
+        query = "SELECT log_energies FROM phone_waiting WHERE recording = ?"
+        (blob,) = self._database.execute(query, (recording,)).fetchone()
         return np.exp(np.frombuffer(blob, "<f2").astype(np.float32)).reshape(-1, N_BANDS)
 
     def _learn(self, waiting: Mapping[int, int], tally: Tally) -> None:
-        # scikit-learn takes a second to import, and only this needs it.
+        """Learn the phones and the detector, and transcribe the waiting recordings. On failure they keep waiting."""
+        # These modules import scikit-learn, which takes a second and is needed nowhere else.
         from acd_phones import detector, training
 
-        starts = [(each, first) for each, n_frames in waiting.items() for first in range(0, n_frames, PIECE_FRAMES)]
-        share = min(1, MAX_TRAINING_S / (sum(waiting.values()) * BANK.frame_s))
-        chosen = np.linspace(0, len(starts) - 1, max(1, round(share * len(starts)))).round().astype(int)
         pieces = [
             detector.Piece(recording, first, self._energies(recording)[first : first + PIECE_FRAMES].copy())
-            for recording, first in (starts[n] for n in chosen)
+            for recording, first in _training_starts(waiting)
         ]
         features = [cepstra(piece.energies) for piece in pieces]
         phones, distances = training.learn(features, tally)
-        trained_s = sum(map(len, features)) * BANK.frame_s
-        model = Model(phones, training.background(features), np.empty(0), trained_s, np.array(distances))
+        model = Model(
+            phones=phones,
+            background=training.background(features),
+            detector=np.empty(0),
+            trained_s=sum(map(len, features)) * BANK.frame_s,
+            edit_distances=np.array(distances),
+        )
+        # An earlier attempt that failed may have transcribed the same recordings with other phones.
         self._songs.song.cache_clear()
         for recording in tally.track(waiting, "Transcribing", len(waiting)):
             self._songs.put(recording, _transcribed(model, self._energies(recording)))
@@ -145,6 +163,18 @@ class PhoneEngine(Engine):
         else:
             self._database.execute("INSERT INTO phone_model VALUES (?)", (replace(model, detector=plane).dump(),))
             self._database.execute("DELETE FROM phone_waiting")
+
+
+def _training_starts(n_frames_by_recording: Mapping[int, int]) -> list[tuple[int, int]]:
+    """Return the recording and first frame of evenly spaced pieces, which add up to at most about MAX_TRAINING_S."""
+    starts = [
+        (recording, first)
+        for recording, n_frames in n_frames_by_recording.items()
+        for first in range(0, n_frames, PIECE_FRAMES)
+    ]
+    share = min(1, MAX_TRAINING_S / (sum(n_frames_by_recording.values()) * BANK.frame_s))
+    chosen = np.linspace(0, len(starts) - 1, max(1, round(share * len(starts)))).round().astype(int)
+    return [starts[n] for n in chosen]
 
 
 def _transcribed(model: Model, energies: Floats) -> Transcription:

@@ -1,4 +1,4 @@
-"""All that a library learns from its first songs."""
+"""The model that a library learns from its first recordings, and its file format."""
 
 from __future__ import annotations
 
@@ -17,24 +17,30 @@ _PARTS = ("means", "variances", "weights")
 
 @dataclass(frozen=True)
 class Model:
+    """The phones, and what is needed to score a match. The file is an `.npz` archive without pickles."""
+
     phones: Mixtures
+    # One mixture for all sound, which shows how well a frame can be explained without knowing its phone.
     background: Mixtures
-    # The SVM's hyperplane, scaled to give log odds: a weight for each score, and a constant.
+    # The SVM's hyperplane, scaled to give log odds: a weight for each of a run's measures, and then a constant.
     detector: Doubles
-    # The length of the audio that it was learnt from, and each round's edit distance.
+    # The length of the audio that the phones were learnt from.
     trained_s: float
+    # The share of the transcriptions that each round of training changed.
     edit_distances: Doubles
 
     def dump(self) -> bytes:
-        arrays = {
-            f"{name}_{part}": getattr(getattr(self, name), part) for name in ("phones", "background") for part in _PARTS
-        }
+        """Return the model file's contents."""
+        mixtures = {"phones": self.phones, "background": self.background}
+        arrays = {f"{name}_{part}": getattr(each, part) for name, each in mixtures.items() for part in _PARTS}
         arrays |= {"detector": self.detector, "trained_s": self.trained_s, "edit_distances": self.edit_distances}
-        np.savez(file := io.BytesIO(), **arrays)
+        file = io.BytesIO()
+        np.savez(file, **arrays)
         return file.getvalue()
 
     @classmethod
     def load(cls, model: bytes) -> Model:
+        """Read what `dump` returned. Raise UsageError for any other kind of file."""
         try:
             arrays = np.lib.npyio.NpzFile(io.BytesIO(model))
             phones, background = (

@@ -1,4 +1,4 @@
-"""The library's transcriptions, and the transducers over them."""
+"""Stores the library's transcriptions, and the transducers that are built from them."""
 
 from __future__ import annotations
 
@@ -21,31 +21,43 @@ SCHEMA = (
     "lengths BLOB NOT NULL)",
     schema(_TABLE),
 )
-# About 23 hours, or a million phones, which bounds the memory that one build takes.
+# One transducer covers up to about 23 hours, or a million phones. The limit was set by hand, to bound the memory that
+# one build takes.
 MAX_SEGMENT_FRAMES = 1 << 22
+# The transcriptions of this many recordings stay in memory.
+_CACHED_RECORDINGS = 256
 
 
 class Song(NamedTuple):
-    # A character for each phone, so that a factor can be found in it.
+    """One recording's transcription, in the forms that matching needs."""
+
+    # The phones as `as_text` gives them.
     text: str
+    # The frame at which each phone begins.
     first_frames: Integers
+    # The phone of each frame.
     by_frame: Integers
 
 
-class Book(NamedTuple):
+class Segment(NamedTuple):
+    """A transducer, and the number of the recording that each of its songs stands for."""
+
     transducer: Transducer
     recordings: list[int]
 
 
 def as_text(phones: Integers) -> str:
+    """Return a character for each phone, so that `str.index` can find a factor in a song."""
     return phones.astype("<u2").tobytes().decode("utf-16-le")
 
 
-class Songs(Segments[Book]):
+class Songs(Segments[Segment]):
+    """Keeps each recording's transcription in SQLite, and transducers of them in the engine's folder."""
+
     def __init__(self, storage: Storage) -> None:
         super().__init__(storage, _TABLE, min_size=1, max_size=MAX_SEGMENT_FRAMES)
-        # A recording's number is never used again, so what is remembered cannot go stale.
-        self.song = lru_cache(256)(self._song)
+        # A recording's number is never used again, so the cache cannot go stale.
+        self.song = lru_cache(_CACHED_RECORDINGS)(self._song)
 
     def put(self, recording: int, transcription: Transcription) -> None:
         phones, n_frames = transcription
@@ -66,17 +78,17 @@ class Songs(Segments[Book]):
         return dict(self._database.execute("SELECT recording, n_frames FROM phone_recordings"))
 
     def build(self, sizes: Sizes, path: Path) -> Integers:
-        self._book(sizes).transducer.save(path)
+        self._segment(sizes).transducer.save(path)
         return np.array([(recording, 0, n_frames) for recording, n_frames in sizes.items()])
 
-    def open(self, path: Path, stretches: Integers) -> Book:
-        return Book(Transducer.load(path), stretches[:, 0].tolist())
+    def open(self, path: Path, stretches: Integers) -> Segment:
+        return Segment(Transducer.load(path), stretches[:, 0].tolist())
 
-    def in_memory(self, sizes: Sizes) -> Iterable[Book]:
-        return list(map(self._book, deal(sizes, MAX_SEGMENT_FRAMES)))
+    def in_memory(self, sizes: Sizes) -> Iterable[Segment]:
+        return list(map(self._segment, deal(sizes, MAX_SEGMENT_FRAMES)))
 
-    def _book(self, sizes: Sizes) -> Book:
-        return Book(Transducer.build([self.transcription(recording).phones for recording in sizes]), list(sizes))
+    def _segment(self, sizes: Sizes) -> Segment:
+        return Segment(Transducer.build([self.transcription(recording).phones for recording in sizes]), list(sizes))
 
     def _song(self, recording: int) -> Song:
         phones, n_frames = self.transcription(recording)

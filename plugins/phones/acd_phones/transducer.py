@@ -15,17 +15,21 @@ from acd_core.audio import Integers
 
 Ints = NDArray[np.int32]
 
-# Determinising a string that keeps repeating takes quadratic time, so a song of over about 4 minutes goes in as
-# several. They overlap by more phones than a window of a query has frames, and so lose no factor that it can hold.
-PART_PHONES, OVERLAP_PHONES = 3072, 576
-# Label 0 is epsilon. Phones follow, and songs from here on.
+# Determinising a string that keeps repeating takes quadratic time, so a song of over about 4 minutes is added in parts.
+# That length was set by hand.
+PART_PHONES = 3072
+# The parts overlap by more phones than a window of a query has frames (520), so no factor that a window holds is lost.
+OVERLAP_PHONES = 576
+# In OpenFst, label 0 is epsilon. Phone p has label p + 1, and the labels of the songs start here.
 _FIRST_SONG_LABEL = 1 << 16
 
 
 class Transducer(NamedTuple):
-    """State 0 is the start. State s reads `phones[a]` to go to `targets[a]`, for a from arcs[s] to arcs[s + 1].
+    """A deterministic transducer, as flat arrays that compiled code can read. State 0 is the start.
 
-    Or it ends by writing one of `songs[outputs[s] : outputs[s + 1]]`, which are places in the list it was built from.
+    The arcs that leave state s are numbered from `arcs[s]` up to `arcs[s + 1]`. Arc a reads `phones[a]`, and leads to
+    state `targets[a]`. The songs that hold the phones read on the way to s are `songs[outputs[s] : outputs[s + 1]]`,
+    given as indexes into the list that the transducer was built from.
     """
 
     arcs: Ints
@@ -36,39 +40,50 @@ class Transducer(NamedTuple):
 
     @classmethod
     def build(cls, songs: Sequence[Integers]) -> Transducer:
-        """Each arc has one label that is not epsilon, so the transducer can be optimised as an acceptor."""
+        """Return the minimal transducer for the factors of these strings of phones."""
+        # Each arc either reads a phone or writes a song, never both, so the transducer can be optimised as an acceptor.
         fst = kaldifst.determinize(kaldifst.compile("".join(_factor_arcs(songs)), acceptor=True))
         kaldifst.minimize(fst)
         rows = [line for line in fst.to_str(is_acceptor=True, fst_field_separator=" ").splitlines() if " " in line]
         sources, targets, labels = np.loadtxt(io.StringIO("\n".join(rows)), np.int32, ndmin=2).T
-        # Swap the start with state 0.
+        # Renumber the states so that the start is state 0, and sort the arcs by their source and label.
         states = np.arange(fst.num_states, dtype=np.int32)
         states[[0, fst.start]] = fst.start, 0
         order = np.lexsort((labels, states[sources]))
         sources, targets, labels = states[sources][order], states[targets][order], labels[order]
         reads = labels < _FIRST_SONG_LABEL
         arcs, outputs = (np.searchsorted(sources[kept], np.arange(len(states) + 1)) for kept in (reads, ~reads))
-        parts = arcs, labels[reads] - 1, targets[reads], outputs, labels[~reads] - _FIRST_SONG_LABEL
-        return cls(*(part.astype(np.int32) for part in parts))
+        return cls(
+            arcs=arcs.astype(np.int32),
+            phones=(labels[reads] - 1).astype(np.int32),
+            targets=targets[reads].astype(np.int32),
+            outputs=outputs.astype(np.int32),
+            songs=(labels[~reads] - _FIRST_SONG_LABEL).astype(np.int32),
+        )
 
     def save(self, path: Path) -> None:
-        """Write the five lengths, and then the five arrays."""
+        """Write the lengths of the five arrays and then the arrays themselves, all as 32-bit integers."""
         path.write_bytes(np.concatenate([list(map(len, self)), *self], dtype="<i4").data)
 
     @classmethod
     def load(cls, path: Path) -> Transducer:
+        """Map a file that `save` wrote."""
         numbers = np.asarray(np.memmap(path, "<i4", "c"))
         return cls(*np.split(numbers[5:], np.cumsum(numbers[:4])))
 
 
 def _factor_arcs(songs: Sequence[Integers]) -> Iterator[str]:
-    """Yield, in OpenFst's text format, a chain for each song that can be entered and left anywhere."""
+    """Yield an acceptor of all factors in OpenFst's text format, where a line is an arc's source, target and label.
+
+    Each song is a chain with a state for each phone. Every state of the chain can be entered from the start, state 0,
+    and can be left for the final state, state 1, by an arc with the song's label.
+    """
     state = 2
     for song, phones in enumerate(songs):
         for first in range(0, max(len(phones) - OVERLAP_PHONES, 1), PART_PHONES - OVERLAP_PHONES):
-            for place, label in enumerate((phones[first : first + PART_PHONES] + 1).tolist()):
+            for position, label in enumerate((phones[first : first + PART_PHONES] + 1).tolist()):
                 yield f"0 {state} {label}\n{state} 1 {_FIRST_SONG_LABEL + song}\n"
-                if place:
+                if position > 0:
                     yield f"{state - 1} {state} {label}\n"
                 state += 1
     yield "1\n"

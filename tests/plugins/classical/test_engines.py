@@ -1,4 +1,4 @@
-"""The classical engines through the commands and the API, which treat them as they do the built-in one."""
+"""The classical engines through the commands and the API, which treat them just like the built-in engine."""
 
 import re
 import shutil
@@ -35,6 +35,7 @@ def changeable(filled, tmp_path):
 
 
 def places(library, audio):
+    """Return each match's reference, its start and end in the query, and its start in the reference, in seconds."""
     return [
         (Path(each.reference).stem, *map(round, (each.query_start, each.query_end, each.reference_start)))
         for each in library.match(audio, sample_rate_hz=RATE_HZ)
@@ -51,7 +52,8 @@ def test_a_coded_excerpt_is_placed_and_scored(filled, tunes, tmp_path):
     scored = acd("score", tmp_path / "truth.csv", tmp_path / "found.jsonl", "--format", "jsonl")
 
     (record,) = done.records
-    assert (Path(record["reference"]).name, record["tempo"]) == ("tune1.flac", 1)
+    assert Path(record["reference"]).name == "tune1.flac"
+    assert record["tempo"] == 1
     assert record["reference_start"] - record["query_start"] == pytest.approx(7.313, abs=0.03)
     assert record["query_coverage"] > 0.9
     assert scored.records[0]["micro_ap"] == 1
@@ -60,7 +62,8 @@ def test_a_coded_excerpt_is_placed_and_scored(filled, tunes, tmp_path):
 def test_a_stretched_copy_is_one_record_with_its_tempo(filled, music, tmp_path):
     (found,) = filled.match(ffmpeg(music / "tune0.flac", tmp_path / "fast.wav", "-af", "atempo=1.06"))
 
-    assert (found.kind.is_edited, found.whole_file) == (True, True)
+    assert found.kind.is_edited
+    assert found.whole_file
     assert found.tempo == pytest.approx(1.06, abs=0.003)
 
 
@@ -86,7 +89,8 @@ def test_a_copy_of_a_loop_is_whole(changeable, tunes, tmp_path):
 
     (found,) = changeable.match(ffmpeg(loop, tmp_path / "loop.mp3", "-b:a", "128k"))
 
-    assert (found.whole_file, found.reference_start) == (True, 0)
+    assert found.whole_file
+    assert found.reference_start == 0
 
 
 def test_a_replaced_stretch_is_not_covered(filled, tunes):
@@ -94,7 +98,8 @@ def test_a_replaced_stretch_is_not_covered(filled, tunes):
 
     (found,) = filled.match(audio, sample_rate_hz=RATE_HZ)
 
-    assert (found.whole_file, found.kind.is_edited) == (False, True)
+    assert not found.whole_file
+    assert found.kind.is_edited
     assert found.query_coverage == pytest.approx(37 / 40, abs=0.03)
 
 
@@ -104,7 +109,9 @@ def test_a_stream_announces_a_copy_before_it_ends(filled, tunes, tmp_path):
     with show.open("rb") as stdin:
         start, end = acd("stream", "--db", filled.directory, "--format", "jsonl", stdin=stdin).records
 
-    assert (start["event"], end["event"], Path(end["reference"]).name) == ("start", "end", "tune2.flac")
+    assert start["event"] == "start"
+    assert end["event"] == "end"
+    assert Path(end["reference"]).name == "tune2.flac"
     assert start["stream_time"] < 17
     assert end["stream_time"] < 65
     assert (end["query_start"], end["query_end"]) == pytest.approx((8, 48), abs=0.5)
@@ -140,7 +147,8 @@ def test_every_one_of_many_copies_is_found(changeable, tunes):
 
 
 def test_steady_sounds_and_scraps_match_nothing(changeable):
-    rng, times_s = np.random.default_rng(0), np.arange(20 * RATE_HZ) / RATE_HZ
+    rng = np.random.default_rng(0)
+    times_s = np.arange(20 * RATE_HZ) / RATE_HZ
 
     def steady():
         hum = sum(np.sin(2 * np.pi * 120 * n * times_s + rng.uniform(0, 6)) / n for n in range(1, 12)) / 5
@@ -148,7 +156,11 @@ def test_steady_sounds_and_scraps_match_nothing(changeable):
 
     changeable.add([Clip(audio, RATE_HZ) for audio in steady()])
 
-    assert [places(changeable, audio) for audio in (*steady(), np.zeros(RATE_HZ), rng.random(30))] == [[]] * 4
+    hum, noise = steady()
+    assert places(changeable, hum) == []
+    assert places(changeable, noise) == []
+    assert places(changeable, np.zeros(RATE_HZ)) == []
+    assert places(changeable, rng.random(30)) == []
 
 
 def test_a_model_for_another_engine_is_refused(engine, other_model, tmp_path):
@@ -162,17 +174,20 @@ def test_a_missing_extra_is_named(engine, tmp_path):
 
     done = subprocess.run(command, capture_output=True, text=True, check=False)
 
-    assert (done.returncode, "pip install 'audio-copy-detection[classical]'" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "pip install 'audio-copy-detection[classical]'" in done.stderr
 
 
 def test_clips_from_memory_cannot_be_searched_again_and_say_so(tunes):
+    tally = acd_core.Tally()
     with Library.temporary(engine="mask") as library:
-        library.duplicates([Clip(tune, RATE_HZ) for tune in tunes[:2]], tally=(tally := acd_core.Tally()))
+        library.duplicates([Clip(tune, RATE_HZ) for tune in tunes[:2]], tally=tally)
 
-    assert ["added from memory" in cause for cause in tally.failures.values()] == [True]
+    (cause,) = tally.failures.values()
+    assert "added from memory" in cause
 
 
-def test_the_core_names_none_of_them():
+def test_the_core_does_not_mention_the_classical_plugins():
     sources = Path(acd_core.__file__).parent.rglob("*.py")
 
     assert [path for path in sources if re.search(r"acd_(classical|mask|philips|phones)", path.read_text())] == []

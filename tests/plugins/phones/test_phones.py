@@ -40,10 +40,11 @@ def factors(songs):
 def test_the_transducer_maps_factors_to_songs_and_is_deterministic_and_minimal(songs):
     fst = Transducer.build(songs)
 
-    futures = [relation(fst, state) for state in range(len(fst.arcs) - 1)]
-    assert futures[0] == factors(songs)
+    relations = [relation(fst, state) for state in range(len(fst.arcs) - 1)]
+    assert relations[0] == factors(songs)
+    # It is deterministic if no state has two arcs for one phone, and minimal if no two states accept the same pairs.
     assert all(len(set(phones)) == len(phones) for phones in np.split(fst.phones, fst.arcs))
-    assert len(set(futures)) == len(futures)
+    assert len(set(relations)) == len(relations)
 
 
 def test_a_long_song_keeps_every_factor_up_to_the_overlap(monkeypatch, tmp_path):
@@ -56,17 +57,17 @@ def test_a_long_song_keeps_every_factor_up_to_the_overlap(monkeypatch, tmp_path)
     assert {pair for pair in factors(songs) if len(pair[0]) <= 4} <= relation(Transducer.load(tmp_path / "fst"))
 
 
-def test_decoding_keeps_to_the_allowed_songs_whatever_a_frame_prefers():
+@pytest.mark.parametrize(("allowed", "song", "phones"), [((0, 1), 0, [1, 2, 3]), ((1,), 1, [1, 6, 3])])
+def test_decoding_keeps_to_the_allowed_songs_whatever_a_frame_prefers(allowed, song, phones):
     fst = Transducer.build([np.array([0, 1, 2, 3, 4]), np.array([5, 1, 6, 3, 0])])
     agreement = np.eye(8, dtype=np.float32)[np.repeat([1, 7, 3], 6)]
     agreement[6:12, [2, 6]] = 0.9, 0.7
 
-    def best(*allowed):
-        factor = next(decoder.decode(fst, [0, 1], allowed, agreement, 100))
-        return factor.recording, factor.phones[:3].tolist(), factor.first_frames[:3].tolist()
+    best = next(decoder.decode(fst, [0, 1], allowed, agreement, 100))
 
-    assert best(0, 1) == (0, [1, 2, 3], [0, 6, 12])
-    assert best(1) == (1, [1, 6, 3], [0, 6, 12])
+    assert best.recording == song
+    assert best.phones[:3].tolist() == phones
+    assert best.first_frames[:3].tolist() == [0, 6, 12]
 
 
 def test_segments_end_where_the_spectrum_changes():
@@ -81,24 +82,29 @@ def test_edit_distance(one, other, distance):
     assert training.edit_distance(*(np.array(list(map(ord, word)), np.int64) for word in (one, other))) == distance
 
 
-def test_phones_settle_stay_travel_and_are_learnt_again_only_by_an_upgrade(tmp_path, music, tunes, caplog):
+def test_phones_are_learnt_once_until_an_upgrade_and_serve_another_library(tmp_path, music, tunes, caplog):
     with Library(tmp_path / "db", engine="phones", jobs=1) as library:
         library.add(write(tmp_path / "first.wav", seconds(tunes[3], 0, 25)))
-        first, distances = library.model(), list(map(float, library.info()["edit_distances"].split()))
-        assert distances[-1] < training.SETTLED_SHARE < distances[0]
+        first = library.model()
+        distances = list(map(float, library.info()["edit_distances"].split()))
+        assert distances[0] > training.SETTLED_SHARE
+        assert distances[-1] < training.SETTLED_SHARE
         assert not library.upgrade()
 
         library.add(music)
-        assert (library.model(), holders(library, tunes[1])) == (first, ["tune1.flac"])
+        assert library.model() == first
+        assert holders(library, tunes[1]) == ["tune1.flac"]
         assert "`acd upgrade` learns them again" in caplog.text
 
         assert library.upgrade()
-        assert (round(library.info()["trained_s"]), holders(library, tunes[1])) == (145, ["tune1.flac"])
+        assert round(library.info()["trained_s"]) == 145
+        assert holders(library, tunes[1]) == ["tune1.flac"]
         (tmp_path / "phones.npz").write_bytes(library.model())
 
     with Library.temporary(engine="phones", model=tmp_path / "phones.npz") as other:
         other.add(music / "tune2.flac")
-        assert (round(other.info()["trained_s"]), holders(other, tunes[2])) == (145, ["tune2.flac"])
+        assert round(other.info()["trained_s"]) == 145
+        assert holders(other, tunes[2]) == ["tune2.flac"]
 
 
 def test_learning_waits_for_sound_and_survives_an_interruption(tmp_path, music, tunes, caplog):
