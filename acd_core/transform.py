@@ -1,4 +1,4 @@
-"""What a transform is: an edit of a waveform that keeps track of where the original audio went."""
+"""Defines a transform: an edit of a waveform that keeps track of where the original audio went."""
 
 from __future__ import annotations
 
@@ -14,7 +14,11 @@ from acd_core.pairs import Spans
 
 @dataclass(frozen=True)
 class Take:
-    """A query in the making. From `start_s` to `end_s` it plays its original from `original_start_s` on."""
+    """Mono audio that is being edited into a query, with a record of where the copy lies in it.
+
+    From `start_s` to `end_s`, the samples play the original from `original_start_s` on, at `tempo` times its speed and
+    transposed by `semitones`.
+    """
 
     samples: Floats
     rate_hz: int
@@ -26,17 +30,18 @@ class Take:
 
     @property
     def spans(self) -> Spans:
+        """The start and end of the copy in the take, and then in the original, in seconds."""
         original_s = (self.end_s - self.start_s) * self.tempo
         return self.start_s, self.end_s, self.original_start_s, self.original_start_s + original_s
 
     @property
     def rms(self) -> float:
-        """The level of the copy, without the silence around it."""
+        """The root-mean-square level of the copy itself, without whatever lies around it."""
         inside = self.samples[round(self.start_s * self.rate_hz) : round(self.end_s * self.rate_hz) + 1]
         return float(np.sqrt(np.mean(np.square(inside))))
 
     def sounding(self, samples: Floats) -> Take:
-        """Return the take with other samples in the same places, cut or padded to its length."""
+        """Return the take with new samples in which the copy has not moved. They are cut or padded to its length."""
         n_samples = len(self.samples)
         fitted = np.pad(samples[:n_samples], (0, max(0, n_samples - len(samples)))).astype(np.float32)
         return replace(self, samples=fitted, end_s=min(self.end_s, n_samples / self.rate_hz))
@@ -44,7 +49,10 @@ class Take:
 
 @dataclass(frozen=True)
 class Studio:
-    """What a transform may draw on. Each function returns another clip of unrelated audio, at the take's rate."""
+    """What a transform may use besides its take: random numbers, and unrelated audio to mix in.
+
+    Each call of `other` or `speech` returns another clip, at the take's sample rate.
+    """
 
     rng: np.random.Generator
     other: Callable[[], Floats]
@@ -52,7 +60,7 @@ class Studio:
 
 
 class Stage(IntEnum):
-    """The order in which transforms are applied."""
+    """The order in which transforms are applied: tempo and pitch, position, timbre, added sound, and a codec."""
 
     WARP = 0
     PLACE = 1
@@ -63,12 +71,15 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True)
 class Transform:
-    """`apply` is given an amount from the `easy` or the `hard` range, negated half the time if `either_way`."""
+    """One kind of edit. `apply` takes a take, an amount and a studio, and returns the edited take.
+
+    The amount is drawn from the `easy` or the `hard` range, and is negated half of the time if `either_way` is set.
+    """
 
     apply: Callable[[Take, float, Studio], Take]
     easy: tuple[float, float]
     hard: tuple[float, float]
     stage: Stage = Stage.COLOUR
     either_way: bool = False
-    # A query gets at most one of a family.
+    # A query gets at most one transform of each family. A transform without a family is in a family of its own.
     family: str = ""

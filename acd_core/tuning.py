@@ -1,4 +1,7 @@
-"""Learns from people's verdicts without retraining: the calibration, and the line between easy and hard."""
+"""Refits a model to people's verdicts without retraining its networks.
+
+Two parts can change: the calibration, which turns evidence into a score, and the boundary between easy and hard edits.
+"""
 
 from __future__ import annotations
 
@@ -20,13 +23,24 @@ from acd_core.odds import MIN_SCORE
 from acd_core.pairs import hold_back
 from acd_core.records import Kind, Match
 
-# A match, and its kind as a person gave it, or None for no copy.
+# A label is a match with the kind that a person gave it, or with None if the person said that it is no copy.
 Label = tuple[Match, Kind | None]
 
-MIN_LABELS, MIN_HELD_BACK = 6, 2
-# A few labels may move the calibration, but not far.
-STIFFNESS, BIAS_STIFFNESS = 10.0, 1.0
+# All of these values were set by hand.
+# A part is refitted only if it has this many labels to fit, and this many more to test the fit on.
+MIN_LABELS = 6
+MIN_HELD_BACK = 2
+# These L2 penalties hold the calibration near the base model's. With smaller ones, a few labels would move it far.
+WEIGHT_PENALTY = 10.0
+BIAS_PENALTY = 1.0
+# A match without evidence, such as an exact copy, is taken to be this certain.
 _SURE_LOG_ODDS = 20.0
+# This turns a match's margin from the boundary into the log odds that its edit is easy.
+_LOG_ODDS_PER_MARGIN = 8
+# The boundary's search scales each limit by these powers of two, from about a third to about three times.
+_LIMIT_OCTAVES = np.linspace(-1.6, 1.6, 17)
+# Moving a limit by an octave costs as much as this many errors, so of equally good boundaries the nearest wins.
+_ERRORS_PER_OCTAVE = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Tuning:
 
     @classmethod
     def of(cls, model: bytes | None) -> Tuning:
+        """Read the tuning in a model file. Raise UsageError if the file is not a model of the default engine."""
         if not model or not (descriptor := OnnxDescriptor.load(model)):
             raise UsageError("only a model from `acd train`, or the shipped one, can learn from labels")
         return cls(Calibration(**descriptor.calibration))
@@ -53,24 +68,28 @@ class Tuning:
         return bytes(proto.SerializeToString())
 
     def log_odds(self, match: Match | None) -> float:
-        """Score a match again. None stands for a pair in which nothing was found."""
+        """Return a match's log odds under this tuning. None stands for a pair in which nothing was found."""
         if match is None:
             return math.log(MIN_SCORE)
         return self.calibration.log_odds(match.evidence) if match.evidence else _SURE_LOG_ODDS
 
     def logits(self, match: Match | None) -> dict[Kind | None, float]:
-        """Return a logit for each verdict that is in question. Their softmax gives the probabilities."""
+        """Return a logit for each possible verdict, with None for no copy. Their softmax gives the probabilities."""
         half = self.log_odds(match) / 2
         if match is None or not match.kind.is_edited:
             return {None: -half, match.kind if match else Kind.EDITED_HARD: half}
-        ease = 8 * self.boundary.margin(match.tempo, match.semitones, match.fidelity)
-        easy, hard = (half - float(np.logaddexp(0, x)) for x in (-ease, ease))
+        easy_log_odds = _LOG_ODDS_PER_MARGIN * self.boundary.margin(match.tempo, match.semitones, match.fidelity)
+        easy = half - float(np.logaddexp(0, -easy_log_odds))
+        hard = half - float(np.logaddexp(0, easy_log_odds))
         return {None: -half, Kind.EDITED_EASY: easy, Kind.EDITED_HARD: hard}
 
 
 @dataclass(frozen=True)
-class Trial:
-    """How one part did on the held-back labels, before and after. Less is better."""
+class Evaluation:
+    """The cost of one part of a tuning on the held-back labels, before and after refitting. Lower is better.
+
+    Both costs are NaN if there were too few labels to refit.
+    """
 
     name: str
     measure: str
@@ -93,31 +112,37 @@ class Trial:
         )
 
 
-def refit(base: Tuning, current: Tuning, labels: Sequence[Label]) -> tuple[Tuning, list[Trial]]:
-    """Fit each part near `base`, and take it in place of the `current` one only if it is better."""
-    scored = [label for label in labels if label[0].evidence]
+def refit(base: Tuning, current: Tuning, labels: Sequence[Label]) -> tuple[Tuning, list[Evaluation]]:
+    """Refit the calibration and the boundary to `labels`, and return the new tuning with an evaluation of each part.
+
+    Each part is fitted near that of `base`, and replaces that of `current` only if it does better on held-back labels.
+    """
+    with_evidence = [(match, kind) for match, kind in labels if match.evidence]
     edited = [(match, kind) for match, kind in labels if kind and kind.is_edited]
-    trials = []
+    evaluations = []
     parts: list[tuple[str, str, Sequence[Label], Callable[..., Tuning], Callable[..., float]]] = [
-        ("calibration", "log loss", scored, _calibrated, _log_loss),
-        ("easy/hard boundary", "error rate", edited, _bounded, _error_rate),
+        ("calibration", "log loss", with_evidence, _fit_calibration, _log_loss),
+        ("easy/hard boundary", "error rate", edited, _fit_boundary, _error_rate),
     ]
-    for name, measure, usable, fitted, cost in parts:
-        taught, held_back = hold_back(usable, lambda label: (label[0].query, label[0].reference))
-        trial = Trial(name, measure, len(taught), len(held_back))
-        if len(taught) >= MIN_LABELS and len(held_back) >= MIN_HELD_BACK:
-            candidate = fitted(base, current, taught)
-            trial = replace(trial, before=cost(current, held_back), after=cost(candidate, held_back))
-            current = candidate if trial.adopted else current
-        trials.append(trial)
-    return current, trials
+    for name, measure, usable, fit_part, cost in parts:
+        training, held_back = hold_back(usable, lambda label: (label[0].query, label[0].reference))
+        evaluation = Evaluation(name, measure, len(training), len(held_back))
+        if len(training) >= MIN_LABELS and len(held_back) >= MIN_HELD_BACK:
+            candidate = fit_part(base, current, training)
+            evaluation = replace(evaluation, before=cost(current, held_back), after=cost(candidate, held_back))
+            if evaluation.adopted:
+                current = candidate
+        evaluations.append(evaluation)
+    return current, evaluations
 
 
-def _calibrated(base: Tuning, current: Tuning, labels: Sequence[Label]) -> Tuning:
+def _fit_calibration(base: Tuning, current: Tuning, labels: Sequence[Label]) -> Tuning:
+    """Return `current` with the linear term of the base calibration, corrected by a logistic regression."""
+    # The last measure is the log of the query's chances of a false match, whose weight is fixed.
     features = np.array([match.evidence[:-1] for match, _ in labels])
     copies = np.array([kind is not None for _, kind in labels])
     offsets = np.array([base.log_odds(match) for match, _ in labels])
-    change = fit(features, copies, np.ones(len(labels)), offsets, stiffness=STIFFNESS, bias_stiffness=BIAS_STIFFNESS)
+    change = fit(features, copies, np.ones(len(labels)), offsets, stiffness=WEIGHT_PENALTY, bias_stiffness=BIAS_PENALTY)
     weights = np.add(base.calibration.weights, change.weights).tolist()
     return Tuning(replace(current.calibration, weights=weights, bias=base.calibration.bias + change.bias))
 
@@ -126,20 +151,21 @@ def _log_loss(tuning: Tuning, labels: Sequence[Label]) -> float:
     return float(np.mean([np.logaddexp(0, tuning.log_odds(match) * (-1 if kind else 1)) for match, kind in labels]))
 
 
-def _bounded(base: Tuning, current: Tuning, labels: Sequence[Label]) -> Tuning:
-    """Try each limit from a third to three times its size, and take the fewest errors, then the least change."""
-    changes = np.array([(abs(math.log2(m.tempo)), abs(m.semitones), -m.fidelity) for m, _ in labels])
+def _fit_boundary(base: Tuning, current: Tuning, labels: Sequence[Label]) -> Tuning:
+    """Return `current` with the boundary that makes the fewest errors, from a grid around the base boundary."""
+    # Fidelity is negated, so that an edit is easy when all three numbers are at most their limits.
+    changes = np.array([(abs(math.log2(match.tempo)), abs(match.semitones), -match.fidelity) for match, _ in labels])
     easy = np.array([kind == Kind.EDITED_EASY for _, kind in labels])
     old = base.boundary
-    octaves = np.array(list(product(np.linspace(-1.6, 1.6, 17), repeat=3)))
+    octaves = np.array(list(product(_LIMIT_OCTAVES, repeat=3)))
     limits = np.array([old.tempo_octaves, old.semitones, -old.fidelity]) * 2**octaves
     n_errors = np.array([np.count_nonzero((changes <= each).all(axis=1) != easy) for each in limits])
-    tempo_octaves, semitones, fidelity = np.abs(
-        limits[(n_errors + 0.1 * np.abs(octaves).sum(axis=1)).argmin()]
-    ).tolist()
+    costs = n_errors + _ERRORS_PER_OCTAVE * np.abs(octaves).sum(axis=1)
+    tempo_octaves, semitones, fidelity = np.abs(limits[costs.argmin()]).tolist()
     return Tuning(replace(current.calibration, boundary=asdict(Boundary(tempo_octaves, semitones, fidelity))))
 
 
 def _error_rate(tuning: Tuning, labels: Sequence[Label]) -> float:
     boundary = tuning.boundary
-    return float(np.mean([boundary.kind(m.tempo, m.semitones, m.fidelity) != kind for m, kind in labels]))
+    wrong = [boundary.kind(match.tempo, match.semitones, match.fidelity) != kind for match, kind in labels]
+    return float(np.mean(wrong))

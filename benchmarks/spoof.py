@@ -13,7 +13,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from spoof_corpus import KNOWN
 
 from acd_core import Tally
-from acd_core.scoring.ranking import equal_error_rate
+from acd_core.scoring import equal_error_rate
 from acd_pretrained import FROZEN_DEPTH
 from acd_pretrained.encoder import Encoder
 from acd_spoof.detector import log_odds

@@ -16,31 +16,48 @@ BASE = Tuning.of(shipped_model())
 
 @pytest.fixture(scope="module")
 def matches():
-    """Their log odds are spread from -5 to 5, and their pitch from 0 to 5 semitones."""
-    rng, found = np.random.default_rng(0), []
+    """Matches whose log odds are spread from -5 to 5, and whose pitch shifts are spread from 0 to 5 semitones."""
+    rng = np.random.default_rng(0)
+    found = []
     for number in range(400):
         evidence = rng.normal(0, 0.1, N_EVIDENCE).tolist()
         chances = BASE.calibration.log_odds([*evidence, 0]) - rng.uniform(-5, 5)
-        times = (0, 1, 0, 1, 1, 1, 1, rng.uniform(0, 5))
         found.append(
-            Match(f"q{number}", "r", 0.5, Kind.EDITED_EASY, *times, whole_file=False, evidence=[*evidence, chances])
+            Match(
+                query=f"q{number}",
+                reference="r",
+                score=0.5,
+                kind=Kind.EDITED_EASY,
+                query_start=0,
+                query_end=1,
+                reference_start=0,
+                reference_end=1,
+                query_coverage=1,
+                reference_coverage=1,
+                tempo=1,
+                semitones=rng.uniform(0, 5),
+                whole_file=False,
+                evidence=[*evidence, chances],
+            )
         )
     return found
 
 
 def verdict(match):
-    """A stricter person than the model on what is a copy, and a more lenient one on what is easy."""
-    return None if BASE.log_odds(match) < 2 else Kind.EDITED_EASY if match.semitones < 3.7 else Kind.EDITED_HARD
+    """Judge like a person who is stricter than the model about what is a copy, and more lenient about what is easy."""
+    if BASE.log_odds(match) < 2:
+        return None
+    return Kind.EDITED_EASY if match.semitones < 3.7 else Kind.EDITED_HARD
 
 
 def test_labels_move_the_calibration_and_the_boundary(matches):
-    tuning, trials = refit(BASE, BASE, [(match, verdict(match)) for match in matches])
+    tuning, (calibration, boundary) = refit(BASE, BASE, [(match, verdict(match)) for match in matches])
 
-    assert [trial.adopted for trial in trials] == [True, True]
+    assert calibration.adopted
+    assert boundary.adopted
     assert np.mean([(tuning.log_odds(match) > 0) == bool(verdict(match)) for match in matches]) > 0.95
-    assert (tuning.boundary.semitones, tuning.boundary.fidelity) == pytest.approx(
-        (3.7, BASE.boundary.fidelity), abs=0.25
-    )
+    assert tuning.boundary.semitones == pytest.approx(3.7, abs=0.25)
+    assert tuning.boundary.fidelity == pytest.approx(BASE.boundary.fidelity, abs=0.25)
 
 
 def test_what_is_worse_on_the_held_back_labels_is_not_adopted(matches):
@@ -49,15 +66,18 @@ def test_what_is_worse_on_the_held_back_labels_is_not_adopted(matches):
 
     labels = [(match, (as_the_model_says if is_held_back(match.query) else verdict)(match)) for match in matches]
 
-    tuning, trials = refit(BASE, BASE, labels)
+    tuning, (calibration, boundary) = refit(BASE, BASE, labels)
 
-    assert (tuning, [trial.after > trial.before for trial in trials]) == (BASE, [True, True])
+    assert tuning == BASE
+    assert calibration.after > calibration.before
+    assert boundary.after > boundary.before
 
 
 def test_a_few_labels_change_nothing(matches):
-    tuning, trials = refit(BASE, BASE, [(match, None) for match in matches[:5]])
+    tuning, (calibration, _) = refit(BASE, BASE, [(match, None) for match in matches[:5]])
 
-    assert (tuning, "it needs 6 labels" in str(trials[0])) == (BASE, True)
+    assert tuning == BASE
+    assert "it needs 6 labels" in str(calibration)
 
 
 def test_a_tuned_model_gives_the_scores_and_kinds_that_were_fitted(tmp_path, tunes):
@@ -66,9 +86,11 @@ def test_a_tuned_model_gives_the_scores_and_kinds_that_were_fitted(tmp_path, tun
     tuning = Tuning(replace(BASE.calibration, bias=BASE.calibration.bias - 4, boundary=boundary))
     (tmp_path / "model.onnx").write_bytes(tuning.into(shipped_model()))
 
-    (before,), (after,) = (compare(query, reference, threshold=0.5, model=m) for m in (None, tmp_path / "model.onnx"))
+    (before,) = compare(query, reference, threshold=0.5)
+    (after,) = compare(query, reference, threshold=0.5, model=tmp_path / "model.onnx")
 
-    assert (before.kind, after.kind) == (Kind.EDITED_HARD, Kind.EDITED_EASY)
+    assert before.kind == Kind.EDITED_HARD
+    assert after.kind == Kind.EDITED_EASY
     assert np.log(after.score / (1 - after.score)) == pytest.approx(tuning.log_odds(before))
     with Library(tmp_path / "db", model=tmp_path / "model.onnx") as library:
         assert Tuning.of(library.model()) == tuning

@@ -1,1 +1,1 @@
-"""Builds test sets from any audio. Matching never imports this."""
+"""Builds test sets of references, edited copies and distractors from any audio. Matching never imports this package."""

@@ -1,4 +1,7 @@
-"""Finds the audio that a collection already holds twice, and decides which of it to leave out."""
+"""Finds audio that a collection holds twice, and decides which of the files to leave out.
+
+Such audio would leak from one set of a dataset into another, where a true match would be counted as a false one.
+"""
 
 from __future__ import annotations
 
@@ -9,69 +12,82 @@ from dataclasses import dataclass
 from acd_core.dataset.journal import Journal
 from acd_core.errors import AcdError
 from acd_core.library import Library
+from acd_core.odds import EVEN_ODDS_SCORE
 from acd_core.records import Effort
 from acd_core.storage.reader import Reader
 from acd_core.tally import T, Tally
 
-# Leaving out a clip in vain costs little, and a leak spoils a test.
-LINK_SCORE = 0.5
-_BATCH = 16
+# One task searches for this many recordings. The number affects only speed, and how much an interruption loses.
+_RECORDINGS_PER_TASK = 16
 
 
 @dataclass(frozen=True)
 class Links:
+    """The files that share audio."""
+
     pairs: list[tuple[str, str]]
-    # Each file with the same samples as an earlier one, which was searched in its place.
-    twins: dict[str, str]
+    # Maps each file that has the same samples as an earlier file to that earlier file, which alone was searched.
+    exact_duplicates: dict[str, str]
 
 
-def find_links(families: Sequence[Sequence[str]], what: str, journal: Journal) -> Links:
-    """Find the files within each family that share audio."""
-    if not (families := [family for family in families if len(family) > 1]):
+def find_links(groups: Sequence[Sequence[str]], label: str, journal: Journal) -> Links:
+    """Find the files that share audio within each group of paths. `label` names the files in the progress display."""
+    groups = [group for group in groups if len(group) > 1]
+    if not groups:
         return Links([], {})
-    with Library(journal.folder / f"{what}-library", jobs=journal.jobs) as library:
-        if failures := library.add(
-            (path for family in families for path in family), tally=_Progress(journal.tally, what)
-        ).failures:
+    with Library(journal.folder / f"{label}-library", jobs=journal.jobs) as library:
+        paths = (path for group in groups for path in group)
+        if failures := library.add(paths, tally=_Progress(journal.tally, label)).failures:
             raise AcdError(f"cannot read {next(iter(failures))} a second time")
         entries = {entry.path: (entry.recording, entry.samples_hash) for entry in library.entries()}
-    links, twins, path_of, searches = [], {}, [], []
-    for family in families:
-        first_with: dict[bytes, str] = {}
-        own: dict[int, str] = {}
-        for path in family:
-            # A second link to a file has no entry of its own.
-            if not (entry := entries.get(path)):
+
+    exact_duplicates = {}
+    paths_by_group: list[dict[int, str]] = []
+    tasks = []
+    for number, group in enumerate(groups):
+        first_with_hash: dict[bytes, str] = {}
+        path_of: dict[int, str] = {}
+        for path in group:
+            # A second hard link or symbolic link to a file has no entry of its own.
+            if path not in entries:
                 continue
-            recording, samples_hash = entry
-            if (first := first_with.setdefault(samples_hash, path)) != path:
-                twins[path] = first
+            recording, samples_hash = entries[path]
+            first = first_with_hash.setdefault(samples_hash, path)
+            if first == path:
+                path_of[recording] = path
             else:
-                own[recording] = path
-        recordings = list(own)
-        path_of.append(own)
-        searches += [(len(path_of) - 1, recordings[start : start + _BATCH]) for start in range(0, len(own), _BATCH)]
-    searcher = _Searcher(Reader(library.directory, (), Effort.NORMAL, frozen=True), list(map(frozenset, path_of)))
-    for (number, _), found in zip(
-        searches, journal.run(f"Searching {what}", _Searcher.search, searches, searcher), strict=True
-    ):
-        links += [(path_of[number][one], path_of[number][other]) for one, other in found]
-    return Links(links, twins)
+                exact_duplicates[path] = first
+        paths_by_group.append(path_of)
+        recordings = list(path_of)
+        for start in range(0, len(recordings), _RECORDINGS_PER_TASK):
+            tasks.append((number, recordings[start : start + _RECORDINGS_PER_TASK]))
+
+    reader = Reader(library.directory, (), Effort.NORMAL, frozen=True)
+    searcher = _Searcher(reader, list(map(frozenset, paths_by_group)))
+    results = journal.run(f"Searching {label}", _Searcher.search, tasks, searcher)
+    pairs = []
+    for (number, _), found in zip(tasks, results, strict=True):
+        path_of = paths_by_group[number]
+        pairs += [(path_of[one], path_of[other]) for one, other in found]
+    return Links(pairs, exact_duplicates)
 
 
 def leave_out(links: Links, order: Iterable[str], fixed: Collection[str] = ()) -> dict[str, str]:
-    """Return the files to drop, each with one that it repeats.
+    """Map each file to leave out to a file that it shares audio with.
 
-    Files are kept in `order` while they share nothing with one kept already. The `fixed` ones are always kept.
+    The `fixed` files are always kept. Each file in `order` is then kept unless it shares audio with a file that is
+    already kept. Links are not transitive: if a medley holds two tunes, both tunes can stay once the medley is left
+    out.
     """
     neighbours = defaultdict(set)
     for one, other in links.pairs:
         neighbours[one].add(other)
         neighbours[other].add(one)
-    kept, dropped = set(fixed), {}
+    kept = set(fixed)
+    dropped = {}
     for path in order:
-        if path in links.twins:
-            dropped[path] = links.twins[path]
+        if path in links.exact_duplicates:
+            dropped[path] = links.exact_duplicates[path]
         elif shared := neighbours.get(path, set()) & kept:
             dropped[path] = min(shared)
         else:
@@ -82,42 +98,47 @@ def leave_out(links: Links, order: Iterable[str], fixed: Collection[str] = ()) -
 @dataclass(frozen=True)
 class _Searcher:
     reader: Reader
-    families: Sequence[frozenset[int]]
+    groups: Sequence[frozenset[int]]
 
     def search(self, task: tuple[int, Sequence[int]]) -> list[tuple[int, int]]:
-        family, engine = self.families[task[0]], self.reader.engine
+        """Search a group for some of its own recordings, and return the pairs of recordings that share audio."""
+        number, recordings = task
+        engine = self.reader.engine
+        # The cut-off is even odds and not the stricter default threshold, because leaving out a clip needlessly costs
+        # little, whereas a leak spoils a test.
         with self.reader.catalogue.transaction():
             return [
                 (recording, alignment.recording)
-                for recording in task[1]
-                for alignment in engine.match_stored(recording, _Others(family, recording)) or ()
-                if alignment.score >= LINK_SCORE
+                for recording in recordings
+                for alignment in engine.match_stored(recording, _Others(self.groups[number], recording)) or ()
+                if alignment.score >= EVEN_ODDS_SCORE
             ]
 
 
 @dataclass(frozen=True)
 class _Others(Collection[int]):
-    """A family without one of its members, and without the copy that would make the search quadratic."""
+    """A view of a group without one of its recordings. Copying the group for every search would take quadratic time."""
 
-    family: frozenset[int]
-    own: int
+    group: frozenset[int]
+    excluded: int
 
     def __contains__(self, recording: object) -> bool:
-        return recording != self.own and recording in self.family
+        return recording != self.excluded and recording in self.group
 
     def __iter__(self) -> Iterator[int]:
-        return iter(sorted(self.family - {self.own}))
+        return iter(sorted(self.group - {self.excluded}))
 
     def __len__(self) -> int:
-        return len(self.family) - 1
+        return len(self.group) - 1
 
 
 class _Progress(Tally):
-    """Shows progress, but leaves the count of the user's files alone."""
+    """Shows progress on another tally, without adding to that tally's count of the user's files."""
 
-    def __init__(self, shown: Tally, what: str) -> None:
+    def __init__(self, shown: Tally, label: str) -> None:
         super().__init__()
-        self._shown, self._what = shown, what
+        self._shown = shown
+        self._label = label
 
     def track(self, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
-        return self._shown.track(steps, f"{stage} {self._what}", total)
+        return self._shown.track(steps, f"{stage} {self._label}", total)

@@ -1,4 +1,4 @@
-"""Takes people's own edited pairs, and labelled ones, into a dataset as the query set `pairs`."""
+"""Adds the user's own pairs, whether edited by hand or labelled, to a dataset as the query set `pairs`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from acd_core.pairs import SPAN_COLUMNS, Pair
 from acd_core.tables import write_table
 
 
-def files(pairs: Sequence[Pair]) -> list[str]:
+def existing_files(pairs: Sequence[Pair]) -> list[str]:
+    """Return each file that the pairs name, once. Raise InputError if any is missing."""
     names = list(dict.fromkeys(name for pair in pairs for name in (pair.query, pair.reference) if name))
     if missing := [name for name in names if not os.path.isfile(name)]:
         raise InputError(
@@ -28,18 +29,23 @@ def files(pairs: Sequence[Pair]) -> list[str]:
 
 
 def add(layout: Layout, journal: Journal, pairs: Sequence[Pair], rate_hz: int) -> tuple[int, float]:
-    """Copy the files whole, so that their spans hold. Return the number of queries, and the references' seconds."""
-    sides = [dict.fromkeys(filter(None, side)) for side in zip(*((p.query, p.reference) for p in pairs), strict=True)]
-    queries = {path: f"queries/pairs/pairs{number:05}.flac" for number, path in enumerate(sides[0])}
-    references = {path: f"references/p{number:06}.flac" for number, path in enumerate(sides[1])}
+    """Copy the pairs' files into the dataset and write their truth table.
+
+    The files are copied whole, so that the pairs' spans stay valid. Return the number of queries, and the total length
+    of the references in seconds.
+    """
+    query_paths = dict.fromkeys(pair.query for pair in pairs if pair.query)
+    reference_paths = dict.fromkeys(pair.reference for pair in pairs if pair.reference)
+    queries = {path: f"queries/pairs/pairs{number:05}.flac" for number, path in enumerate(query_paths)}
+    references = {path: f"references/p{number:06}.flac" for number, path in enumerate(reference_paths)}
     (layout.folder / "queries/pairs").mkdir(parents=True, exist_ok=True)
     copies = [(path, layout.folder / name) for side in (queries, references) for path, name in side.items()]
     lengths_s = journal.run("Copying", _convert, copies, rate_hz)
     length_s = dict(zip(queries, lengths_s, strict=False))
-    # A file that plays both parts is a true copy of itself.
+    # A file that is both a query and a reference is a true copy of itself.
     listed = {(pair.query, pair.reference) for pair in pairs}
-    selves = [
-        Pair(path, path, True, (0, length_s[path]) * 2)
+    self_pairs = [
+        Pair(path, path, True, (0, length_s[path], 0, length_s[path]))
         for path in queries
         if path in references and (path, path) not in listed
     ]
@@ -48,25 +54,33 @@ def add(layout: Layout, journal: Journal, pairs: Sequence[Pair], rate_hz: int) -
             "query": queries[pair.query],
             "reference": references.get(pair.reference, ""),
             "is_copy": int(pair.is_copy),
-            "difficulty": "-".join(filter(None, ["own", pair.difficulty])) * pair.is_copy,
-            "edits": _inert(pair.edits),
+            "difficulty": _difficulty(pair),
+            "edits": _escape_formula(pair.edits),
             **dict(zip(SPAN_COLUMNS, pair.spans or (), strict=False)),
             "query_duration": round(length_s[pair.query], 4),
             "source": pair.query,
         }
-        for pair in (*pairs, *selves)
+        for pair in (*pairs, *self_pairs)
     ]
     write_table(layout.truth("pairs"), COLUMNS, rows)
     return len(queries), sum(lengths_s[len(queries) :])
 
 
 def _convert(rate_hz: int, copy: tuple[str, Path]) -> float:
-    with soundfile.SoundFile(os.fsencode(copy[1]), "w", rate_hz, 1) as file:
-        for part in read_mono(copy[0], rate_hz):
+    """Copy a file as mono FLAC, and return its length in seconds."""
+    source, target = copy
+    with soundfile.SoundFile(os.fsencode(target), "w", rate_hz, 1) as file:
+        for part in read_mono(source, rate_hz):
             file.write(part.clip(-1, 1))
         return float(file.frames / rate_hz)
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts with one of these."""
+def _difficulty(pair: Pair) -> str:
+    if not pair.is_copy:
+        return ""
+    return f"own-{pair.difficulty}" if pair.difficulty else "own"
+
+
+def _escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     return re.sub(r"^[=+@-]", r"'\g<0>", text)

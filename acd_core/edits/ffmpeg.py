@@ -1,4 +1,4 @@
-"""FFmpeg's filters and codecs on mono arrays, through PyAV."""
+"""Runs FFmpeg's filters and codecs on mono arrays, through PyAV."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from av.filter import Graph
 
 from acd_core.audio import Floats
 
-# For each codec, its encoder and a container that records the encoder's delay, so that decoding takes it out again.
+# Each codec has an encoder, and a container that records the encoder's delay so that decoding removes the delay.
 CODECS = {"mp3": ("libmp3lame", "mp3"), "aac": ("aac", "mp4"), "opus": ("libopus", "ogg")}
 
 
@@ -23,7 +23,7 @@ def resampled(samples: Floats, from_hz: float, to_hz: float) -> Floats:
 
 
 def filtered(samples: Floats, rate_hz: int, *filters: str) -> Floats:
-    """Run filters that are written as on ffmpeg's command line, one to an argument."""
+    """Run a chain of filters. Each argument is one filter, written as it would be on ffmpeg's command line."""
     graph = Graph()
     graph.threads = 1
     nodes = [graph.add(*each.split("=", 1)) for each in (*filters, "aformat=flt", "abuffersink")]
@@ -38,8 +38,9 @@ def filtered(samples: Floats, rate_hz: int, *filters: str) -> Floats:
 
 
 def encode(samples: Floats, rate_hz: int, codec: str, kbps: float, **options: str) -> bytes:
-    """Return a file, at a rate that all of the codecs take and that suits the bitrate."""
+    """Return the bytes of an encoded file. `options` go to the encoder."""
     encoder, format_ = CODECS[codec]
+    # All three codecs accept both of these rates, and MP3 offers bitrates under 32 kbps only at the lower one.
     coded_hz = 16_000 if rate_hz <= 16_000 or kbps < 32 else 48_000
     with av.open(file := io.BytesIO(), "w", format_) as output:
         stream = output.add_stream(encoder, coded_hz, options, layout="mono", bit_rate=round(kbps * 1000))
@@ -50,8 +51,8 @@ def encode(samples: Floats, rate_hz: int, codec: str, kbps: float, **options: st
     return file.getvalue()
 
 
-def encoded(samples: Floats, rate_hz: int, codec: str, kbps: float) -> Floats:
-    """Encode and decode again."""
+def through_codec(samples: Floats, rate_hz: int, codec: str, kbps: float) -> Floats:
+    """Encode the samples and decode them again, at their own rate."""
     with av.open(io.BytesIO(encode(samples, rate_hz, codec, kbps)), "r", CODECS[codec][1]) as container:
         frames = list(container.decode(audio=0))
     return resampled(np.concatenate([frame.to_ndarray()[0] for frame in frames]), frames[0].sample_rate, rate_hz)
@@ -59,5 +60,6 @@ def encoded(samples: Floats, rate_hz: int, codec: str, kbps: float) -> Floats:
 
 def _frame(samples: Floats, rate_hz: int) -> AudioFrame:
     frame = AudioFrame.from_ndarray(np.ascontiguousarray(samples[None], np.float32), "flt", "mono")
-    frame.sample_rate, frame.pts = rate_hz, 0
+    frame.sample_rate = rate_hz
+    frame.pts = 0
     return frame

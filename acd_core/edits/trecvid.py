@@ -1,4 +1,7 @@
-"""The seven audio transformations of TRECVID's copy detection task. The task names them; the amounts are ours."""
+"""The seven audio transformations of TRECVID's copy detection task.
+
+The task only names the transformations, so their amounts were set by hand.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +16,12 @@ from acd_core.transform import Studio, Take
 
 Step = Callable[[Take, Studio], Take]
 
+# The compander's transfer curve, as points of input and output level in dB.
 _CURVE = "-80/-80,-50/-32,-20/-14,0/-8"
+# The crossover frequencies of the multiband compander.
 _BAND_TOPS_HZ = (200, 800, 2000)
+# Audio is brought to this level before companding, so that the curve treats quiet and loud recordings alike.
+_COMPANDER_INPUT_RMS = 0.1
 
 
 def _mp3(take: Take, studio: Studio) -> Take:
@@ -34,13 +41,14 @@ def _compand(take: Take, studio: Studio) -> Take:
 
 
 def _multiband(take: Take, studio: Studio) -> Take:
+    # Each band has an attack and a decay in seconds, a knee in dB, the curve, and its upper frequency.
     bands = (f"0.005,0.1 6 {_CURVE} {top_hz}" for top_hz in (*_BAND_TOPS_HZ, take.rate_hz // 2 - 1))
     return _companded(take, f"mcompand={' | '.join(bands)}")
 
 
 def _companded(take: Take, filter_: str) -> Take:
-    # At one level, so that the curve does the same to a quiet recording.
-    return take.sounding(filtered(take.samples * np.float32(0.1 / (take.rms + 1e-9)), take.rate_hz, filter_))
+    levelled = take.samples * np.float32(_COMPANDER_INPUT_RMS / (take.rms + 1e-9))
+    return take.sounding(filtered(levelled, take.rate_hz, filter_))
 
 
 def _chain(*steps: Step) -> Step:

@@ -1,4 +1,4 @@
-"""Reads the truth and the matches, and puts both in terms of numbered queries and references."""
+"""Reads the truth and the matches, and replaces the names of their queries and references with numbers."""
 
 from __future__ import annotations
 
@@ -21,21 +21,28 @@ from acd_core.tables import Table, read_table
 Ints = NDArray[np.int64]
 Doubles = NDArray[np.float64]
 
+# A pair's key holds the query's number in its upper 32 bits, and the reference's number in its lower 32.
+QUERY_SHIFT = 32
+# This number stands in for the reference of a distractor, which is a query that copies nothing.
+_NO_REFERENCE = 2**31
+
 
 @dataclass
 class Truth:
-    # The pairs of each query set. A lone file is one set.
+    """The right answers."""
+
+    # The pairs of each query set, by the set's name. A table that belongs to no dataset is one set, named "".
     sets: dict[str, list[Pair]]
-    # Every reference, if that is known.
+    # The names of all references. Only a dataset knows them.
     references: list[str] | None = None
     reference_hours: float | None = None
-    # Patterns for recordings that share audio anyway, so that a match between them is neither right nor wrong.
+    # Each pattern matches a group of recordings that share audio anyway, so a mix-up among them is not scored.
     related: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Matches, or true pairs. Each has a number that stands for its pair, and four times or else NaN."""
+    """Matches or true pairs, as arrays. `spans` is shaped (n_rows, 4), and is NaN where a row has no times."""
 
     queries: Ints
     keys: Ints
@@ -47,6 +54,7 @@ class Rows:
 
 
 def read_truth(path: Path) -> Truth:
+    """Read a dataset's folder, the table of one of its query sets, or any other table of pairs."""
     folder = path if path.is_dir() else path.parent
     layout = Layout(folder)
     is_query_set = False
@@ -66,14 +74,18 @@ def read_truth(path: Path) -> Truth:
     return truth
 
 
-def number(truth: Truth, path: Path, *, judged_only: bool) -> tuple[list[Pair], Rows, Rows]:
-    """Return the truth's pairs, their rows, and the rows of the matches in `path`."""
+def numbered_rows(truth: Truth, path: Path, *, judged_only: bool) -> tuple[list[Pair], Rows, Rows]:
+    """Return the truth's pairs, the same pairs as rows, and the rows of the matches in `path` that are to be scored.
+
+    With `judged_only`, a match is scored only if the truth lists its pair, or says that its query copies nothing. Raise
+    InputError for names that show the two files not to belong together.
+    """
     pairs = [pair for listed in truth.sets.values() for pair in listed]
     queries = Names(pair.query for pair in pairs)
     references = Names([*(pair.reference for pair in pairs if pair.reference), *(truth.references or ())])
     table = read_table(path, ("query", "reference", "score"), ("event", *SPAN_COLUMNS))
     query_names, reference_names = table.texts("query"), table.texts("reference")
-    # A row without a reference says that nothing was found, and a stream's start is told again by its end.
+    # A row without a reference only says that nothing was found, and a stream's end event repeats its start event.
     kept = np.fromiter(map(bool, reference_names), bool, len(table))
     if "event" in table.columns:
         kept &= np.array(table.texts("event")) != "start"
@@ -81,52 +93,56 @@ def number(truth: Truth, path: Path, *, judged_only: bool) -> tuple[list[Pair], 
     if (unscored := kept & np.isnan(scores)).any():
         table.refuse(int(unscored.argmax()), "the score is empty")
 
-    asked, found = _numbers(query_names, queries), _numbers(reference_names, references)
-    known_query, known_reference = asked < len(queries.numbers), found < len(references.numbers)
+    query_numbers = _numbers(query_names, queries)
+    reference_numbers = _numbers(reference_names, references)
+    known_query = query_numbers < len(queries.numbers)
+    known_reference = reference_numbers < len(references.numbers)
     if not judged_only or not known_query.any():
-        hint = "; --judged-only scores just the pairs that it lists" * bool(known_query.any())
-        _refuse_any(
-            table, ~known_query, query_names, f"is no query of the truth, which has names like {pairs[0].query}{hint}"
-        )
-    # A plain list names only some references, so the rest are wrong answers, unless no name at all is right.
+        cause = f"is no query of the truth, which has names like {pairs[0].query}"
+        if known_query.any():
+            cause += "; --judged-only scores just the pairs that it lists"
+        _refuse_any(table, ~known_query, query_names, cause)
+    # A plain table names only some references, so an unknown name is just a wrong answer, unless all are unknown.
     if references.numbers and (truth.references or not known_reference[kept].any()):
-        example = next(iter(references.numbers))
-        _refuse_any(
-            table,
-            kept & ~known_reference,
-            reference_names,
-            f"is no reference of the truth, which has names like {example}",
-        )
+        cause = f"is no reference of the truth, which has names like {next(iter(references.numbers))}"
+        _refuse_any(table, kept & ~known_reference, reference_names, cause)
 
     true_queries = np.array([queries.numbers[pair.query] for pair in pairs])
-    true_keys = true_queries << 32 | np.array([references.numbers.get(pair.reference, 2**31) for pair in pairs])
+    true_references = np.array([references.numbers.get(pair.reference, _NO_REFERENCE) for pair in pairs])
+    true_keys = _keys(true_queries, true_references)
     true_spans = np.array([pair.spans or (np.nan,) * 4 for pair in pairs])
-    matches = Rows(asked, asked << 32 | found, read_spans(table), scores)
+    matches = Rows(query_numbers, _keys(query_numbers, reference_numbers), read_spans(table), scores)
     if judged_only:
-        kept &= np.isin(matches.keys, true_keys) | np.isin(asked << 32 | 2**31, true_keys)
-    elif own := truth.sets.get("pairs"):
-        # To say that a query is no copy of one reference says nothing of the other pairs' references.
-        settled = {pair.query for pair in own if pair.is_copy or not pair.reference}
-        unsettled = [queries.numbers[pair.query] for pair in own if pair.query not in settled]
-        theirs = [references.numbers[pair.reference] for pair in own if pair.reference]
-        kept &= ~(np.isin(asked, unsettled) & np.isin(found, theirs)) | np.isin(matches.keys, true_keys)
+        kept &= np.isin(matches.keys, true_keys) | np.isin(_keys(query_numbers, _NO_REFERENCE), true_keys)
+    elif own_pairs := truth.sets.get("pairs"):
+        # A query that is only said to be no copy of one reference might still copy another pair's reference.
+        settled = {pair.query for pair in own_pairs if pair.is_copy or not pair.reference}
+        unsettled = [queries.numbers[pair.query] for pair in own_pairs if pair.query not in settled]
+        own_references = [references.numbers[pair.reference] for pair in own_pairs if pair.reference]
+        is_unknown = np.isin(query_numbers, unsettled) & np.isin(reference_numbers, own_references)
+        kept &= ~is_unknown | np.isin(matches.keys, true_keys)
     for pattern in map(re.compile, truth.related):
-        sources = [queries.numbers[pair.query] for pair in pairs if pattern.search(pair.reference)]
-        family = {name for name in set(reference_names) if pattern.search(Path(name).name)}
-        in_family = np.fromiter((name in family for name in reference_names), bool, len(table))
-        kept &= ~(np.isin(asked, sources) & in_family) | np.isin(matches.keys, true_keys)
+        related_queries = [queries.numbers[pair.query] for pair in pairs if pattern.search(pair.reference)]
+        related_names = {name for name in set(reference_names) if pattern.search(Path(name).name)}
+        is_related = np.fromiter((name in related_names for name in reference_names), bool, len(table))
+        kept &= ~(np.isin(query_numbers, related_queries) & is_related) | np.isin(matches.keys, true_keys)
     return pairs, Rows(true_queries, true_keys, true_spans, np.zeros(len(pairs))), matches[kept]
 
 
+def _keys(queries: Ints, references: Ints | int) -> Ints:
+    return queries << QUERY_SHIFT | references
+
+
 def _numbers(names: Sequence[str], known: Names) -> Ints:
-    """Names that the truth lacks are numbered after its own."""
-    numbers = {
-        name: len(known.numbers) + n if (found := known.find(name)) is None else found
-        for n, name in enumerate(dict.fromkeys(names))
-    }
+    """Return the number of each name. Names that the truth lacks get numbers above all of the truth's own."""
+    numbers = {}
+    for place, name in enumerate(dict.fromkeys(names)):
+        found = known.find(name)
+        numbers[name] = len(known.numbers) + place if found is None else found
     return np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
 
 
 def _refuse_any(table: Table, wrong: NDArray[np.bool_], names: Sequence[str], cause: str) -> None:
     if wrong.any():
-        table.refuse(row := int(wrong.argmax()), f"{names[row] or 'an empty name'} {cause}")
+        row = int(wrong.argmax())
+        table.refuse(row, f"{names[row] or 'an empty name'} {cause}")

@@ -77,7 +77,7 @@ class Training:
         device, plan = self._prepare(), self.plan
         base = start.read_bytes() if start else shipped_model()
         calibration = Tuning.of(base).calibration
-        own_pairs.files(pairs)
+        own_pairs.existing_files(pairs)
         taught, held_back = hold_back(pairs, lambda pair: (pair.query, pair.reference))
         tested = {name for pair in held_back for name in (pair.query, pair.reference * pair.is_copy)}
         taught = [pair for pair in taught if pair.is_copy]

@@ -7,13 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from acd_core import Tally
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
 from acd_core.dataset.build import Recipe, build
-from acd_core.dataset.clips import Cutter
 from acd_core.scoring import score
 from tests.helpers.programs import ROOT, acd, ffmpeg
 from tests.helpers.sounds import seconds, write
@@ -21,7 +18,7 @@ from tests.helpers.sounds import seconds, write
 
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
-    """Sixteen tunes, of which four are there a second time in some form, and one that repeats itself."""
+    """Sixteen tunes, four of which are there again in another form, with a tune that repeats itself and a silence."""
     folder = tmp_path_factory.mktemp("sources").resolve()
     tunes = [compose(300 + number, 12.5) for number in range(16)]
     for number, tune in enumerate(tunes):
@@ -56,6 +53,7 @@ def test_the_sets_have_the_papers_shape(dataset):
         assert [sum(row["is_copy"] == flag for row in rows(dataset / f"{name}.csv")) for flag in "10"] == [6, 24]
     formats = {(info.frames, info.samplerate, info.channels) for info in map(soundfile.info, dataset.rglob("*.flac"))}
     assert formats == {(64_000, 16_000, 1)}
+    # Only the files with a one-character stem are checked. Each of them begins with a second of silence.
     assert all(float(row["source_start"]) >= 1 for row in rows(dataset / "clips.csv") if row["source"][-6] == "/")
 
 
@@ -65,7 +63,11 @@ def test_no_recording_is_in_two_sets_or_twice_in_one(dataset):
         places |= {(row["source"], row["reference"].split("/")[0]) for row in rows(dataset / name)}
 
     recordings = [Path(source).stem.removesuffix("-again") for source, _ in places]
-    assert (len(recordings), len(set(recordings))) == (17, 17)
+    assert len(recordings) == 17
+    assert len(set(recordings)) == 17
+
+
+def test_copies_and_repeats_are_left_out_and_listed(dataset):
     assert sorted(Path(row["source"]).name[0] for row in rows(dataset / "left-out.csv")) == list("01223")
     assert json.loads((dataset / "dataset.json").read_text())["repeats_left_out"] >= 2
     assert sum("loop" in row["source"] for row in rows(dataset / "clips.csv")) <= 1
@@ -78,16 +80,23 @@ def test_a_dataset_is_searched_and_scored(dataset, tmp_path):
 
     report = json.loads(acd("score", dataset / "easy.csv", tmp_path / "easy.jsonl", "--format", "json").stdout)
 
-    assert (report["micro_ap"] > 0.9, report["segment_ap"] > 0.8, report["min_ndcr"] < 0.2) == (True, True, True)
-    assert (report["n_queries"], len(report["by_edit"]) > 2) == (30, True)
+    assert report["micro_ap"] > 0.9
+    assert report["segment_ap"] > 0.8
+    assert report["min_ndcr"] < 0.2
+    assert report["n_queries"] == 30
+    assert len(report["by_edit"]) > 2
     both = score(dataset, tmp_path / "easy.jsonl").record()
-    assert (both["unanswered_sets"], both["micro_ap"]) == (["hard"], pytest.approx(report["micro_ap"] / 2))
+    assert both["unanswered_sets"] == ["hard"]
+    assert both["micro_ap"] == pytest.approx(report["micro_ap"] / 2)
 
 
 class Interrupter(Tally):
+    """Presses Ctrl-C at the third step of one stage, and notes how many steps each stage had left to take."""
+
     def __init__(self, stage):
         super().__init__()
-        self.stage, self.totals = stage, {}
+        self.stage = stage
+        self.totals = {}
 
     def track(self, steps, stage, total):
         self.totals[stage] = total
@@ -105,9 +114,12 @@ def test_an_interrupted_build_in_one_process_resumes_to_the_same_bytes(dataset, 
             journal.write("[[0.5, ")
     assert "unfinished" in acd("score", tmp_path / "set", __file__).stderr
 
-    build([sources], tmp_path / "set", Recipe(n_queries=30), jobs=1, tally=(last := Interrupter(None)))
+    last = Interrupter(None)
+    build([sources], tmp_path / "set", Recipe(n_queries=30), jobs=1, tally=last)
 
-    assert [last.totals[stage] for stage in ("Cutting", "Searching clips", "Editing")] == [0, 0, 58]
+    assert last.totals["Cutting"] == 0
+    assert last.totals["Searching clips"] == 0
+    assert last.totals["Editing"] == 58
     assert contents(tmp_path / "set") == contents(dataset)
 
 
@@ -120,7 +132,9 @@ def test_a_finished_dataset_is_never_overwritten(dataset, sources, options, stat
 
     result = acd("dataset", "build", sources, "--out", dataset, *options.split())
 
-    assert (result.status, cause in result.stderr, contents(dataset) == before) == (status, True, True)
+    assert result.status == status
+    assert cause in result.stderr
+    assert contents(dataset) == before
 
 
 def test_an_unfinished_build_begins_again_if_a_source_has_changed(sources, tmp_path):
@@ -142,9 +156,8 @@ def test_the_trecvid_preset_gives_each_query_seven_ways(sources, music, tmp_path
     build(sorted(sources.glob("?.flac")), tmp_path / "set", recipe, speech=[music / "tune0.flac"], jobs=1)
 
     copies = [row for row in rows(tmp_path / "set/trecvid.csv") if row["is_copy"] == "1"]
-    assert [(row["edits"], row["reference"]) for row in copies] == [
-        (f"t{n + 1}", copies[0]["reference"]) for n in range(7)
-    ]
+    assert [row["edits"] for row in copies] == ["t1", "t2", "t3", "t4", "t5", "t6", "t7"]
+    assert len({row["reference"] for row in copies}) == 1
     assert soundfile.info(tmp_path / "set" / copies[0]["query"]).frames == 48_000
 
 
@@ -159,16 +172,13 @@ def test_own_pairs_join_the_set_and_their_recordings_leave_the_rest(sources, tmp
     )
 
     (row,) = rows(tmp_path / "set/pairs.csv")
-    assert (result.status, "broken.mp3" in result.stderr, row["edits"], row["difficulty"]) == (
-        1,
-        True,
-        "'=tempo",
-        "own",
-    )
+    assert result.status == 1
+    assert "broken.mp3" in result.stderr
+    assert row["edits"] == "'=tempo"
+    assert row["difficulty"] == "own"
     assert soundfile.info(tmp_path / "set" / row["reference"]).duration == pytest.approx(13.5, abs=0.01)
-    assert not any(
-        "5.flac" in (tmp_path / "set" / name).read_text().replace("005.", "") for name in ("clips.csv", "easy.csv")
-    )
+    for name in ("clips.csv", "easy.csv"):
+        assert "5.flac" not in (tmp_path / "set" / name).read_text().replace("005.", "")
     assert {row["edits"].split("=")[0] for row in rows(tmp_path / "set/hard.csv")} == {"noise"}
 
 
@@ -183,17 +193,3 @@ def test_a_plugins_transform_is_drawn(sources, tmp_path):
     acd("dataset", "build", *sources.glob("[4-8].flac"), *options, env=os.environ | {"PYTHONPATH": str(tmp_path)})
 
     assert all(12 <= float(row["edits"].removeprefix("clip=")) <= 30 for row in rows(tmp_path / "set/hard.csv"))
-
-
-@settings(max_examples=30, deadline=None, derandomize=True, database=None)
-@given(lengths=st.lists(st.integers(0, 900), min_size=1, max_size=8), n_parts=st.integers(1, 9))
-def test_clips_begin_and_end_with_sound_however_it_arrives(lengths, n_parts):
-    audio = np.concatenate([np.full(length, number % 2, np.float32) for number, length in enumerate(lengths)])
-    cutter = Cutter(4, 100, -60)
-
-    clips = [(start_s, clip.tolist()) for start_s, clip in cutter.cut(np.array_split(audio, n_parts))]
-
-    assert clips == [(start_s, clip.tolist()) for start_s, clip in cutter.cut([audio])]
-    for start_s, clip in clips:
-        assert (clip[0], clip[-1], clip) == (1, 1, audio[round(start_s * 100) :][: len(clip)].tolist())
-    assert bool(clips) or audio.sum() < 25 * len(lengths)

@@ -22,6 +22,7 @@ def take(tunes):
 
 @pytest.fixture(scope="module")
 def check(take):
+    """A function which checks that the matcher finds an edited take where the take says that its copy is."""
     with Library.temporary() as library:
         library.add(Clip(take.samples, RATE_HZ))
 
@@ -31,7 +32,8 @@ def check(take):
             expected_s = edited.original_start_s + (middle_s - edited.start_s) * edited.tempo
             assert (found.reference_start + found.reference_end) / 2 == pytest.approx(expected_s, abs=0.05)
             assert (found.query_start, found.query_end) == pytest.approx(edited.spans[:2], abs=0.4)
-            assert (found.tempo, found.semitones / 10) == pytest.approx((edited.tempo, edited.semitones / 10), abs=0.02)
+            assert found.tempo == pytest.approx(edited.tempo, abs=0.02)
+            assert found.semitones == pytest.approx(edited.semitones, abs=0.2)
 
         yield check
 
@@ -62,11 +64,14 @@ def test_trecvids_treatments_keep_the_copy_in_place(take, tunes, check, name):
 @given(seed=st.integers(0, 10**6), rate_hz=st.sampled_from([8000, 16_000, 44_100]), sound_s=st.sampled_from([0.25, 1]))
 def test_any_draw_gives_finite_audio_with_its_span_inside(tunes, seed, rate_hz, sound_s):
     samples = np.pad(tunes[0][: round(sound_s * rate_hz)], (0, round((1 - sound_s) * rate_hz)))
-    take, tools = Take(samples, rate_hz, 0, sound_s), studio(tunes, seed)
+    take = Take(samples, rate_hz, 0, sound_s)
+    tools = studio(tunes, seed)
 
     edited, edits = edit(take, draw_edits(TRANSFORMS, tools.rng, hard=seed % 2), tools)
 
-    assert (edited.samples.shape, edited.samples.dtype, np.isfinite(edited.samples).all()) == ((rate_hz,), "f4", True)
+    assert edited.samples.shape == (rate_hz,)
+    assert edited.samples.dtype == np.float32
+    assert np.isfinite(edited.samples).all()
     assert 0 <= edited.start_s < edited.end_s <= 1
     assert 0 <= edited.spans[2] < edited.spans[3] <= sound_s + 1e-3
     assert len(edits.split()) in (1 + seed % 2, 2 + seed % 2)

@@ -27,8 +27,10 @@ def test_a_case_that_can_be_checked_by_hand(tmp_path):
     found = scored(tmp_path, precisions=[0.6, 1], query_hours=10, reference_hours=100, threshold=0.75)
 
     assert found["micro_ap"] == pytest.approx((1 + 2 / 3) / 3)
-    assert (found["recall_at_p60"], found["recall_at_p100"]) == pytest.approx((2 / 3, 1 / 3))
-    assert (found["min_ndcr"], found["actual_ndcr"]) == pytest.approx((1 / 3 + 0.2, 2 / 3 + 0.2))
+    assert found["recall_at_p60"] == pytest.approx(2 / 3)
+    assert found["recall_at_p100"] == pytest.approx(1 / 3)
+    assert found["min_ndcr"] == pytest.approx(1 / 3 + 0.2)
+    assert found["actual_ndcr"] == pytest.approx(2 / 3 + 0.2)
     assert found["segment_ap"] is None
 
 
@@ -51,6 +53,7 @@ def test_it_agrees_with_scikit_learn_ties_and_all(tmp_path_factory, rows):
     assert found["recall_at_p70"] == pytest.approx(recall[precision >= 0.7].max())
 
 
+# A box is a reference's number, and then a start and a length in whole seconds for the query and for the reference.
 box = st.tuples(st.integers(0, 1), *[st.integers(0, 8), st.integers(1, 5)] * 2)
 
 
@@ -68,7 +71,9 @@ def test_segment_ap_agrees_with_counting_whole_seconds(tmp_path_factory, true, c
         near = [x for x in shown if any(all(cells([x], side) & cells([t], side) for side in (0, 1)) for t in true)]
         right = np.prod([len(cells(near, side) & cells(true, side)) for side in (0, 1)]) ** 0.5
         step = right / (len(cells(true, 0)) * len(cells(true, 1))) ** 0.5 - recall
-        expected, recall = expected + step * right / (len(cells(shown, 0)) * len(cells(shown, 1))) ** 0.5, recall + step
+        precision = right / (len(cells(shown, 0)) * len(cells(shown, 1))) ** 0.5
+        expected += step * precision
+        recall += step
 
     truth = f"query,reference,is_copy,{SPANS}\nother,r0,0\nother,r1,0\n"
     truth += "".join(f"q,r{r},1,{a},{a + b},{c},{c + d}\n" for r, a, b, c, d in true)
@@ -76,22 +81,23 @@ def test_segment_ap_agrees_with_counting_whole_seconds(tmp_path_factory, true, c
     assert found["segment_ap"] == pytest.approx(expected)
 
 
-def test_an_ndcr_hit_needs_some_overlap(tmp_path):
+@pytest.mark.parametrize(("start_s", "ndcr"), [(12, 0), (20, pytest.approx(1.02))])
+def test_an_ndcr_hit_needs_some_overlap(tmp_path, start_s, ndcr):
     truth = f"query,reference,{SPANS}\nq,a,0,4,10,14\n"
-    hours = {"query_hours": 100, "reference_hours": 100}
+    matches = f"query,reference,score,{SPANS}\nq,a,1,0,4,{start_s},{start_s + 4}"
 
-    found = [
-        scored(tmp_path, truth, f"query,reference,score,{SPANS}\nq,a,1,0,4,{at},{at + 4}", **hours) for at in (12, 20)
-    ]
+    found = scored(tmp_path, truth, matches, query_hours=100, reference_hours=100)
 
-    assert [(each["micro_ap"], each["actual_ndcr"]) for each in found] == [(1, 0), (1, pytest.approx(1.02))]
+    assert found["micro_ap"] == 1
+    assert found["actual_ndcr"] == ndcr
 
 
 def test_intervals_match_the_spread_between_samples(tmp_path):
-    rng, records = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    records = []
     for _ in range(30):
         copies = rng.random(1500) < 0.4
-        truth = "query,reference\n" + "".join(f"q{n},{'r' * copy}\n" for n, copy in enumerate(copies.tolist()))
+        truth = "query,reference\n" + "".join(f"q{n},{'r' if copy else ''}\n" for n, copy in enumerate(copies))
         matches = "query,reference,score\n" + "".join(f"q{n},r,{rng.normal(c)}\n" for n, c in enumerate(copies))
         records.append(scored(tmp_path, truth, matches))
 
@@ -159,7 +165,9 @@ def test_the_command_prints_each_format_and_draws(tmp_path):
 
     table = acd("score", *files, "--plot", tmp_path / "curve.svg").stdout
 
-    assert ("micro_ap" in table, "0.556" in table, "0.556" in (tmp_path / "curve.svg").read_text()) == (True,) * 3
+    assert "micro_ap" in table
+    assert "0.556" in table
+    assert "0.556" in (tmp_path / "curve.svg").read_text()
     assert json.loads(acd("score", *files, "--format", "json").stdout)["micro_ap"] == pytest.approx(5 / 9)
     (row,) = csv.DictReader(acd("score", *files, "--format", "csv").stdout.splitlines())
     assert float(row["micro_ap_low"]) <= float(row["micro_ap"]) <= float(row["micro_ap_high"])

@@ -18,9 +18,8 @@ from acd_clap import KIND
 from acd_clap.descriptor import WINDOW_S, Head, closeness
 from acd_core import DecodeError, InputError, Tally
 from acd_core.audio import Floats
-from acd_core.dataset.clips import Cutter
 from acd_core.dataset.queries import DISTRACTOR_SHARE
-from acd_core.edits import Studio, Take, draw_edits, edit, installed_transforms
+from acd_core.edits import Cutter, Studio, Take, draw_edits, edit, installed_transforms
 from acd_core.excerpts import read_mono
 from acd_core.neural.fitting import fit
 from acd_core.odds import BASE_LIBRARY_S
@@ -85,7 +84,7 @@ class _Copier:
         rng = np.random.default_rng([self.plan.seed, zlib.crc32(Path(name).name.encode(errors="replace"))])
         studio, vectors = Studio(rng, lambda: self._other(rng), lambda: self._other(rng)), []
         for samples in self._clips(name, self.plan.clips_per_file):
-            take = Take(self._cutter.fitted(samples), self.encoder.rate_hz, 0.0, len(samples) / self.encoder.rate_hz)
+            take = Take(self._cutter.padded(samples), self.encoder.rate_hz, 0.0, len(samples) / self.encoder.rate_hz)
             edits = [draw_edits(installed_transforms(), rng, hard=bool(number % 2)) for number in range(N_COPIES)]
             versions = [take, *(edit(take, each, studio)[0] for each in edits)]
             vectors += [self.encoder.embed(take.sounding(version.samples).samples) for version in versions]

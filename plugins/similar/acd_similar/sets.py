@@ -11,7 +11,7 @@ import numpy as np
 
 from acd_core import InputError, Tally
 from acd_core.audio import Floats
-from acd_core.scoring.ranking import retrieval
+from acd_core.scoring import retrieval
 from acd_learning.classes import Example, merged, read_examples, require_agreement, twins
 from acd_similar.choices import Distance
 from acd_similar.model import distances

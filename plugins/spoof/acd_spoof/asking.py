@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from acd_core import InputError, Tally, UsageError
-from acd_core.dataset.clips import save
+from acd_core.edits import save_flac
 from acd_core.excerpts import read_windows
 from acd_core.support.files import replace_file
 from acd_core.tables import read_table, write_table
@@ -65,7 +65,7 @@ class Project:
         (audio := self.folder / "audio").mkdir(parents=True, exist_ok=True)
         clips = {f"{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.flac": name for name in names}
         for clip, name in tally.track(clips.items(), "Cutting", len(clips)):
-            save(audio / clip, next(read_windows(name, CLIP_HZ, LONGEST_SHOWN_S)), CLIP_HZ)
+            save_flac(audio / clip, next(read_windows(name, CLIP_HZ, LONGEST_SHOWN_S)), CLIP_HZ)
         if "project" not in self.state:
             with self.studio.creating_project("acd synthetic speech", CONFIG) as project:
                 self.state |= {"project": project, "prefix": self.studio.add_storage(project, audio, next(iter(clips)))}

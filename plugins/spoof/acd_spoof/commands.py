@@ -100,7 +100,7 @@ def score(
 
     from acd_core.cli import console, output
     from acd_core.odds import probability
-    from acd_core.scoring.ranking import equal_error_rate
+    from acd_core.scoring import equal_error_rate
     from acd_spoof.sets import SPOOF, read_set
 
     with needing("pretrained", "the countermeasure"):

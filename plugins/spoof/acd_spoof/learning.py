@@ -16,7 +16,7 @@ from torch.nn import functional
 from acd_core import InputError, Tally
 from acd_core.audio import Floats
 from acd_core.excerpts import read_windows
-from acd_core.scoring.ranking import equal_error_rate
+from acd_core.scoring import equal_error_rate
 from acd_core.support.files import replace_file
 from acd_core.training.edits import Dice
 from acd_core.training.trainer import Trainer, run_name

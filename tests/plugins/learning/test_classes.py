@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acd_core import Block, DecodeError, InputError, Sound, Tally
-from acd_core.scoring.ranking import equal_error_rate, retrieval
+from acd_core.scoring import equal_error_rate, retrieval
 from acd_core.windows import Windows
 from acd_learning.classes import merged, read_examples
 from acd_learning.vectors import Vectors
