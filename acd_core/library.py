@@ -1,4 +1,4 @@
-"""The Python API: a library of recordings, and `compare`."""
+"""The Python API: a library of recordings to search among, and `compare` for two recordings."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn, Self
@@ -22,7 +21,8 @@ from acd_core.errors import DecodeError, UsageError, cause_of
 from acd_core.plugins import CLIP_ENGINE, DEFAULT_ENGINE
 from acd_core.records import DEFAULT_THRESHOLD, Comparison, Duplicate, Effort, Match
 from acd_core.storage import catalogue
-from acd_core.storage.catalogue import Entry
+from acd_core.storage.connection import FILE_NAME
+from acd_core.storage.entry import Entry, entries_under
 from acd_core.storage.reader import Reader
 from acd_core.storage.upgrade import upgrade
 from acd_core.storage.verdicts import Verdict, mark
@@ -33,16 +33,17 @@ from acd_core.workers.parallel import Jobs, parallel_map
 
 Inputs = AudioLike | Iterable[AudioLike]
 
-# Matching a second of audio costs about this many times as much as indexing it.
-_MATCH_COST = 5
+# A rough guess at how many times longer matching takes than indexing. It only affects the use of workers.
+_MATCH_COST_RATIO = 5
 
 
 class Library:
     """Recordings to search among, kept in `directory` (by default, the user's data folder).
 
-    A new library is filled by `engine` with the `model` file, and keeps both until `upgrade`. `effort` applies
-    to every search, `jobs` limits the number of processes or names a Cluster, and `plugins` are used beside the
-    installed ones. Use a Library from one thread at a time.
+    A new library analyses its audio with `engine` and the `model` file. It keeps the engine for good, and the model
+    until `upgrade`. Without `create`, the library must exist already. `effort` applies to every search, `jobs` limits
+    the number of processes or names a Cluster, and `plugins` are used beside the installed ones. Use a Library from
+    one thread at a time.
     """
 
     def __init__(
@@ -62,13 +63,14 @@ class Library:
             raise UsageError(f"the effort is one of {', '.join(Effort)}; not {effort!r}")
         self.directory = catalogue.locate(directory, create=create)
         self._reader = Reader(self.directory, plugins, Effort(effort))
-        self._catalogue, self._writer = self._reader.catalogue, Writer(self._reader)
+        self._catalogue = self._reader.catalogue
+        self._writer = Writer(self._reader)
         try:
             if self._catalogue.is_blank:
                 if not create:
-                    raise catalogue.absence(self.directory)
+                    raise catalogue.no_library_error(self.directory)
                 self._writer.create(engine or self._engine_for(model_bytes), model_bytes)
-            self._check_choices(engine, model_bytes)
+            self._check_engine_and_model(engine, model_bytes)
         except Exception:
             self.close()
             raise
@@ -102,7 +104,7 @@ class Library:
     def add(self, audio: Inputs, *, sample_rate_hz: int | None = None, tally: Tally | None = None) -> Tally:
         """Add files, folders or clips. Unchanged files are skipped, and moved ones are not analysed again.
 
-        What cannot be read is logged and listed in the returned tally, and the rest carries on.
+        A file that cannot be read is logged and listed in the returned tally, and the other files are still added.
         """
         tally = tally or Tally()
         self._writer.add(gather(audio, self._reader.plugins, tally, sample_rate_hz), self.jobs, tally)
@@ -116,7 +118,7 @@ class Library:
         self, query: Inputs, *, sample_rate_hz: int | None = None, threshold: float = DEFAULT_THRESHOLD
     ) -> list[Match]:
         """Find the library's audio inside `query`, best pair first. Raise DecodeError if it cannot be read."""
-        return list(self.match_many(query, sample_rate_hz=sample_rate_hz, threshold=threshold, tally=_Strict()))
+        return list(self.match_many(query, sample_rate_hz=sample_rate_hz, threshold=threshold, tally=_RaisingTally()))
 
     def match_many(
         self,
@@ -126,12 +128,13 @@ class Library:
         threshold: float = DEFAULT_THRESHOLD,
         tally: Tally | None = None,
     ) -> Iterator[Match]:
-        """Yield matches as they are found. What cannot be read goes to `tally`, and the rest carries on."""
+        """Yield matches as they are found. A query that cannot be read is reported to `tally` and passed over."""
         _check_threshold(threshold)
         tally = tally or Tally()
         sources = gather(queries, self._reader.plugins, tally, sample_rate_hz)
-        work, cost_s = partial(Reader.match, threshold=threshold), _MATCH_COST * reading_cost_s(sources)
-        with self._reader.shared(self.jobs) as reader:
+        work = partial(Reader.match, threshold=threshold)
+        cost_s = _MATCH_COST_RATIO * reading_cost_s(sources)
+        with self._reader.for_workers(self.jobs) as reader:
             results = zip(sources, parallel_map(work, sources, reader, jobs=self.jobs, cost_s=cost_s), strict=True)
             for source, result in tally.track(results, "Matching", len(sources)):
                 if isinstance(result, Exception):
@@ -146,7 +149,7 @@ class Library:
     ) -> Watch:
         """Follow a binary stream as it arrives, or a file or clip. Iterating the result yields events.
 
-        If the audio cannot be read, open occurrences are ended, and then DecodeError is raised.
+        If the audio breaks off, the open occurrences get their end events, and then DecodeError is raised.
         """
         _check_threshold(threshold)
         if isinstance(stream, Readable):
@@ -169,19 +172,21 @@ class Library:
         missing_labels: MissingLabels | None = None,
         tally: Tally | None = None,
     ) -> list[Duplicate]:
-        """Add `audio` and group the copies within it; by default, within the whole library.
+        """Add `audio` and group the copies within it. By default, group the copies within the whole library.
 
-        Files are looked at again first, so that none is called a copy of one that has changed or gone. Among
-        complete, unedited copies the greatest `prefer(entry)` is the best, and the least `seniority(entry)` wins a tie.
-        A host that keeps tags itself passes `missing_labels(copy, keeper)`, which names those that only the copy has.
+        The files are first checked for changes, so that none is called a copy of one that has changed or gone. Among
+        complete, unedited copies, the one with the greatest `prefer(entry)` is kept, and the least `seniority(entry)`
+        wins a tie. A host that stores tags itself passes `missing_labels(copy, keeper)`, which names the tags that
+        only the copy has.
         """
         _check_threshold(threshold)
         tally = tally or Tally()
         names = set()
         if audio is None:
-            held = self.entries()
-            names = {entry.path for entry in held if entry.modified_ns is None}
-            audio = [entry.path for entry in held if entry.path not in names]
+            # Clips that were added from memory take part as they are stored, since they cannot be read again.
+            stored = self.entries()
+            names = {entry.path for entry in stored if entry.modified_ns is None}
+            audio = [entry.path for entry in stored if entry.path not in names]
         sources = gather(audio, self._reader.plugins, tally, sample_rate_hz)
         self._writer.add(sources, self.jobs, tally)
         names |= {source.name for source in sources} - tally.failures.keys()
@@ -205,26 +210,23 @@ class Library:
     ) -> list[Duplicate]:
         """Judge each (query, reference) pair of entries as `duplicates` would, unless it is marked distinct."""
         _check_threshold(threshold)
-        tally, held, policy = tally or Tally(), list(pairs), KeeperPolicy(missing_labels=missing_labels)
+        tally = tally or Tally()
+        given = list(pairs)
+        policy = KeeperPolicy(missing_labels=missing_labels)
 
         def search() -> list[Duplicate]:
-            now = self._as_now({entry for pair in held for entry in pair}, tally)
-            current = [(now[one], now[other]) for one, other in held if one in now and other in now]
+            fresh = self._refreshed({entry for pair in given for entry in pair}, tally)
+            current = [(fresh[one], fresh[other]) for one, other in given if one in fresh and other in fresh]
             finder = DuplicateFinder(self._reader, policy, {}, threshold=threshold, jobs=self.jobs, tally=tally)
             return finder.compare(current)
 
         return self._catalogue.with_fixed_numbers(search)
 
     def entries(self, under: Iterable[PathLike] | None = None) -> list[Entry]:
-        """List the library's files, or those that the paths in `under` name or hold."""
+        """List the library's files, or only those that `under` names directly or by their folder."""
         with self._catalogue.transaction():
             entries = self._catalogue.entries()
-        if under is None:
-            return entries
-        places = {name for path in _listed(under) for name in (os.fspath(path), str(absolute(path)))}
-        held = {entry.path for entry in entries}
-        folders = tuple(os.path.join(place, "") for place in places - held if os.path.isabs(place))
-        return [entry for entry in entries if entry.path in places or entry.path.startswith(folders)]
+        return entries if under is None else entries_under(entries, _as_iterable(under))
 
     def missing(self, under: Iterable[PathLike] | None = None) -> list[Entry]:
         """List the files that are no longer where they were. Those on a drive that is not mounted do not count."""
@@ -232,45 +234,47 @@ class Library:
 
     def remove(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
         """Forget files, folders or named clips, whether or not they still exist, and return their names."""
-        names = [entry.path for entry in self.entries(_listed(paths))]
+        names = [entry.path for entry in self.entries(_as_iterable(paths))]
         self._writer.remove(names)
         return names
 
     def mark_distinct(self, one: PathLike, other: PathLike, *, distinct: bool = True) -> None:
-        """Remember that two files are not duplicates, or take that back. It holds through moves and tag edits."""
+        """Remember that two files are not duplicates, or take that back. The mark survives moves and tag edits."""
         if absolute(one) == absolute(other):
             raise UsageError("a verdict needs two different files")
-        (first, first_links), (second, second_links) = map(self._reader.identify, (one, other))
-        self.add_verdicts([Verdict.of((first, second), first_links | second_links)], distinct=distinct)
+        one_hash, one_links = self._reader.identify(one)
+        other_hash, other_links = self._reader.identify(other)
+        self.add_verdicts([Verdict.of((one_hash, other_hash), one_links | other_links)], distinct=distinct)
 
     def are_distinct(self, one: Entry, other: Entry) -> bool:
-        """Say whether two files are marked distinct. It is cheap enough to ask of many pairs."""
+        """Say whether two files are marked distinct. This is quick enough to call for many pairs."""
         with self._catalogue.transaction():
             return self._catalogue.verdicts().are_distinct(one.samples_hash, other.samples_hash)
 
     def add_verdicts(self, verdicts: Iterable[frozenset[bytes]], *, distinct: bool = True) -> None:
-        """Take over what `verdicts` gives for another library."""
+        """Mark as distinct the pairs that another library's `verdicts()` returned, or take those marks back."""
         given = list(verdicts)
         with self._writer.lock(), self._catalogue.transaction(write=True):
             mark(self._catalogue.database, given, distinct=distinct)
 
     def verdicts(self) -> set[frozenset[bytes]]:
-        """Return the pairs that are marked distinct, each as its entries' `samples_hash`."""
+        """Return the pairs that are marked distinct, each as the set of its two entries' `samples_hash`."""
         with self._catalogue.transaction():
             return self._catalogue.verdicts().pairs()
 
     def model(self) -> bytes | None:
-        """Return the model file that the library carries."""
+        """Return the bytes of the library's model file, or None if its engine uses none."""
         with self._catalogue.transaction():
             return self._reader.engine.model()
 
     def info(self) -> dict[str, str | int | float]:
+        """Return the facts about the library and its engine that `acd info` shows."""
         entries = self.entries()
         with self._catalogue.transaction():
             engine, folder = self._catalogue.settings()
             size_bytes = 0
-            for path in (self.directory / catalogue.FILE_NAME, *(self.directory / folder).rglob("*")):
-                # A writer may be replacing it.
+            for path in (self.directory / FILE_NAME, *(self.directory / folder).rglob("*")):
+                # A writer may have deleted the file since it was listed.
                 with suppress(FileNotFoundError):
                     size_bytes += path.stat().st_size
             return {
@@ -290,29 +294,27 @@ class Library:
         """
         return upgrade(self._writer, _read_model(model), self.jobs, tally or Tally())
 
-    def _as_now(self, entries: Iterable[Entry], tally: Tally) -> dict[Entry, Entry]:
-        """Find the recording that each entry has now. The caller may have held it since before an upgrade."""
-        found = {}
+    def _refreshed(self, entries: Iterable[Entry], tally: Tally) -> dict[Entry, Entry]:
+        """Map entries that may predate an upgrade to current ones. Those whose audio has left go to `tally`."""
+        refreshed = {}
         with self._catalogue.transaction():
-            for held in entries:
-                named = self._catalogue.entry(held.path)
-                is_untouched = named and held.modified_ns is not None and named.stamp == held.stamp
-                if named and (is_untouched or named.samples_hash == held.samples_hash):
-                    found[held] = named
-                elif same := self._catalogue.with_samples(held.samples_hash):
-                    found[held] = replace(held, recording=same[0])
+            for entry in entries:
+                if current := self._catalogue.refreshed(entry):
+                    refreshed[entry] = current
                 else:
-                    tally.fail(held.path, "the library no longer holds the audio that was listed under this name")
-        return found
+                    tally.fail(entry.path, "the library no longer holds the audio that was listed under this name")
+        return refreshed
 
     def _engine_for(self, model: bytes | None) -> str:
+        """Choose the engine that can use a model, for a new library whose engine was not named."""
         descriptor = model and self._reader.plugins.hook.acd_descriptor(model=model)
         return CLIP_ENGINE if isinstance(descriptor, ClipDescriptor) else DEFAULT_ENGINE
 
-    def _check_choices(self, engine: str | None, model: bytes | None) -> None:
+    def _check_engine_and_model(self, engine: str | None, model: bytes | None) -> None:
         with self._catalogue.transaction():
-            if engine not in (None, own := self._catalogue.settings()[0]):
-                raise UsageError(f"the library in {self.directory} uses the {own!r} engine, not {engine!r}")
+            own_engine = self._catalogue.settings().engine
+            if engine not in (None, own_engine):
+                raise UsageError(f"the library in {self.directory} uses the {own_engine!r} engine, not {engine!r}")
             if model is not None and not self._reader.engine.is_current(model):
                 raise UsageError(
                     f"the library in {self.directory} uses another model: `acd upgrade --model` changes it"
@@ -336,25 +338,29 @@ def compare(
         if isinstance(side, str | os.PathLike) and os.path.isdir(side):
             raise UsageError(f"{os.fspath(side)} is a folder, and compare takes two files")
     _check_threshold(threshold)
+    tally = _RaisingTally()
     with Library.temporary(engine=engine, model=model, effort=effort) as library:
         reader = library._reader
-        (reference,), (query,) = (gather(side, reader.plugins, _Strict(), sample_rate_hz) for side in (b, a))
-        library._writer.add([reference], library.jobs, _Strict())
+        (reference,) = gather(b, reader.plugins, tally, sample_rate_hz)
+        (query,) = gather(a, reader.plugins, tally, sample_rate_hz)
+        library._writer.add([reference], library.jobs, tally)
         with threadpool_limits(1, "blas"):
             found = reader.compare(query, reference, threshold)
     if isinstance(found, Exception):
-        _Strict().fail(query.name, found)
+        tally.fail(query.name, found)
     records, is_damaged = found
-    Tally().read(query.name, damaged=is_damaged)
+    tally.read(query.name, damaged=is_damaged)
     return records
 
 
-class _Strict(Tally):
+class _RaisingTally(Tally):
+    """A tally that raises DecodeError for a file that cannot be read, instead of carrying on."""
+
     def fail(self, name: str, cause: str | Exception) -> NoReturn:
         raise DecodeError(f"cannot read {name}: {cause_of(cause)}")
 
 
-def _listed(paths: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:
+def _as_iterable(paths: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 

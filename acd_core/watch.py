@@ -1,4 +1,4 @@
-"""Follows a stream of any length, and tells when each occurrence of the library's audio starts and ends."""
+"""Follows a stream of any length, and reports when each occurrence of the library's audio starts and ends."""
 
 from __future__ import annotations
 
@@ -15,53 +15,70 @@ from acd_core.errors import DecodeError
 from acd_core.records import Event
 from acd_core.storage.reader import Reader
 
-# Alignments with one reference that come this close are one occurrence, as the parts of a radio edit are.
-TOUCHING_S = 1.0
-# An engine may trace a copy back this far from where it finds it.
+# Alignments with one reference are one occurrence if the gap between them is under this, as with the parts of a radio
+# edit. It is set by hand: a longer gap joins separate plays of a jingle, and a shorter one splits an edit at its cuts.
+_MAX_GAP_S = 1.0
+# The stream's profile is kept for this long before the oldest open occurrence, because an engine may trace a copy
+# back from where it finds it. It is set by hand: more takes more memory, and less leaves the start of a copy unjudged.
 REMEMBERED_S = 900.0
-# Something on endless repeat is told in parts this long, so that it does not fill the memory.
-LONGEST_S = 3 * 3600.0
+# An occurrence that has run for this long is ended and started again, so that audio on endless repeat does not fill
+# the memory. It is set by hand, to be longer than nearly any one recording.
+_MAX_OCCURRENCE_S = 3 * 3600.0
+# Judging is given this much of the stream before the point where the reference would have begun. It is set by hand,
+# as a margin for error in that point.
+_JUDGING_MARGIN_S = 1
 
 
 @dataclass(eq=False)
 class _Occurrence:
-    # Kept from the start, in case the reference leaves the library while it plays.
-    reference: Profile
-    numbers: dict[str, int]
-    start_s: float
-    # The alignment that reaches furthest, and those that are final.
-    latest: Alignment
-    parts: list[Alignment] = field(default_factory=list)
+    """A play of one recording in the stream, which has started and not yet ended."""
 
-    def takes(self, alignment: Alignment) -> bool:
+    # The profile is kept from the start, in case the reference leaves the library while it plays.
+    reference: Profile
+    # Each file that holds the recording gets events of its own, under its own occurrence number.
+    number_by_name: dict[str, int]
+    start_s: float
+    # Of the alignments that reached the threshold, the one that extends furthest into the stream.
+    latest: Alignment
+    # The alignments that the engine will not revise.
+    final_parts: list[Alignment] = field(default_factory=list)
+
+    def includes(self, alignment: Alignment) -> bool:
+        """Say whether an alignment is part of this occurrence."""
         return (
             alignment.recording == self.latest.recording
             and alignment.query_end_s > self.start_s
-            and (alignment.query_start_s < self.latest.query_end_s + TOUCHING_S or alignment.resumes(self.latest))
+            and (alignment.query_start_s < self.latest.query_end_s + _MAX_GAP_S or alignment.resumes(self.latest))
         )
 
 
 class Watch:
-    """The events of one stream. Iterate once; `heard_s` says how far it has got."""
+    """The events of one stream. It can be iterated once."""
 
     def __init__(self, reader: Reader, name: str, audio: Audio, threshold: float) -> None:
-        self._reader, self._name, self._audio, self._threshold = reader, name, audio, threshold
-        self._profiler, self._numbers = Profiler(), count(1)
+        self._reader = reader
+        self._name = name
+        self._audio = audio
+        self._threshold = threshold
+        self._profiler = Profiler()
+        self._occurrence_numbers = count(1)
         self._open: list[_Occurrence] = []
+        # `_start_matcher` sets these four. The matcher counts time from its own start.
         self._engine: Engine | None = None
         self._matcher: Matcher
         self._boundary: Boundary
-        # Where the matcher began, and all of the stream's profile once it has ended.
-        self._origin_s = 0.0
-        self._whole: Profile | None = None
+        self._matcher_start_s = 0.0
+        # The profile of the whole stream, once the stream has ended and if none of it has been forgotten.
+        self._whole_profile: Profile | None = None
 
     @property
     def heard_s(self) -> float:
+        """How much of the stream has been read so far."""
         return self._profiler.duration_s
 
     @property
     def damaged(self) -> bool:
-        """Whether a file had lost some of its audio. Known at the end."""
+        """Whether the file had lost some of its audio. This is known only once iteration has ended."""
         return self._audio.damaged()
 
     def __iter__(self) -> Iterator[Event]:
@@ -69,72 +86,95 @@ class Watch:
             for sound in self._profiler.tap(listen(self._audio.blocks, endless=True)):
                 yield from self._step(sound)
         except (DecodeError, OSError):
-            # What was playing when the input broke has ended too.
-            yield from self._step(None) if self.heard_s else ()
+            # Whatever was playing when the input broke has ended too.
+            if self.heard_s:
+                yield from self._step(None)
             raise
         yield from self._step(None)
 
     def _step(self, sound: Sound | None) -> list[Event]:
-        """Take the next sound, or None at the end. Between steps the library is free to change."""
+        """Match the next sound, or finish if it is None. The library is free to change between steps."""
         events = []
         with self._reader.catalogue.transaction():
             if self._reader.engine is not self._engine:
-                # The first step, or the first since an upgrade, which renumbers the recordings.
-                events += self._close(self._open)
-                self._engine, self._origin_s = (
-                    self._reader.engine,
-                    self.heard_s - (sound.block.duration_s if sound else 0),
-                )
-                self._matcher, self._boundary = self._engine.matcher(None, self._reader.effort), self._engine.boundary()
+                # This is the first step, or the engine was opened again, as after an upgrade that renumbers recordings.
+                events += self._end(self._open)
+                self._start_matcher(self.heard_s - (sound.block.duration_s if sound else 0))
             if sound is None:
-                whole = self._profiler.profile()
-                self._whole = whole if self.heard_s <= whole.duration_s else None
-            finals = self._delayed(self._matcher.feed(sound) if sound else self._matcher.flush())
-            ongoing = self._delayed(self._matcher.ongoing() if sound and isinstance(self._matcher, LiveMatcher) else [])
-            for alignment in sorted(finals + ongoing, key=lambda each: each.query_start_s):
-                events += self._note(alignment, final=any(alignment is each for each in finals))
-        over = [
-            each
-            for each in self._open
-            if not any(map(each.takes, ongoing)) or (each.parts and self.heard_s - each.start_s > LONGEST_S)
-        ]
-        events += self._close(over)
-        self._profiler.forget(min([self.heard_s, *(each.start_s for each in self._open)]) - REMEMBERED_S)
+                profile = self._profiler.profile()
+                self._whole_profile = profile if self.heard_s <= profile.duration_s else None
+            final, ongoing = self._align(sound)
+            for alignment in sorted(final + ongoing, key=lambda each: each.query_start_s):
+                events += self._add(alignment, is_final=any(alignment is each for each in final))
+        events += self._end([occurrence for occurrence in self._open if self._is_over(occurrence, ongoing)])
+        oldest_start_s = min([self.heard_s, *(occurrence.start_s for occurrence in self._open)])
+        self._profiler.forget(oldest_start_s - REMEMBERED_S)
         return events
 
-    def _delayed(self, alignments: Iterable[Alignment]) -> list[Alignment]:
-        return [alignment.delayed(self._origin_s) for alignment in alignments]
+    def _start_matcher(self, start_s: float) -> None:
+        self._engine = self._reader.engine
+        self._matcher = self._engine.matcher(None, self._reader.effort)
+        self._boundary = self._engine.boundary()
+        self._matcher_start_s = start_s
 
-    def _note(self, alignment: Alignment, *, final: bool) -> list[Event]:
-        sure, events = alignment.score >= self._threshold, []
-        occurrence = next((each for each in self._open if each.takes(alignment)), None)
+    def _align(self, sound: Sound | None) -> tuple[list[Alignment], list[Alignment]]:
+        """Feed the matcher. Return the alignments that it has finished, and those that it is still following."""
+        if sound is None:
+            return self._in_stream_time(self._matcher.flush()), []
+        final = self._in_stream_time(self._matcher.feed(sound))
+        ongoing = self._in_stream_time(self._matcher.ongoing()) if isinstance(self._matcher, LiveMatcher) else []
+        return final, ongoing
+
+    def _in_stream_time(self, alignments: Iterable[Alignment]) -> list[Alignment]:
+        return [alignment.delayed(self._matcher_start_s) for alignment in alignments]
+
+    def _add(self, alignment: Alignment, *, is_final: bool) -> list[Event]:
+        """Add an alignment to its occurrence. Return the start events if it opens a new one."""
+        reaches_threshold = alignment.score >= self._threshold
+        events = []
+        occurrence = next((each for each in self._open if each.includes(alignment)), None)
         if occurrence is None:
-            if not sure or not (reference := self._reader.catalogue.profile(alignment.recording)):
+            reference = self._reader.catalogue.profile(alignment.recording) if reaches_threshold else None
+            if reference is None:
                 return []
-            numbers = {name: next(self._numbers) for name in self._reader.catalogue.names(alignment.recording)}
-            self._open.append(occurrence := _Occurrence(reference, numbers, alignment.query_start_s, alignment))
+            names = self._reader.catalogue.names(alignment.recording)
+            number_by_name = {name: next(self._occurrence_numbers) for name in names}
+            occurrence = _Occurrence(reference, number_by_name, alignment.query_start_s, alignment)
+            self._open.append(occurrence)
             events = self._events("start", occurrence, [alignment])
-        if sure and alignment.query_end_s >= occurrence.latest.query_end_s:
+        if reaches_threshold and alignment.query_end_s >= occurrence.latest.query_end_s:
             occurrence.latest = alignment
-        if final:
-            occurrence.parts.append(alignment)
+        if is_final:
+            occurrence.final_parts.append(alignment)
         return events
 
-    def _close(self, occurrences: Sequence[_Occurrence]) -> list[Event]:
-        self._open = [each for each in self._open if each not in occurrences]
-        return [event for each in occurrences for event in self._events("end", each, self._surest(each))]
+    def _is_over(self, occurrence: _Occurrence, ongoing: Iterable[Alignment]) -> bool:
+        if not any(map(occurrence.includes, ongoing)):
+            return True
+        return bool(occurrence.final_parts) and self.heard_s - occurrence.start_s > _MAX_OCCURRENCE_S
 
-    def _surest(self, occurrence: _Occurrence) -> list[Alignment]:
-        """Return the parts that reach the threshold or, if more audio has brought doubt, the best there is."""
-        sure = [part for part in occurrence.parts if part.score >= self._threshold]
-        return sure or [max(occurrence.parts or [occurrence.latest], key=lambda part: part.score)]
+    def _end(self, occurrences: Sequence[_Occurrence]) -> list[Event]:
+        self._open = [each for each in self._open if each not in occurrences]
+        return [event for each in occurrences for event in self._events("end", each, self._parts_to_report(each))]
+
+    def _parts_to_report(self, occurrence: _Occurrence) -> list[Alignment]:
+        """Return the parts that reach the threshold.
+
+        Later audio may have lowered every score. The best part is then returned, since each start must have an end.
+        """
+        sure_parts = [part for part in occurrence.final_parts if part.score >= self._threshold]
+        return sure_parts or [max(occurrence.final_parts or [occurrence.latest], key=lambda part: part.score)]
 
     def _events(self, event: Literal["start", "end"], occurrence: _Occurrence, parts: list[Alignment]) -> list[Event]:
-        # Back to where the reference would have begun, which is as far as judging looks.
-        start_s, recent = self._profiler.since(parts[0].query_start_s - parts[0].reference_start_s / parts[0].tempo - 1)
-        match = judge_occurrence(recent, start_s, occurrence.reference, parts, self._boundary)
-        if self._whole and len(as_file := judge(self._whole, occurrence.reference, parts, self._boundary)) == 1:
-            match = as_file[0] if as_file[0].whole_file else match
+        # Judging looks no further back than where the reference would have begun, had all of it been played.
+        reference_onset_s = parts[0].query_start_s - parts[0].reference_start_s / parts[0].tempo
+        start_s, recent_profile = self._profiler.since(reference_onset_s - _JUDGING_MARGIN_S)
+        match = judge_occurrence(recent_profile, start_s, occurrence.reference, parts, self._boundary)
+        if self._whole_profile:
+            # A stream that turns out to be one whole-file copy is judged as a file would be.
+            as_file = judge(self._whole_profile, occurrence.reference, parts, self._boundary)
+            if len(as_file) == 1 and as_file[0].whole_file:
+                match = as_file[0]
         return [
             Event(
                 **vars(replace(match, query=self._name, reference=name)),
@@ -142,5 +182,5 @@ class Watch:
                 occurrence=number,
                 stream_time=round(self.heard_s, 3),
             )
-            for name, number in occurrence.numbers.items()
+            for name, number in occurrence.number_by_name.items()
         ]

@@ -1,95 +1,96 @@
 """Finds the best among the unedited copies of each recording, by comparing them closely.
 
-Quality is a partial order: of two copies neither may hold all that the other holds. So a recording can have several
-keepers, and each other copy belongs to one that it was compared with directly.
+Quality is a partial order: of two copies, neither may hold all that the other holds. So a recording can have several
+keepers, and every other copy belongs to a keeper that it was compared with directly.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from acd_core.comparing.kinds import is_at_same_speed
 from acd_core.comparing.observations import QUERY, REFERENCE
 from acd_core.duplicates.close_pairs import ClosePairs
 from acd_core.duplicates.keeper_policy import KeeperPolicy
-from acd_core.duplicates.pair_cache import Pair
 from acd_core.duplicates.pair_search import PairSearch
-from acd_core.duplicates.removable import Arbiter
-from acd_core.storage.catalogue import Entry
+from acd_core.duplicates.removable import RemovalRules
+from acd_core.storage.components import connected_components
+from acd_core.storage.entry import Entry
 
-# Each round compares every copy that is left with one of them. Copies that are left after this many stay, which keeps
-# the cost linear even where no two can be ranked.
+# Each round compares the copies that are still unranked with one of them. The limit keeps the cost linear even where
+# no two copies can be ranked. It is set by hand, and a lower limit leaves more copies as keepers of their own.
 _MAX_ROUNDS = 6
 
 
 @dataclass
-class _Contest:
-    """Copies that may be the same audio, and the one that they are compared with next."""
+class _Unranked:
+    """Recordings that may be the same audio, and the candidate for keeper that the others are compared with next."""
 
     members: list[int]
-    champion: int
-    # Those that have been the champion, so that a tie cannot go round in circles.
-    tried: set[int] = field(default_factory=set)
+    candidate: int
+    # No recording is the candidate twice, so that copies of equal quality cannot replace each other for ever.
+    past_candidates: set[int] = field(default_factory=set)
 
-
-def components(members: Collection[int], pairs: Iterable[Pair]) -> list[list[int]]:
-    component = {member: [member] for member in members}
-    for one, other in pairs:
-        if one in component and other in component and component[one] is not component[other]:
-            smaller, larger = sorted((component[one], component[other]), key=len)
-            larger += smaller
-            component.update(dict.fromkeys(smaller, larger))
-    return [joined for member, joined in component.items() if joined[0] == member]
+    @property
+    def others(self) -> list[int]:
+        return [member for member in self.members if member != self.candidate]
 
 
 def find_keepers(
-    search: PairSearch, close: ClosePairs, entries: Mapping[int, Entry], policy: KeeperPolicy, arbiter: Arbiter
+    search: PairSearch, close: ClosePairs, entries: Mapping[int, Entry], policy: KeeperPolicy, rules: RemovalRules
 ) -> dict[int, list[int]]:
-    """Map each keeper, lone files too, to the recordings that are the same audio and no better."""
+    """Map each keeper to the recordings that are the same audio and no better. A file without copies is a keeper."""
 
-    def likeliest(members: Iterable[int]) -> int:
-        return policy.likeliest_best([entries[each] for each in members]).recording
+    def likeliest_best(members: Iterable[int]) -> int:
+        return policy.likeliest_best([entries[member] for member in members]).recording
 
-    def contests_among(groups: Iterable[list[int]]) -> list[_Contest]:
-        return [_Contest(members, likeliest(members)) for members in groups if len(members) > 1]
+    def to_rank(sets_of_copies: Iterable[list[int]]) -> list[_Unranked]:
+        return [_Unranked(members, likeliest_best(members)) for members in sets_of_copies if len(members) > 1]
 
-    def beats(one: int, champion: int) -> bool:
-        found = close.whole(one, champion)
-        if not found or found.differences or found.doubt or found.shortfalls[QUERY] or entries[one].damaged:
+    def is_less_preferred(copy: int, candidate: int) -> bool:
+        return bool(policy.prefer(entries[copy]) < policy.prefer(entries[candidate]))
+
+    def should_replace(copy: int, candidate: int) -> bool:
+        found = close.whole(copy, candidate)
+        if not found or found.differences or found.doubt or found.shortfalls[QUERY]:
             return False
-        if policy.prefer(entries[one]) < policy.prefer(entries[champion]):
+        if entries[copy].damaged or is_less_preferred(copy, candidate):
             return False
-        return bool(found.shortfalls[REFERENCE]) or arbiter.is_better(entries[one], entries[champion])
+        return bool(found.shortfalls[REFERENCE]) or rules.is_better(entries[copy], entries[candidate])
 
-    def yields(one: int, champion: int) -> bool:
-        if not (found := close.whole(one, champion)) or found.differences:
+    def belongs_to(copy: int, candidate: int) -> bool:
+        found = close.whole(copy, candidate)
+        if not found or found.differences:
             return False
-        is_overruled = policy.prefer(entries[one]) < policy.prefer(entries[champion])
-        return is_overruled or not (found.doubt or found.shortfalls[REFERENCE])
+        return is_less_preferred(copy, candidate) or not (found.doubt or found.shortfalls[REFERENCE])
 
     keepers: dict[int, list[int]] = {recording: [] for recording in entries}
-    contests = contests_among(components(entries, search.where(lambda m: m.whole_file and is_at_same_speed(m))))
-    # After the first round, only copies that the search takes for unedited are worth comparing with each other.
-    unedited = components(entries, search.where(lambda match: match.whole_file and not match.kind.is_edited))
-    first_alike = {each: members[0] for members in unedited for each in members}
+    same_speed_pairs = search.pairs_where(lambda match: match.whole_file and is_at_same_speed(match))
+    pending = to_rank(connected_components(entries, same_speed_pairs))
+    # Copies that do not belong to a candidate are compared with each other only if the search found no edit between
+    # them. Each such set is labelled by its first member.
+    unedited_pairs = search.pairs_where(lambda match: match.whole_file and not match.kind.is_edited)
+    label_of = {member: members[0] for members in connected_components(entries, unedited_pairs) for member in members}
     for rounds_left in reversed(range(_MAX_ROUNDS)):
-        close.compare((each, c.champion) for c in contests for each in c.members if each != c.champion)
-        contests, finished = [], contests
-        for contest in finished:
-            champion, others = contest.champion, [each for each in contest.members if each != contest.champion]
-            contest.tried.add(champion)
-            if rounds_left and (
-                better := [each for each in others if each not in contest.tried and beats(each, champion)]
-            ):
-                contests.append(_Contest(contest.members, likeliest(better), contest.tried))
+        close.compare((copy, unranked.candidate) for unranked in pending for copy in unranked.others)
+        next_round = []
+        for unranked in pending:
+            candidate = unranked.candidate
+            unranked.past_candidates.add(candidate)
+            # In the last round the candidate stays, because a new one could not be compared with the others.
+            untried = [copy for copy in unranked.others if copy not in unranked.past_candidates] if rounds_left else []
+            if better := [copy for copy in untried if should_replace(copy, candidate)]:
+                next_round.append(_Unranked(unranked.members, likeliest_best(better), unranked.past_candidates))
                 continue
-            left: dict[int, list[int]] = {}
-            for each in others:
-                if yields(each, champion):
-                    keepers[champion].append(each)
-                    del keepers[each]
+            left_by_label = defaultdict(list)
+            for copy in unranked.others:
+                if belongs_to(copy, candidate):
+                    keepers[candidate].append(copy)
+                    del keepers[copy]
                 else:
-                    left.setdefault(first_alike[each], []).append(each)
-            contests += contests_among(left.values())
+                    left_by_label[label_of[copy]].append(copy)
+            next_round += to_rank(left_by_label.values())
+        pending = next_round
     return keepers

@@ -1,4 +1,4 @@
-"""Compares the pairs that a survey has found closely, and remembers the results for the next run."""
+"""Decodes the pairs that the search has found, compares them closely, and caches the results for the next run."""
 
 from __future__ import annotations
 
@@ -9,57 +9,71 @@ from acd_core.comparing.kinds import Line, lines_to_compare, refined, whole_line
 from acd_core.comparing.observations import Observations
 from acd_core.decoding.sources import Source
 from acd_core.duplicates.pair_cache import CloseComparisonCache, Pair
-from acd_core.duplicates.pair_search import PairSearch
+from acd_core.duplicates.pair_search import PairSearch, estimated_cost_s
 from acd_core.records import Comparison
-from acd_core.storage.catalogue import Entry
+from acd_core.storage.entry import Entry
 from acd_core.storage.reader import Reader
 from acd_core.tally import Tally
 from acd_core.workers.parallel import Jobs, parallel_map
 
-# How many seconds of a pair's audio are compared in a second, roughly.
-_REAL_TIMES = 300
+# One close comparison is known by its pair of recordings, and by where the two line up.
+_AlignedPair = tuple[Pair, Line]
+
+# A rough guess at how many times faster than real time a pair is compared. It only affects the use of workers.
+_COMPARISON_SPEED = 300
 
 
 class ClosePairs:
-    """`entries` are known by their recording. `source` gives an entry's audio, if it is at hand."""
+    """The close comparisons of one run.
+
+    `entries` maps each recording's number to its entry. `source_of` returns an entry's audio, or None if that audio
+    can no longer be read.
+    """
 
     def __init__(
         self,
         reader: Reader,
         search: PairSearch,
         entries: Mapping[int, Entry],
-        source: Callable[[Entry], Source | None],
+        source_of: Callable[[Entry], Source | None],
         *,
         jobs: Jobs,
         tally: Tally,
     ) -> None:
-        self._reader, self._search, self._entries, self._source = reader, search, entries, source
-        self._jobs, self._tally = jobs, tally
+        self._reader = reader
+        self._search = search
+        self._entries = entries
+        self._source_of = source_of
+        self._jobs = jobs
+        self._tally = tally
         # None stands for a pair that could not be compared in this run.
-        self._observed: dict[tuple[Pair, Line], Observations | None] = {}
-        self._wholes: dict[Pair, Observations] = {}
-        # The recordings that some comparison has found to be flawed.
+        self._observed: dict[_AlignedPair, Observations | None] = {}
+        # The results of the comparisons that covered both files from end to end.
+        self._observed_whole: dict[Pair, Observations] = {}
+        # The recordings that some comparison has shown not to be the original: see `Observations.flawed`.
         self.flawed: set[int] = set()
         with reader.catalogue.transaction():
             self._boundary = reader.engine.boundary()
 
     def compare(self, pairs: Iterable[Pair]) -> None:
-        self._search.compare(pairs := list(dict.fromkeys(pairs)))
-        wanted = [(pair, line) for pair in pairs for line in lines_to_compare(self._search.matches(*pair))]
+        """Compare each (query, reference) pair closely, unless this run or an earlier one has done so."""
+        unique_pairs = list(dict.fromkeys(pairs))
+        self._search.compare(unique_pairs)
+        wanted = [(pair, line) for pair in unique_pairs for line in lines_to_compare(self._search.matches(*pair))]
         with self._reader.catalogue.transaction():
-            for key in wanted:
-                if key not in self._observed and (found := self._known(*key)):
-                    self._note(*key, found)
-        self._run([key for key in wanted if key not in self._observed])
+            for pair, line in wanted:
+                if (pair, line) not in self._observed and (observations := self._look_up(pair, line)):
+                    self._remember(pair, line, observations)
+        self._run([aligned for aligned in wanted if aligned not in self._observed])
 
     def whole(self, query: int, reference: int) -> Observations | None:
-        """Return what was found in a pair of whole-file copies at one speed, if that is what these are."""
+        """Return what `compare` observed in a pair, or None unless the two are whole-file copies at one speed."""
         matches = self._search.matches(query, reference)
         line = whole_line(matches)
         return self._observed.get(((query, reference), line)) if line and matches[0].whole_file else None
 
     def records(self, query: int, reference: int) -> list[Comparison]:
-        """Return a compared pair's records, without names."""
+        """Return a compared pair's records with their differences. The names of the files are not filled in."""
         return refined(
             self._search.matches(query, reference),
             lambda line: self._observed.get(((query, reference), line)),
@@ -71,49 +85,54 @@ class ClosePairs:
     def _cache(self) -> CloseComparisonCache:
         return CloseComparisonCache(self._reader.catalogue.database, self._reader.code_version)
 
-    def _known(self, pair: Pair, line: Line) -> Observations | None:
-        # Differences speak of the query, but shortfalls read the same from either side.
-        if line.span_s is None and (other := self._wholes.get((pair[1], pair[0]))) and not other.differences:
-            return other.swapped()
-        is_remembered = self._reader.catalogue.has_table(CloseComparisonCache.TABLE)
-        return self._cache.load(pair, line.span_s) if is_remembered else None
+    def _look_up(self, pair: Pair, line: Line) -> Observations | None:
+        """Find a result without decoding, from the same pair the other way round or from the cache."""
+        query, reference = pair
+        opposite = self._observed_whole.get((reference, query)) if line.span_s is None else None
+        # Differences are worded from the query's side, so only a result without any can be turned round.
+        if opposite and not opposite.differences:
+            return opposite.swapped()
+        # A library of format 1 has no such cache until it is first written to.
+        has_cache = self._reader.catalogue.has_table(CloseComparisonCache.TABLE)
+        return self._cache.load(pair, line.span_s) if has_cache else None
 
-    def _note(self, pair: Pair, line: Line, found: Observations) -> None:
-        self._observed[pair, line] = found
+    def _remember(self, pair: Pair, line: Line, observations: Observations) -> None:
+        self._observed[pair, line] = observations
         if line.span_s is None:
-            self._wholes[pair] = found
-            self.flawed.update(compress(pair, found.flawed))
+            self._observed_whole[pair] = observations
+            self.flawed.update(compress(pair, observations.flawed))
 
-    def _run(self, keys: list[tuple[Pair, Line]]) -> None:
-        self._observed |= dict.fromkeys(keys)
+    def _run(self, wanted: list[_AlignedPair]) -> None:
+        self._observed |= dict.fromkeys(wanted)
         tasks = {}
-        for pair, line in keys:
-            query, reference = (self._source(self._entries[each]) for each in pair)
+        for pair, line in wanted:
+            query, reference = (self._source_of(self._entries[recording]) for recording in pair)
             if query and reference:
                 tasks[pair, line] = query, reference, line
         if not tasks:
             return
-        cost_s = sum(0.03 + self._entries[query].duration_s / _REAL_TIMES for (query, _), _ in tasks)
+        cost_s = estimated_cost_s((self._entries[pair[0]] for pair, _ in tasks), _COMPARISON_SPEED)
         done = {}
         try:
-            with self._reader.shared(self._jobs) as reader:
+            with self._reader.for_workers(self._jobs) as reader:
                 results = parallel_map(_compare, list(tasks.values()), reader, jobs=self._jobs, cost_s=cost_s)
-                for key, found in self._tally.track(zip(tasks, results, strict=True), "Listening", len(tasks)):
-                    if isinstance(found, Exception):
-                        self._tally.fail(tasks[key][0].name, found)
+                for aligned, result in self._tally.track(zip(tasks, results, strict=True), "Listening", len(tasks)):
+                    if isinstance(result, Exception):
+                        query, _, _ = tasks[aligned]
+                        self._tally.fail(query.name, result)
                     else:
-                        done[key] = found
+                        done[aligned] = result
         finally:
             # An interrupted run keeps what it has done.
-            self._keep(done)
+            self._save(done)
 
-    def _keep(self, done: Mapping[tuple[Pair, Line], Observations]) -> None:
-        for key, found in done.items():
-            self._note(*key, found)
+    def _save(self, done: Mapping[_AlignedPair, Observations]) -> None:
+        for (pair, line), observations in done.items():
+            self._remember(pair, line, observations)
         if done and not self._reader.catalogue.database.write_refusal:
             with self._reader.catalogue.transaction(write=True):
-                for (pair, line), found in done.items():
-                    self._cache.store(pair, line.span_s, found)
+                for (pair, line), observations in done.items():
+                    self._cache.store(pair, line.span_s, observations)
 
 
 def _compare(reader: Reader, task: tuple[Source, Source, Line]) -> Observations | Exception:

@@ -1,72 +1,115 @@
-"""Chooses what to keep: the best among a version's copies, and the original among a recording's versions."""
+"""Guesses which copy of a version is the best, and which version of a recording is the original."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, TypeVar
 
-from acd_core.storage.catalogue import Entry
+from acd_core.storage.entry import Entry
 
 T = TypeVar("T")
-# Anything that can be sorted.
+# A function that gives an entry any value that can be sorted.
 Key = Callable[[Entry], Any]
-# Returns a noun phrase for each tag, field or cover that the first file has, and of which the second has none.
+# A function that returns a noun phrase for each tag, field or cover that the first file has and the second lacks.
 MissingLabels = Callable[[Entry, Entry], Sequence[str]]
+# The entries of one version: its keeper, and then its other encodings.
+Version = list[Entry]
 
-# Music this near concert pitch was tuned to it, and a version this far off was sped up or slowed down.
-IN_TUNE_CENTS, OUT_OF_TUNE_CENTS = 5, 11
-MAX_TEMPO = 1.45
+# Bandwidths are compared in steps of this size, so that the bitrate decides between similar ones. It is set by hand.
+_BANDWIDTH_STEP_HZ = 4000
+# Music under the first distance from concert pitch is taken to have been tuned to it. Beside such a version, one beyond
+# the second distance is taken to have been sped up or slowed down. Both are set by hand, with a gap between them so
+# that two versions on either side of one limit are not told apart. A change of speed of 1% moves the pitch by 17 cents.
+_IN_TUNE_CENTS = 5
+_OUT_OF_TUNE_CENTS = 11
+# Two versions are expected to match if their lengths are within this ratio. It is a little under the largest change of
+# tempo that the default engine searches for, which is 1.47.
+_MAX_TEMPO_RATIO = 1.45
+# A version counts as being as long as the longest if it reaches this share of that length, less the slack. Both are
+# set by hand, to allow for the measured start and end of the sound moving with the codec.
+_SAME_LENGTH_SHARE = 0.99
+_SAME_LENGTH_SLACK_S = 1
 
 
 @dataclass(frozen=True)
 class KeeperPolicy:
-    """The caller's say. The greatest `prefer` beats any measure of quality, and the least `seniority` settles ties."""
+    """The caller's preferences about which files to keep."""
 
+    # The copy with the greatest value is the keeper, whatever its measured quality.
     prefer: Key = lambda entry: 0
+    # The least value settles a tie. By default it goes to the oldest file.
     seniority: Key = lambda entry: entry.modified_ns or 0
-    # For a host that keeps labels of its own. By default the files' tags and covers are read.
+    # A host that keeps labels of its own passes this function. By default the files' tags and covers are read.
     missing_labels: MissingLabels | None = None
 
     def likeliest_best(self, copies: Collection[Entry]) -> Entry:
         """Guess which copy the others should be compared with first. A wrong guess only costs time."""
-        left = _best(_best(copies, lambda entry: not entry.damaged), self.prefer)
-        left = _best(left, lambda entry: (entry.lossless, entry.bandwidth_hz // 4000, round(entry.bitrate_kbps)))
-        return min(left, key=self.seniority)
+        copies = _all_with_greatest(copies, lambda entry: not entry.damaged)
+        copies = _all_with_greatest(copies, self.prefer)
+        copies = _all_with_greatest(copies, _nominal_quality)
+        return min(copies, key=self.seniority)
 
     def original(
-        self, versions: Sequence[list[Entry]], flawed: Collection[int], detuning_cents: Callable[[Entry], float]
-    ) -> list[Entry]:
-        """Guess which version the others were made from. Nothing in a pair of files proves it.
+        self, versions: Sequence[Version], flawed: Collection[int], detuning_cents: Callable[[Entry], float]
+    ) -> Version:
+        """Guess which version the others were made from. Nothing in the files can prove it.
 
-        A version is its best copy, and then its other encodings.
+        Each rule in turn narrows the choice. `flawed` holds the recordings that are plainly not the original, and
+        `detuning_cents` returns an entry's distance from concert pitch, or NaN if it has none.
         """
         if len(versions) == 1:
             return versions[0]
-        versions = _best(versions, lambda version: not version[0].damaged)
-        versions = _best(versions, lambda version: any(entry.recording not in flawed for entry in version))
-        versions = _best(versions, self._has_master)
-        lengths_s = [version[0].sounding_s for version in versions]
-        # Between a slowed and a sped-up copy lies their original, the only one that both can be matched with.
-        between = [max(lengths_s) / MAX_TEMPO <= each <= min(lengths_s) * MAX_TEMPO for each in lengths_s]
-        versions = list(compress(versions, between)) or versions
-        cents = [detuning_cents(version[0]) for version in versions]
-        if any(each < IN_TUNE_CENTS for each in cents):
-            versions = [version for version, each in zip(versions, cents, strict=True) if not each > OUT_OF_TUNE_CENTS]
-        # Far more copies are sped up than slowed down.
-        longest_s = max(version[0].sounding_s for version in versions)
-        versions = [version for version in versions if version[0].sounding_s >= 0.99 * longest_s - 1]
-        versions = _best(versions, lambda version: (any(entry.lossless for entry in version), len(version)))
+        versions = _all_with_greatest(versions, lambda version: not version[0].damaged)
+        versions = _all_with_greatest(versions, lambda version: any(entry.recording not in flawed for entry in version))
+        versions = _all_with_greatest(versions, self._has_lossless_master)
+        versions = _within_reach_of_all(versions) or versions
+        versions = _without_detuned(versions, detuning_cents)
+        # Far more copies are sped up than slowed down, so the original is more likely to be the longest.
+        versions = _about_the_longest(versions)
+        versions = _all_with_greatest(versions, lambda version: any(entry.lossless for entry in version))
+        versions = _all_with_greatest(versions, len)
         return min(versions, key=lambda version: min(map(self.seniority, version)))
 
-    def _has_master(self, version: Sequence[Entry]) -> bool:
-        """Copies of a lossy file say nothing of its origin, but people do encode a lossless original."""
-        first, *others = version
-        is_overruled = any(each.lossless and self.prefer(each) < self.prefer(first) for each in others)
-        return bool(others) and (first.lossless or is_overruled)
+    def _has_lossless_master(self, version: Version) -> bool:
+        """Say whether a version is a lossless file with encodings of it, which is how people keep an original.
+
+        Copies of a lossy file say nothing about where that file came from.
+        """
+        keeper, *others = version
+        prefers_lossy = any(other.lossless and self.prefer(other) < self.prefer(keeper) for other in others)
+        return bool(others) and (keeper.lossless or prefers_lossy)
 
 
-def _best(things: Collection[T], key: Callable[[T], Any]) -> list[T]:
-    top = max(map(key, things))
-    return [thing for thing in things if key(thing) == top]
+def _nominal_quality(entry: Entry) -> tuple[bool, int, int]:
+    return entry.lossless, entry.bandwidth_hz // _BANDWIDTH_STEP_HZ, round(entry.bitrate_kbps)
+
+
+def _within_reach_of_all(versions: Sequence[Version]) -> list[Version]:
+    """Select the versions whose speed lets them match every other.
+
+    A slowed and a sped-up copy may be too far apart to match each other, while both match their original.
+    """
+    lengths_s = [version[0].sounding_s for version in versions]
+    shortest_allowed_s = max(lengths_s) / _MAX_TEMPO_RATIO
+    longest_allowed_s = min(lengths_s) * _MAX_TEMPO_RATIO
+    return [version for version in versions if shortest_allowed_s <= version[0].sounding_s <= longest_allowed_s]
+
+
+def _without_detuned(versions: Sequence[Version], detuning_cents: Callable[[Entry], float]) -> Sequence[Version]:
+    """Drop the versions that are out of tune, provided that another is in tune. One with no measured tuning stays."""
+    distances = [detuning_cents(version[0]) for version in versions]
+    if not any(cents < _IN_TUNE_CENTS for cents in distances):
+        return versions
+    return [version for version, cents in zip(versions, distances, strict=True) if not cents > _OUT_OF_TUNE_CENTS]
+
+
+def _about_the_longest(versions: Sequence[Version]) -> list[Version]:
+    longest_s = max(version[0].sounding_s for version in versions)
+    shortest_allowed_s = _SAME_LENGTH_SHARE * longest_s - _SAME_LENGTH_SLACK_S
+    return [version for version in versions if version[0].sounding_s >= shortest_allowed_s]
+
+
+def _all_with_greatest(things: Collection[T], key: Callable[[T], Any]) -> list[T]:
+    greatest = max(map(key, things))
+    return [thing for thing in things if key(thing) == greatest]

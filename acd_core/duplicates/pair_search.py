@@ -1,4 +1,4 @@
-"""Finds which of a set of recordings are related, and remembers it, so that the next run searches only what is new."""
+"""Finds which of a set of recordings match each other, and caches that, so the next run searches only what is new."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from acd_core.comparing.profile import Profile
 from acd_core.decoding.sources import File
@@ -14,168 +15,222 @@ from acd_core.duplicates.pair_cache import Pair, PairCache
 from acd_core.engine import Alignment
 from acd_core.errors import DecodeError
 from acd_core.records import Effort, Match
-from acd_core.storage.catalogue import Entry
-from acd_core.storage.reader import Reader, Relations
+from acd_core.storage.entry import Entry
+from acd_core.storage.reader import MatchesByRecording, Reader
 from acd_core.tally import Tally
 from acd_core.workers.parallel import Jobs, parallel_map
 
-# A recording, and those to match it against. None stands for all that are placed before it.
-Task = tuple[int, list[int] | None]
-
-# A shorter file has few chances to be found, so it is decoded again rather than matched from what is stored.
-SHORT_S = 30.0
-# A pair that scores this much is looked at closely, and remembered for runs at other thresholds.
-SUSPECT_SCORE = 0.05
+# A file of this length or more is first matched by what the library stores of it, which is quick. A shorter file has
+# few chances to be found that way, so it is decoded again. The length is set by hand: a longer one decodes more files,
+# and a shorter one risks missing the copies of short files.
+_MIN_STORED_QUERY_S = 30.0
+# A pair that scores this much is a candidate. It is cached even if it stays under the threshold, so that a run at
+# another threshold need not search again. The score is set by hand: a lower one compares more unrelated pairs, and any
+# threshold under it gets no help from the cached searches.
+_MIN_CANDIDATE_SCORE = 0.05
+# These are rough guesses at the fixed cost of a task, and at how many times faster than real time a file is searched.
+# They only affect the use of workers.
+_TASK_OVERHEAD_S = 0.03
+_SEARCH_SPEED = 2000
+_HIGH_EFFORT_SEARCH_SPEED = 20
 
 
 def longest_first(entries: Mapping[int, Entry]) -> list[int]:
+    """Order recordings by their length to the nearest second, and those of one length by their number."""
     return sorted(entries, key=lambda recording: (-round(entries[recording].duration_s), recording))
 
 
+def estimated_cost_s(queries: Iterable[Entry], speed: float) -> float:
+    """Estimate the time that one task for each query takes, at `speed` times real time."""
+    return sum(_TASK_OVERHEAD_S + query.duration_s / speed for query in queries)
+
+
+class _Task(NamedTuple):
+    query: int
+    # None stands for all the recordings that come before the query in the order of the search.
+    references: list[int] | None
+
+
 class PairSearch:
-    """The records of each (query, reference) pair that has been compared, among `entries` by their recording."""
+    """The records of the pairs that have been compared. `entries` maps each recording's number to its entry."""
 
     def __init__(
         self, reader: Reader, entries: Mapping[int, Entry], *, threshold: float, jobs: Jobs, tally: Tally
     ) -> None:
-        self._reader, self._entries, self._threshold, self._jobs, self._tally = reader, entries, threshold, jobs, tally
+        self._reader = reader
+        self._entries = entries
+        self._threshold = threshold
+        self._jobs = jobs
+        self._tally = tally
         with reader.catalogue.transaction():
             self._verdicts = reader.catalogue.verdicts()
-            self._suspects = self._cache.suspects()
-            self._found = self._cache.records(threshold)
+            self._earlier_candidates = self._cache.candidate_pairs()
+            self._records = self._cache.records(threshold)
+
+    def search(self) -> None:
+        """Search each recording against the others, unless an earlier run did."""
+        searched = self._already_searched()
+        new = [recording for recording in longest_first(self._entries) if recording not in searched]
+        # Each new recording is matched only against those before it, so that every pair is tried once.
+        positions = {recording: position for position, recording in enumerate([*searched, *new])}
+        results: dict[int, MatchesByRecording] = {}
+        try:
+            # The results are collected one by one, so that an interrupted search keeps what it has done.
+            for recording, matches in self._run([_Task(recording, None) for recording in new], positions, "Searching"):
+                results[recording] = matches
+        finally:
+            if results:
+                with self._reader.catalogue.transaction(write=True):
+                    self._cache.forget_pairs_of(results)
+                    self._cache.mark_searched_together([*searched, *results])
+                    self._records = {pair: matches for pair, matches in self._records.items() if pair[0] not in results}
+                    self._save(results)
+        # An earlier run may have judged its candidates at another threshold.
+        self.compare(
+            (query, reference)
+            for query, reference in self._earlier_candidates
+            if query in searched and reference in self._entries
+        )
+
+    def compare(self, pairs: Iterable[Pair]) -> None:
+        """Match each (query, reference) pair whose records are not known yet."""
+        references_of = defaultdict(list)
+        for query, reference in dict.fromkeys(pairs):
+            if (query, reference) not in self._records:
+                references_of[query].append(reference)
+        tasks = [_Task(query, references) for query, references in references_of.items()]
+        results = {}
+        for query, matches in self._run(tasks, {}, "Comparing"):
+            # A pair that does not match is stored with no records, so that it is not compared again.
+            unmatched: MatchesByRecording = {reference: [] for reference in references_of[query]}
+            results[query] = unmatched | matches
+        if results:
+            with self._reader.catalogue.transaction(write=True):
+                self._save(results)
+
+    def matches(self, query: int, reference: int) -> list[Match]:
+        """Return a compared pair's records. There are none if it is marked distinct, or a side is not in this run."""
+        if query not in self._entries or reference not in self._entries:
+            return []
+        if self.are_distinct(self._entries[query], self._entries[reference]):
+            return []
+        return self._records.get((query, reference), [])
+
+    def are_distinct(self, one: Entry, other: Entry) -> bool:
+        """Say whether the user has marked two files as not being duplicates."""
+        return self._verdicts.are_distinct(one.samples_hash, other.samples_hash)
+
+    def pairs_where(self, condition: Callable[[Match], bool]) -> list[Pair]:
+        """List, in order, the pairs that have a record which meets `condition`."""
+        return [pair for pair in sorted(self._records) if any(map(condition, self.matches(*pair)))]
 
     @property
     def _cache(self) -> PairCache:
         return PairCache(self._reader.catalogue.database, self._reader.code_version, self._reader.effort)
 
-    def search(self) -> None:
-        """Search each recording against the others, unless an earlier run did."""
-        searched = self._searched()
-        new = [recording for recording in longest_first(self._entries) if recording not in searched]
-        places = {recording: place for place, recording in enumerate([*searched, *new])}
-        results: dict[int, Relations] = {}
-        try:
-            # One by one, so that an interrupted search keeps what it has done.
-            for recording, relations in self._run([(recording, None) for recording in new], places, "Searching"):
-                results[recording] = relations
-        finally:
-            if results:
-                with self._reader.catalogue.transaction(write=True):
-                    self._cache.restart(results, circle=[*searched, *results])
-                    self._found = {pair: matches for pair, matches in self._found.items() if pair[0] not in results}
-                    self._keep(results)
-        self.compare(pair for pair in self._suspects if pair[0] in searched and pair[1] in self._entries)
-
-    def compare(self, pairs: Iterable[Pair]) -> None:
-        wanted = defaultdict(list)
-        for query, reference in dict.fromkeys(pairs):
-            if (query, reference) not in self._found:
-                wanted[query].append(reference)
-        if results := dict(self._run(list(wanted.items()), {}, "Comparing")):
-            with self._reader.catalogue.transaction(write=True):
-                self._keep({query: {each: [] for each in wanted[query]} | results[query] for query in results})
-
-    def matches(self, query: int, reference: int) -> list[Match]:
-        """Return a compared pair's records, or none if a user has said that it is no copy."""
-        if query not in self._entries or reference not in self._entries:
-            return []
-        if self.are_distinct(self._entries[query], self._entries[reference]):
-            return []
-        return self._found.get((query, reference), [])
-
-    def are_distinct(self, one: Entry, other: Entry) -> bool:
-        return self._verdicts.are_distinct(one.samples_hash, other.samples_hash)
-
-    def where(self, holds: Callable[[Match], bool]) -> list[Pair]:
-        return [pair for pair in sorted(self._found) if any(map(holds, self.matches(*pair)))]
-
-    def _searched(self) -> set[int]:
-        """Return the most recordings that are known to have been searched against each other."""
-        if self._threshold < SUSPECT_SCORE:
+    def _already_searched(self) -> set[int]:
+        """Return the largest set of this run's recordings that are known to have been searched against each other."""
+        if self._threshold < _MIN_CANDIDATE_SCORE:
             return set()
         with self._reader.catalogue.transaction():
-            circles = {each: circle for each, circle in self._cache.circles().items() if each in self._entries}
-        largest = {circle for circle, _ in Counter(circles.values()).most_common(1)}
-        # A search stops at a few copies of each passage, so those that have left may have been hiding others.
-        bereft = {query for query, reference in self._suspects if reference not in self._entries}
-        return {each for each, circle in circles.items() if circle in largest} - bereft
+            all_labels = self._cache.search_labels()
+        labels = {recording: label for recording, label in all_labels.items() if recording in self._entries}
+        if not labels:
+            return set()
+        commonest_label, _ = Counter(labels.values()).most_common(1)[0]
+        # A search stops at a few copies of each passage. If one of those copies is not in this run, it may have been
+        # hiding another that is, so its query must be searched again.
+        outdated = {query for query, reference in self._earlier_candidates if reference not in self._entries}
+        return {recording for recording, label in labels.items() if label == commonest_label} - outdated
 
-    def _keep(self, results: Mapping[int, Relations]) -> None:
-        found = {(query, each): matches for query in results for each, matches in results[query].items()}
-        self._found |= found
-        self._cache.store(found, self._threshold)
+    def _save(self, results: Mapping[int, MatchesByRecording]) -> None:
+        records = {(query, reference): matches for query in results for reference, matches in results[query].items()}
+        self._records |= records
+        self._cache.store(records, self._threshold)
 
-    def _run(self, tasks: Sequence[Task], places: Mapping[int, int], stage: str) -> Iterator[tuple[int, Relations]]:
+    def _run(
+        self, tasks: Sequence[_Task], positions: Mapping[int, int], stage: str
+    ) -> Iterator[tuple[int, MatchesByRecording]]:
+        """Yield each task's query with its result. A query that cannot be read goes to the tally instead."""
         if not tasks:
             return
-        speed = 20 if self._reader.effort == Effort.HIGH else 2000
-        cost_s = sum(0.03 + self._entries[recording].duration_s / speed for recording, _ in tasks)
-        with self._reader.shared(self._jobs) as reader:
-            searcher = _Searcher(reader, self._entries, places, self._threshold)
-            results = parallel_map(_Searcher.relate, tasks, searcher, jobs=self._jobs, cost_s=cost_s)
-            for (query, _), relations in self._tally.track(zip(tasks, results, strict=True), stage, len(tasks)):
-                if isinstance(relations, Exception):
-                    self._tally.fail(self._entries[query].path, relations)
+        speed = _HIGH_EFFORT_SEARCH_SPEED if self._reader.effort == Effort.HIGH else _SEARCH_SPEED
+        cost_s = estimated_cost_s((self._entries[task.query] for task in tasks), speed)
+        with self._reader.for_workers(self._jobs) as reader:
+            searcher = _Searcher(reader, self._entries, positions, self._threshold)
+            results = parallel_map(_Searcher.run, tasks, searcher, jobs=self._jobs, cost_s=cost_s)
+            for task, result in self._tally.track(zip(tasks, results, strict=True), stage, len(tasks)):
+                if isinstance(result, Exception):
+                    self._tally.fail(self._entries[task.query].path, result)
                 else:
-                    yield query, relations
+                    yield task.query, result
 
 
 @dataclass(frozen=True)
 class _Searcher:
-    """Compares recordings with each other, in any process."""
+    """Carries out the tasks of a PairSearch, in any process."""
 
     reader: Reader
     entries: Mapping[int, Entry]
-    places: Mapping[int, int]
+    # Each recording's position in the order of the search.
+    positions: Mapping[int, int]
     threshold: float
 
-    def relate(self, task: Task) -> Relations | Exception:
-        """Return the records for each suspect, which are none if it stays under the threshold."""
-        recording, listed = task
-        entry, reader = self.entries[recording], self.reader
-        among: Collection[int] = _Before(self.places, self.places[recording]) if listed is None else listed
-        in_memory = entry.modified_ns is None
+    def run(self, task: _Task) -> MatchesByRecording | Exception:
+        """Return the records for each candidate reference. A candidate under the threshold has an empty list."""
+        entry = self.entries[task.query]
+        among: Collection[int] | None = task.references
+        if among is None:
+            among = _FirstKeys(self.positions, self.positions[task.query])
         if not among:
             return {}
-        with reader.catalogue.transaction():
-            profile = reader.catalogue.profile(recording)
-            quick = in_memory or (entry.duration_s >= SHORT_S and reader.effort != Effort.HIGH)
-            found = reader.engine.match_stored(recording, among) if quick else None
-            if found is not None and profile:
-                # What is stored is enough to rule files out and to see a plain copy. The audio settles the rest.
-                relations = self._judge(profile, found)
-                among = list(relations)
-                if in_memory or all(map(_is_plain, relations.values())):
-                    return relations
-            if in_memory:
+        is_from_memory = entry.modified_ns is None
+        may_use_stored = is_from_memory or (
+            entry.duration_s >= _MIN_STORED_QUERY_S and self.reader.effort != Effort.HIGH
+        )
+        with self.reader.catalogue.transaction():
+            profile = self.reader.catalogue.profile(task.query)
+            alignments = self.reader.engine.match_stored(task.query, among) if may_use_stored else None
+            if alignments is not None and profile:
+                # What is stored is enough to rule files out and to recognise a plain copy. Any other candidate is
+                # settled by decoding the query again.
+                candidates = self._judge(profile, alignments)
+                if is_from_memory or all(map(_is_plain_copy, candidates.values())):
+                    return candidates
+                among = list(candidates)
+            if is_from_memory:
                 return DecodeError("it was added from memory, and this library's engine needs the audio again")
             try:
-                aligned = reader.align(File.at(Path(entry.path)), among, min(SUSPECT_SCORE, self.threshold))
+                aligned = self.reader.align(File.at(Path(entry.path)), among, self._min_score)
             except (DecodeError, OSError) as error:
                 return error
             return self._judge(*aligned) if aligned else {}
 
-    def _judge(self, profile: Profile, found: Sequence[Alignment]) -> Relations:
-        suspects: Relations = {each.recording: [] for each in found if each.score >= min(SUSPECT_SCORE, self.threshold)}
-        return suspects | self.reader.judge(profile, found, self.threshold)
+    @property
+    def _min_score(self) -> float:
+        return min(_MIN_CANDIDATE_SCORE, self.threshold)
+
+    def _judge(self, profile: Profile, alignments: Sequence[Alignment]) -> MatchesByRecording:
+        candidates: MatchesByRecording = {each.recording: [] for each in alignments if each.score >= self._min_score}
+        return candidates | self.reader.judge(profile, alignments, self.threshold)
 
 
-def _is_plain(matches: Sequence[Match]) -> bool:
+def _is_plain_copy(matches: Sequence[Match]) -> bool:
     return len(matches) == 1 and matches[0].whole_file and matches[0].tempo == 1 and matches[0].semitones == 0
 
 
 @dataclass(frozen=True)
-class _Before(Collection[int]):
-    """The first `count` keys of `places`, without the copy that would make a survey quadratic."""
+class _FirstKeys(Collection[int]):
+    """A view of the first `count` keys of `positions`. Copying them for every task would make a search quadratic."""
 
-    places: Mapping[int, int]
+    positions: Mapping[int, int]
     count: int
 
     def __contains__(self, recording: object) -> bool:
-        return self.places.get(recording, self.count) < self.count  # type: ignore[call-overload,no-any-return]
+        return self.positions.get(recording, self.count) < self.count  # type: ignore[call-overload,no-any-return]
 
     def __iter__(self) -> Iterator[int]:
-        return islice(self.places, self.count)
+        return islice(self.positions, self.count)
 
     def __len__(self) -> int:
         return self.count

@@ -1,15 +1,15 @@
-"""The work on one file that only reads the library, and so can run in any process."""
+"""Analyses, matches and compares single files. This work only reads the library, so it can run in any process."""
 
 from __future__ import annotations
 
 import os
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from acd_core.audio import Audio, listen
 from acd_core.comparing.judge import judge, whole
@@ -21,23 +21,40 @@ from acd_core.engine import Alignment, Engine, Matcher, Storage
 from acd_core.errors import DecodeError, UsageError
 from acd_core.plugins import load_plugins
 from acd_core.records import Comparison, Effort, Match
-from acd_core.storage.catalogue import Catalogue, Entry, Hashes, Recording, freezing
+from acd_core.storage.catalogue import Catalogue, freezing
 from acd_core.storage.code_version import code_version
+from acd_core.storage.recording import Hashes, Recording
 from acd_core.storage.verdicts import Link, links_of
 from acd_core.workers.parallel import Cluster, Jobs
 
-# Each related recording's records, without names.
-Relations = dict[int, list[Match]]
+# One query's records, by the number of the recording that they match. The names of the files are not filled in yet.
+MatchesByRecording = dict[int, list[Match]]
+
+# References are ranked by their score rounded to this many decimals, which was set by hand. Near certainty, finer
+# differences say nothing about which copy is closer.
+_RANKED_SCORE_DECIMALS = 3
 
 
 @dataclass(frozen=True)
 class Analysed:
+    """A new recording and what `Engine.analyse` made of it, ready to be stored."""
+
     recording: Recording
     analysis: Any
 
 
+class _SearchResult(NamedTuple):
+    matches: MatchesByRecording
+    # The duration is 0 if nothing was aligned, because the query's profile is then never made.
+    query_duration_s: float
+    is_query_damaged: bool
+
+
 class Reader:
-    """A library's catalogue and engine. It pickles as its place on disk, and opens again on first use."""
+    """A library's catalogue and engine. It is pickled as its place on disk, and opens the library again on first use.
+
+    Methods that work on one file return the exception if the file cannot be read, so that the job can carry on.
+    """
 
     def __init__(
         self,
@@ -45,78 +62,90 @@ class Reader:
         extra_plugins: Sequence[object],
         effort: Effort,
         frozen: bool = False,
-        numbering: str | None = None,
+        expected_engine_folder: str | None = None,
     ) -> None:
-        self.directory, self.extra_plugins, self.effort = directory, extra_plugins, effort
-        self._frozen, self._numbering = frozen, numbering
+        """Load the plugins. `frozen` and `expected_engine_folder` are passed on to the Catalogue."""
+        self.directory = directory
+        self.extra_plugins = extra_plugins
+        self.effort = effort
         self.plugins = load_plugins(extra_plugins)
-        self._engines: dict[object, Engine] = {}
+        self._frozen = frozen
+        self._expected_engine_folder = expected_engine_folder
+        self._cached_engine: dict[object, Engine] = {}
 
     def __reduce__(self) -> tuple[type[Reader], tuple[Path, Sequence[object], Effort, bool, str | None]]:
         # A worker is sent recordings' numbers, so it too must notice when an upgrade changes them.
-        numbering = self.catalogue.numbering if "catalogue" in vars(self) else self._numbering
-        return Reader, (self.directory, self.extra_plugins, self.effort, self._frozen, numbering)
+        is_open = "catalogue" in vars(self)
+        engine_folder = self.catalogue.expected_engine_folder if is_open else self._expected_engine_folder
+        return Reader, (self.directory, self.extra_plugins, self.effort, self._frozen, engine_folder)
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue(self.directory, frozen=self._frozen, numbering=self._numbering)
+        return Catalogue(self.directory, frozen=self._frozen, expected_engine_folder=self._expected_engine_folder)
 
     @cached_property
     def code_version(self) -> str:
-        """Changes with any code or data file that could change a result. Every cached result is stored with it."""
+        """A hash of every code or data file that could change a result. Each cached result is stored with it."""
         return code_version(self.plugins)
 
     def close(self) -> None:
         self.catalogue.database.close()
 
     @contextmanager
-    def shared(self, jobs: Jobs) -> Iterator[Reader]:
-        """Give a reader for workers. SQLite's locks do not reach other machines, so a cluster gets a frozen view."""
-        # Freezing writes. If this process may not, each worker looks out for changes as any other reader does.
+    def for_workers(self, jobs: Jobs) -> Iterator[Reader]:
+        """Yield a reader to send to workers. A cluster gets a frozen one, as SQLite's locks do not reach its hosts."""
+        # Freezing needs the right to write. Without it, each worker looks out for changes as any read-only user does.
         if isinstance(jobs, Cluster) and not self.catalogue.database.write_refusal:
             with freezing(self.directory):
-                yield Reader(self.directory, self.extra_plugins, self.effort, True, self.catalogue.numbering)
+                engine_folder = self.catalogue.expected_engine_folder
+                yield Reader(
+                    self.directory, self.extra_plugins, self.effort, frozen=True, expected_engine_folder=engine_folder
+                )
         else:
             yield self
 
     @property
     def engine(self) -> Engine:
-        """The engine, opened afresh after an upgrade or a new connection. Use it inside a transaction."""
+        """The library's engine, opened afresh after an upgrade or a new connection. Use it inside a transaction."""
         name, folder = self.catalogue.settings()
-        if (key := (self.catalogue.database, folder)) not in self._engines:
+        key = (self.catalogue.database, folder)
+        if key not in self._cached_engine:
             storage = Storage(self.catalogue.database, self.directory / folder)
             engine = self.plugins.hook.acd_engine(name=name, storage=storage, plugins=self.plugins)
             if engine is None:
                 raise UsageError(f"no installed plugin has an engine called {name!r}")
-            self._engines = {key: engine}
-        return self._engines[key]
+            self._cached_engine = {key: engine}
+        return self._cached_engine[key]
 
     def analyse(self, source: Source) -> Analysed | int | Exception:
-        """Return the number of the recording if its bytes or its coded audio are known, or why it cannot be read."""
+        """Analyse `source` or, if the library has the same bytes or coded audio, return that recording's number."""
         try:
             content_hash = source.content_hash()
             with self.catalogue.transaction():
                 if (known := self.catalogue.find(Hashes(content_hash))) is not None:
                     return known
-                engine, audio = self.engine, source.audio(self.plugins)
+                engine = self.engine
+                audio = source.audio(self.plugins)
+                # Hashing the coded audio reads the whole file, which is worthwhile only if its header is familiar.
                 if audio.coded and self.catalogue.has_header(audio.coded.header_hash):
-                    hashes = Hashes(content_hash, audio.coded.header_hash, audio.coded.hash())
-                    if (known := self.catalogue.find(hashes)) is not None:
+                    if (known := self.catalogue.find(_hashes(content_hash, audio))) is not None:
                         return known
                     audio = source.audio(self.plugins)
             profiler = Profiler()
             analysis = engine.analyse(profiler.tap(listen(audio.blocks)))
         except (DecodeError, OSError) as error:
             return error
-        profile, coded = profiler.profile(), audio.coded
-        bitrate_kbps = (coded or source.stamp).size_bytes * 8 / 1000 / profile.duration_s
-        hashes = Hashes(content_hash, coded.header_hash, coded.hash()) if coded else Hashes(content_hash)
-        return Analysed(
-            Recording(hashes, audio.codec, audio.lossless, audio.damaged(), bitrate_kbps, profile), analysis
-        )
+        profile = profiler.profile()
+        bitrate_kbps = (audio.coded or source.stamp).size_bytes * 8 / 1000 / profile.duration_s
+        hashes = _hashes(content_hash, audio)
+        recording = Recording(hashes, audio.codec, audio.lossless, audio.damaged(), bitrate_kbps, profile)
+        return Analysed(recording, analysis)
 
     def identify(self, name: PathLike) -> tuple[bytes, set[Link]]:
-        """Return the hash of a file's samples and its links. For a clip or an absent file, they are the library's."""
+        """Return the hash of a file's samples, and its links (see `acd_core.storage.verdicts`).
+
+        The library's record is used for a clip, and for a file that is unchanged or absent. Any other file is decoded.
+        """
         path = absolute(name)
         with self.catalogue.transaction():
             known = self.catalogue.entry(os.fspath(name)) or self.catalogue.entry(str(path))
@@ -124,121 +153,150 @@ class Reader:
                 return known.samples_hash, self.catalogue.links(known)
         if not path.is_file():
             raise UsageError(f"{os.fspath(name)} is neither a file nor in the library")
-        file, profiler = File.at(path), Profiler()
+        file = File.at(path)
+        profiler = Profiler()
         try:
-            deque(profiler.tap(listen((audio := file.audio(self.plugins)).blocks)), maxlen=0)
+            audio = file.audio(self.plugins)
+            for _ in profiler.tap(listen(audio.blocks)):
+                pass
         except DecodeError as error:
             raise DecodeError(f"cannot read {path}: {error}") from error
         coded_hash = audio.coded.hash() if audio.coded else None
         return profiler.samples_hash, links_of(profiler.samples_hash, coded_hash, file.content_hash())
 
     def match(self, source: Source, threshold: float) -> tuple[list[Match], bool] | Exception:
-        """Return the records for every file that holds some of `source`, best pair first, and whether it is damaged."""
+        """Return the records of the files that hold some of `source`, best first, and whether `source` is damaged."""
         with self.catalogue.transaction():
-            if isinstance(found := self._relate(source, threshold), Exception):
+            found = self._search(source, threshold)
+            if isinstance(found, Exception):
                 return found
-            relations, _, is_damaged = found
-            for recording, matches in relations.items():
-                relations[recording] = self._checked(source, recording, matches)
-            ranked = sorted(relations.items(), key=lambda pair: _rank(pair[1]), reverse=True)
-            return [
+            checked = {
+                recording: self._check_whole_copy(source, recording, matches)
+                for recording, matches in found.matches.items()
+            }
+            ranked = sorted(checked, key=lambda recording: _rank(checked[recording]), reverse=True)
+            records = [
                 replace(match, query=source.name, reference=name)
-                for recording, matches in ranked
+                for recording in ranked
                 for name in self.catalogue.names(recording)
-                for match in matches
-            ], is_damaged
+                for match in checked[recording]
+            ]
+        return records, found.is_query_damaged
 
     def compare(self, query: Source, reference: Source, threshold: float) -> tuple[list[Comparison], bool] | Exception:
-        """The same with the differences, for a library that holds only `reference`."""
+        """Work as `match` does, and add the differences to each record. The library must hold only `reference`."""
         with self.catalogue.transaction():
-            if isinstance(found := self._relate(query, threshold), Exception):
+            found = self._search(query, threshold)
+            if isinstance(found, Exception):
                 return found
-            relations, duration_s, is_damaged = found
-            matches = [
-                replace(m, query=query.name, reference=reference.name) for each in relations.values() for m in each
+            named = [
+                replace(match, query=query.name, reference=reference.name)
+                for matches in found.matches.values()
+                for match in matches
             ]
-            records = self._refined(query, reference, matches, (duration_s, self.catalogue.entries()[0].duration_s))
-        return records if isinstance(records, Exception) else (records, is_damaged)
+            durations_s = (found.query_duration_s, self.catalogue.entries()[0].duration_s)
+            records = self._with_differences(query, reference, named, durations_s)
+        return records if isinstance(records, Exception) else (records, found.is_query_damaged)
 
     def compare_closely(self, query: Source, reference: Source, line: Line) -> Observations | Exception:
+        """Decode both sides, and compare their samples where `line` says that they line up."""
         from acd_core.comparing.close import compare_closely
 
         try:
-            found = compare_closely(query.audio(self.plugins), reference.audio(self.plugins), line)
+            observations = compare_closely(query.audio(self.plugins), reference.audio(self.plugins), line)
         except (DecodeError, OSError) as error:
             return error
         if any(isinstance(source, File) and source.has_changed() for source in (query, reference)):
             return DecodeError(f"it or {reference.name} changed while the two were compared")
-        return found
-
-    def _relate(self, source: Source, threshold: float) -> tuple[Relations, float, bool] | Exception:
-        """Also return the query's duration, if it matched anything, and whether it is damaged."""
-        try:
-            # The engine loads while the decoders start.
-            matcher = self.engine.matcher(None, self.effort)
-            aligned = self._align(audio := source.audio(self.plugins), matcher, None, threshold)
-        except (DecodeError, OSError) as error:
-            return error
-        return (
-            (self.judge(*aligned, threshold), aligned[0].duration_s, audio.damaged())
-            if aligned
-            else ({}, 0, audio.damaged())
-        )
-
-    def _refined(
-        self, query: Source, reference: Source, matches: Sequence[Match], durations_s: tuple[float, float]
-    ) -> list[Comparison] | Exception:
-        observed = {}
-        for line in lines_to_compare(matches):
-            if isinstance(found := self.compare_closely(query, reference, line), Exception):
-                return found
-            observed[line] = found
-        return refined(matches, observed.get, self.engine.boundary(), durations_s)
-
-    def _checked(self, source: Source, recording: int, matches: list[Match]) -> list[Match]:
-        """What is stored cannot show a changed word, so a whole file is heard again if it is still at hand."""
-        if not (matches[0].whole_file and whole_line(matches)):
-            return matches
-        entries = filter(None, map(self.catalogue.entry, self.catalogue.names(recording)))
-        for file in filter(None, map(Entry.unchanged_file, entries)):
-            # Two whole files have no parts of their own, so their durations are not needed.
-            if not isinstance(records := self._refined(source, file, matches, (0, 0)), Exception):
-                return [record.as_match() for record in records]
-        return matches
+        return observations
 
     def align(
         self, source: Source, among: Collection[int] | None, threshold: float
     ) -> tuple[Profile, list[Alignment]] | None:
-        """Return the query's profile and alignments, or None if nothing reaches `threshold`."""
+        """Align `source` with the recordings in `among`, or with all. Use it inside a transaction.
+
+        Return the query's profile and the alignments, or None if none reaches `threshold`. Errors are raised.
+        """
         return self._align(source.audio(self.plugins), self.engine.matcher(among, self.effort), among, threshold)
 
-    def _align(
-        self, audio: Audio, matcher: Matcher, among: Collection[int] | None, threshold: float
-    ) -> tuple[Profile, list[Alignment]] | None:
-        sounds = (profiler := Profiler()).tap(listen(audio.blocks))
-        alignments = [found for sound in sounds for found in matcher.feed(sound)] + matcher.flush()
-        # The same samples are a copy even where an engine has nothing to go by, as in a click or a hum.
-        twins = [each for each in self.catalogue.with_samples(profiler.samples_hash) if among is None or each in among]
-        if not twins and all(each.score < threshold for each in alignments):
-            return None
-        profile = profiler.profile()
-        return profile, alignments + [whole(profile, twin) for twin in twins]
-
-    def judge(self, query: Profile, alignments: Iterable[Alignment], threshold: float) -> Relations:
+    def judge(self, query: Profile, alignments: Iterable[Alignment], threshold: float) -> MatchesByRecording:
+        """Turn the alignments that reach `threshold` into records. Use it inside a transaction."""
         by_recording = defaultdict(list)
         for alignment in alignments:
             if alignment.score >= threshold:
                 by_recording[alignment.recording].append(alignment)
         boundary = self.engine.boundary()
-        return {
-            recording: matches
-            for recording, found in by_recording.items()
-            if (reference := self.catalogue.profile(recording))
-            and (matches := judge(query, reference, found, boundary))
-        }
+        judged = {}
+        for recording, own_alignments in by_recording.items():
+            reference = self.catalogue.profile(recording)
+            if reference and (matches := judge(query, reference, own_alignments, boundary)):
+                judged[recording] = matches
+        return judged
+
+    def _search(self, source: Source, threshold: float) -> _SearchResult | Exception:
+        try:
+            # The matcher is made first, so that the engine loads while the decoder process is still starting.
+            matcher = self.engine.matcher(None, self.effort)
+            audio = source.audio(self.plugins)
+            aligned = self._align(audio, matcher, None, threshold)
+        except (DecodeError, OSError) as error:
+            return error
+        if aligned is None:
+            return _SearchResult({}, 0, audio.damaged())
+        profile, alignments = aligned
+        return _SearchResult(self.judge(profile, alignments, threshold), profile.duration_s, audio.damaged())
+
+    def _align(
+        self, audio: Audio, matcher: Matcher, among: Collection[int] | None, threshold: float
+    ) -> tuple[Profile, list[Alignment]] | None:
+        profiler = Profiler()
+        alignments = [found for sound in profiler.tap(listen(audio.blocks)) for found in matcher.feed(sound)]
+        alignments += matcher.flush()
+        # Identical samples are a copy even where the engine finds nothing to match, as in a click or a hum.
+        identical = [
+            recording
+            for recording in self.catalogue.with_samples(profiler.samples_hash)
+            if among is None or recording in among
+        ]
+        if not identical and all(alignment.score < threshold for alignment in alignments):
+            return None
+        profile = profiler.profile()
+        return profile, alignments + [whole(profile, recording) for recording in identical]
+
+    def _with_differences(
+        self, query: Source, reference: Source, matches: Sequence[Match], durations_s: tuple[float, float]
+    ) -> list[Comparison] | Exception:
+        """Compare a pair closely, and correct its records by what that shows."""
+        observed = {}
+        for line in lines_to_compare(matches):
+            observations = self.compare_closely(query, reference, line)
+            if isinstance(observations, Exception):
+                return observations
+            observed[line] = observations
+        return refined(matches, observed.get, self.engine.boundary(), durations_s)
+
+    def _check_whole_copy(self, source: Source, recording: int, matches: list[Match]) -> list[Match]:
+        """Correct the records of a whole-file copy by a close comparison, if the reference file can still be read.
+
+        A stored profile is too coarse to show a small edit, such as one changed word.
+        """
+        if not (matches[0].whole_file and whole_line(matches)):
+            return matches
+        for name in self.catalogue.names(recording):
+            entry = self.catalogue.entry(name)
+            if entry and (file := entry.unchanged_file()):
+                # The durations only serve to name parts that one side lacks, and whole-file copies have none.
+                records = self._with_differences(source, file, matches, durations_s=(0, 0))
+                if not isinstance(records, Exception):
+                    return [record.as_match() for record in records]
+        return matches
+
+
+def _hashes(content_hash: bytes, audio: Audio) -> Hashes:
+    return Hashes(content_hash, audio.coded.header_hash, audio.coded.hash()) if audio.coded else Hashes(content_hash)
 
 
 def _rank(matches: list[Match]) -> tuple[float, bool, float]:
+    """Return a key that is greatest for the surest reference, then for an unedited one, then for the most complete."""
     best = max(matches, key=lambda match: match.score)
-    # Scores this close to certainty say nothing about which copy is nearer.
-    return round(best.score, 3), not best.kind.is_edited, best.query_coverage + best.score
+    return round(best.score, _RANKED_SCORE_DECIMALS), not best.kind.is_edited, best.query_coverage + best.score

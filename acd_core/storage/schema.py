@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import sqlite3
+from pathlib import Path
 
+from acd_core.errors import LibraryError
 from acd_core.storage import verdicts
+from acd_core.storage.connection import FILE_NAME
 
+# SQLite keeps this number in the file's header, where it tells a library from any other database.
 APPLICATION_ID = int.from_bytes(b"acd\0")
 
 _FORMAT_1_SCHEMA = """
@@ -44,7 +48,7 @@ CREATE TABLE files (
 CREATE INDEX files_by_recording ON files (recording);
 CREATE TABLE distinct_pairs (one BLOB NOT NULL, other BLOB NOT NULL, PRIMARY KEY (one, other))
 """
-# What `dupes` remembers between runs. `acd_core.duplicates.pair_cache` explains the columns.
+# These three tables hold what `dupes` remembers between runs. `acd_core.duplicates.pair_cache` explains their columns.
 _PAIR_CACHE_SCHEMA = (
     "CREATE TABLE searched (recording INTEGER PRIMARY KEY, circle BLOB NOT NULL, rules TEXT NOT NULL)",
     """CREATE TABLE compared (
@@ -66,7 +70,7 @@ _CLOSE_CACHE_SCHEMA = (
         DELETE FROM compared_closely WHERE query = old.id OR reference = old.id;
     END""",
 )
-# Format 1 stored these codecs as lossy. Their files have not changed, so they would never be read again.
+# Format 1 stored these codecs as lossy. Unchanged files are never read again, so the migration corrects them.
 _MISTAKEN_FOR_LOSSY = (
     *("tak", "shorten", "mp4als", "dst", "ralf", "s302m", "pcm_bluray", "pcm_dvd", "pcm_dvda", "pcm_lxf", "pcm_u8"),
     *(f"pcm_u{n_bits}{byte_order}" for n_bits in (16, 24, 32) for byte_order in ("le", "be")),
@@ -76,21 +80,37 @@ _MARK_LOSSLESS = "UPDATE recordings SET lossless = 1 WHERE " + " OR ".join(
     f"codec = '{codec}' OR codec GLOB '{codec}+*'" for codec in _MISTAKEN_FOR_LOSSY
 )
 # The statements that make each format from the one before. A new library goes through all of them, and an older one
-# through the rest as part of its next write. Until then it is read as it is, so a later table may be absent.
+# through the rest as part of its next write. Until then it is read as it is, so newer tables may be absent.
 _MIGRATIONS: dict[int, tuple[str, ...]] = {
     1: (*_FORMAT_1_SCHEMA.split(";"), *_PAIR_CACHE_SCHEMA),
-    2: (
-        _MARK_LOSSLESS,
-        verdicts.SCHEMA,
-        *_CLOSE_CACHE_SCHEMA,
-    ),
+    2: (_MARK_LOSSLESS, verdicts.LINKS_SCHEMA, *_CLOSE_CACHE_SCHEMA),
 }
 FORMAT_VERSION = max(_MIGRATIONS)
 
 
+def is_blank(database: sqlite3.Connection) -> bool:
+    return not database.execute("SELECT 1 FROM sqlite_master").fetchone()
+
+
 def format_version(database: sqlite3.Connection) -> int:
-    """Return 0 for a file that holds no library yet."""
+    """Return the number of the file's format, or 0 if it holds no library yet."""
     return int(database.execute("PRAGMA user_version").fetchone()[0])
+
+
+def prepare(database: sqlite3.Connection, directory: Path) -> None:
+    """Configure a new connection. Raise LibraryError unless the file is blank or a library that this acd can read."""
+    if is_blank(database):
+        database.execute("PRAGMA auto_vacuum = FULL")
+        database.execute("PRAGMA journal_mode = WAL")
+    elif database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise LibraryError(f"{directory / FILE_NAME} is not an acd library")
+    elif (version := format_version(database)) > FORMAT_VERSION:
+        raise LibraryError(
+            f"the library in {directory} has format {version}, and this acd reads up to {FORMAT_VERSION}: "
+            "install a newer acd"
+        )
+    # With a write-ahead log this setting cannot corrupt the file, and it spares a disk flush for each recording.
+    database.execute("PRAGMA synchronous = NORMAL")
 
 
 def migrate(database: sqlite3.Connection) -> None:

@@ -1,4 +1,4 @@
-"""Moves a library to another model, by filling a second library beside it and switching over at the end."""
+"""Moves a library to another model, by filling a staging library in its folder and switching over at the end."""
 
 from __future__ import annotations
 
@@ -12,81 +12,98 @@ from pathlib import Path
 from acd_core.decoding.sources import File
 from acd_core.errors import LibraryError
 from acd_core.storage import verdicts
-from acd_core.storage.catalogue import FILE_NAME, Catalogue
+from acd_core.storage.catalogue import Catalogue
+from acd_core.storage.connection import FILE_NAME
 from acd_core.storage.reader import Reader
 from acd_core.storage.writer import Writer
 from acd_core.tally import Tally
 from acd_core.workers.parallel import Jobs
 
+# The names that `Writer.create` gives to an engine's folder, and `upgrade` to a staging library's.
+_ENGINE_FOLDER = re.compile(r"engine-[0-9a-f]{8}(-upgrade)?")
+
 
 def upgrade(writer: Writer, model: bytes | None, jobs: Jobs, tally: Tally) -> bool:
-    """Return False if the library uses `model` already."""
+    """Analyse every file again with `model`, or return False if the library uses that model already.
+
+    If any file is absent or cannot be read, raise LibraryError and leave the library as it was.
+    """
     old = writer.reader
     with writer.lock(tally):
         with old.catalogue.transaction():
             is_current = old.engine.is_current(model)
             engine, old_folder = old.catalogue.settings()
-            entries, index = old.catalogue.entries(), old.engine.index()
-        sweep(old)
+            entries = old.catalogue.entries()
+            index = old.engine.index()
+        delete_stale_folders(old)
         if is_current:
             return False
-        _refuse_without(entry.path for entry in entries if entry.modified_ns is None or not os.path.isfile(entry.path))
-        # Named after the engine's random folder, so that it cannot be one of the user's.
-        staged = _staged(old, engine, model, old.directory / f"{old_folder}-upgrade")
-        new = staged.reader
+        _refuse_if_any(entry.path for entry in entries if entry.modified_ns is None or not os.path.isfile(entry.path))
+        # The name is made from the engine's random one, so that it cannot be the name of one of the user's folders.
+        staging = _open_staging_library(old, engine, model, old.directory / f"{old_folder}-upgrade")
+        new = staging.reader
         with closing(new):
             if index:
-                staged.use_index(index)
-            staged.add([File.at(Path(entry.path)) for entry in entries], jobs, tally)
-            _refuse_without(tally.failures)
-            staged.remove({entry.path for entry in new.catalogue.entries()} - {entry.path for entry in entries})
+                staging.use_index(index)
+            staging.add([File.at(Path(entry.path)) for entry in entries], jobs, tally)
+            _refuse_if_any(tally.failures)
+            # An interrupted upgrade may have staged files that the user has since removed.
+            staging.remove({entry.path for entry in new.catalogue.entries()} - {entry.path for entry in entries})
             with old.catalogue.transaction(), new.catalogue.transaction(write=True):
                 _copy_verdicts(old.catalogue, new.catalogue)
-                _, folder = new.catalogue.settings()
-            shutil.copytree(new.directory / folder, old.directory / folder, dirs_exist_ok=True)
+                new_folder = new.catalogue.settings().engine_folder
+            shutil.copytree(new.directory / new_folder, old.directory / new_folder, dirs_exist_ok=True)
             new.catalogue.overwrite(old.catalogue)
-        sweep(old)
+        delete_stale_folders(old)
     return True
 
 
-def sweep(reader: Reader) -> bool:
-    """Delete the folders of earlier models, and say whether there were any. The caller holds the writers' lock."""
+def delete_stale_folders(reader: Reader) -> bool:
+    """Delete the folders of earlier models, and say whether there were any. The caller holds the writer lock.
+
+    The staging library of an unfinished upgrade is kept, so that the upgrade can resume.
+    """
     with reader.catalogue.transaction():
-        _, own = reader.catalogue.settings()
-    folders = [path for path in reader.directory.iterdir() if re.fullmatch(r"engine-[0-9a-f]{8}(-upgrade)?", path.name)]
-    for path in (stale := [path for path in folders if not path.name.startswith(own)]):
+        current = reader.catalogue.settings().engine_folder
+    stale = [
+        path
+        for path in reader.directory.iterdir()
+        if _ENGINE_FOLDER.fullmatch(path.name) and not path.name.startswith(current)
+    ]
+    for path in stale:
         shutil.rmtree(path, ignore_errors=True)
     return bool(stale)
 
 
 def _copy_verdicts(old: Catalogue, new: Catalogue) -> None:
-    # An interrupted upgrade may have left verdicts that have since been taken back.
+    # An interrupted upgrade may have staged verdicts that the user has since taken back.
     verdicts.mark(new.database, new.verdicts().pairs(), distinct=False)
     pairs = old.verdicts().pairs()
     marked = {samples_hash for pair in pairs for samples_hash in pair}
     for before in old.entries():
+        after = new.entry(before.path) if before.samples_hash in marked else None
         # An untouched file holds the same audio, even if another decoder gives it none of the hashes that it had.
-        if before.samples_hash in marked and (after := new.entry(before.path)) and after.stamp == before.stamp:
-            sources = [source_hash for _, source_hash in new.links(after)]
-            verdicts.store_links(new.database, verdicts.links_of(before.samples_hash, *sources))
+        if after and after.stamp == before.stamp:
+            source_hashes = [source_hash for _, source_hash in new.links(after)]
+            verdicts.store_links(new.database, verdicts.links_of(before.samples_hash, *source_hashes))
     verdicts.mark(new.database, pairs)
 
 
-def _staged(old: Reader, engine: str, model: bytes | None, directory: Path) -> Writer:
-    """Open the half-built library of an earlier upgrade to the same model, or else a new one."""
+def _open_staging_library(old: Reader, engine: str, model: bytes | None, directory: Path) -> Writer:
+    """Open the half-built library of an earlier upgrade to the same model, or else create an empty one."""
     if (directory / FILE_NAME).exists():
-        with closing(Reader(directory, old.extra_plugins, old.effort)) as left, left.catalogue.transaction():
-            resumable = not left.catalogue.is_blank and left.engine.is_current(model)
-        if not resumable:
+        with closing(Reader(directory, old.extra_plugins, old.effort)) as earlier, earlier.catalogue.transaction():
+            is_resumable = not earlier.catalogue.is_blank and earlier.engine.is_current(model)
+        if not is_resumable:
             shutil.rmtree(directory)
     directory.mkdir(exist_ok=True)
-    staged = Writer(Reader(directory, old.extra_plugins, old.effort))
-    staged.create(engine, model)
-    return staged
+    staging = Writer(Reader(directory, old.extra_plugins, old.effort))
+    staging.create(engine, model)
+    return staging
 
 
-def _refuse_without(names: Iterable[str]) -> None:
-    if listed := "".join(f"\n  {name}" for name in names):
+def _refuse_if_any(unreadable_names: Iterable[str]) -> None:
+    if listed := "".join(f"\n  {name}" for name in unreadable_names):
         raise LibraryError(
             f"nothing was changed, because an upgrade reads every file. Restore or `acd remove`:{listed}"
         )

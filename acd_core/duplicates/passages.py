@@ -1,0 +1,77 @@
+"""Chooses the pairs that report the passages which files of different groups share.
+
+A jingle in forty files would make 780 pairs. So a group is represented by its head, and each passage of a file is
+reported against only one of the groups that hold it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+
+from acd_core.duplicates.pair_cache import Pair
+from acd_core.duplicates.pair_search import PairSearch, longest_first
+from acd_core.records import Match
+from acd_core.storage.entry import Entry
+
+# References are ranked by how much of the query they cover, rounded to this many decimals so that slight differences
+# count as ties. It is set by hand.
+_COVERAGE_DECIMALS = 1
+# A match is reported only if less than this share of it is already covered by the query's other records. It is set by
+# hand: a larger share reports one passage several times, and a smaller one hides passages that overlap.
+_MAX_REPORTED_SHARE = 0.5
+
+
+def shared_passages(
+    search: PairSearch, members_of: Mapping[int, Sequence[int]], entries: Mapping[int, Entry]
+) -> list[Pair]:
+    """Return the (query, reference) pairs to report. `members_of` maps each group's head to its other recordings."""
+    head_of = {member: head for head, members in members_of.items() for member in (head, *members)}
+    rank_of = {recording: rank for rank, recording in enumerate(longest_first(entries))}
+    group_rank = {head: min(rank_of[member] for member in (head, *members)) for head, members in members_of.items()}
+
+    def heads(pair: Pair) -> Pair:
+        """Return the heads of a pair's groups. The group with the longer file comes second, as the reference."""
+        reference, query = sorted((head_of[side] for side in pair), key=group_rank.__getitem__)
+        return query, reference
+
+    def preference(query: int, reference: int) -> tuple[float, bool, int]:
+        """Sort first the reference that covers most of the query, then one that has copies, then the longest."""
+        coverage = round(search.matches(query, reference)[0].query_coverage, _COVERAGE_DECIMALS)
+        return -coverage, not members_of[reference], group_rank[reference]
+
+    references_of = defaultdict(set)
+    for query, reference in map(heads, search.pairs_where(lambda match: True)):
+        if query != reference:
+            references_of[query].add(reference)
+    search.compare((query, reference) for query in references_of for reference in references_of[query])
+
+    # A copy of a group's member may differ too much from the head to match it. It is reported against that member.
+    unmatched_heads = {}
+    for pair in search.pairs_where(lambda match: match.whole_file):
+        query, reference = heads(pair)
+        if query != reference and not search.matches(query, reference):
+            unmatched_heads[query, reference] = pair
+    pairs = [
+        pair
+        for (query, reference), pair in unmatched_heads.items()
+        if not search.are_distinct(entries[query], entries[reference])
+    ]
+
+    for query, references in references_of.items():
+        reported: list[Match] = []
+        matching = [reference for reference in references if search.matches(query, reference)]
+        for reference in sorted(matching, key=partial(preference, query)):
+            matches = search.matches(query, reference)
+            if any(_is_mostly_unreported(match, reported) for match in matches):
+                reported += matches
+                pairs.append((query, reference))
+    return pairs
+
+
+def _is_mostly_unreported(match: Match, reported: Iterable[Match]) -> bool:
+    overlap_s = sum(
+        max(0, min(match.query_end, other.query_end) - max(match.query_start, other.query_start)) for other in reported
+    )
+    return overlap_s < _MAX_REPORTED_SHARE * (match.query_end - match.query_start)
