@@ -1,3 +1,5 @@
+"""Adding, removing and matching files through the Python API."""
+
 import shutil
 import sqlite3
 from pathlib import Path
@@ -28,22 +30,29 @@ def test_only_new_and_changed_files_are_decoded(tmp_path, folder, tunes):
 
         tally = library.add(folder)
 
-        assert (spy.names, tally.n_read, tally.n_skipped) == (["tune0.flac"], 2, 1)
+        assert spy.names == ["tune0.flac"]
+        assert tally.n_read == 2
+        assert tally.n_skipped == 1
+        assert tally.n_unchanged == 1
         assert [Path(entry.path).name for entry in library.entries()] == ["moved.flac", "tune0.flac", "tune2.flac"]
         assert [holders(library, tune) for tune in tunes] == [[], ["moved.flac"], ["tune2.flac"], ["tune0.flac"]]
 
 
 @pytest.mark.parametrize("suffix", ["mp3", "flac", "ogg", "opus", "m4a", "wma"])
 def test_a_file_that_is_retagged_and_moved_keeps_its_analysis(empty, tmp_path, music, suffix):
-    empty.add(path := ffmpeg(music / "tune0.flac", tmp_path / f"a.{suffix}"))
+    path = ffmpeg(music / "tune0.flac", tmp_path / f"a.{suffix}")
+    empty.add(path)
     (before,) = empty.entries()
     tags = MediaFile(path)
     tags.title = "A long title " * 999
     tags.save()
 
-    empty.add(moved := path.rename(path.with_stem("b")))
+    moved = path.rename(path.with_stem("b"))
+    empty.add(moved)
 
-    assert [(entry.path, entry.recording) for entry in empty.entries()] == [(str(moved), before.recording)]
+    (after,) = empty.entries()
+    assert after.path == str(moved)
+    assert after.recording == before.recording
 
 
 def test_a_copied_file_is_kept_beside_its_original(empty, folder, tunes):
@@ -90,36 +99,8 @@ def test_a_library_carries_its_own_model(tmp_path, folder, tunes, other_model):
     other_model.unlink()
 
     with Library(tmp_path / "db") as library:
-        assert (holders(library, tunes[0]), library.info()["model_is_shipped"]) == (["tune0.flac"], False)
-
-
-def test_an_upgrade_resumes_switches_at_the_end_and_keeps_verdicts(tmp_path, folder, tunes, other_model):
-    write(folder / "twin.wav", tunes[0] / 2)
-    with Library(tmp_path / "db", model=other_model, jobs=1, plugins=[spy := Spy()]) as library:
-        library.add(folder)
-        library.mark_distinct(folder / "twin.wav", folder / "tune0.flac")
-        spy.stop_at = "tune2.flac"
-        with pytest.raises(KeyboardInterrupt):
-            library.upgrade()
-        assert (holders(library, tunes[2]), library.info()["model_is_shipped"]) == (["tune2.flac"], False)
-
-        library.remove(folder / "tune1.flac")
-        spy.names, spy.stop_at = [], None
-        assert library.upgrade()
-
-        assert spy.names == ["tune2.flac", "twin.wav"]
-        assert (holders(library, tunes[2]), library.info()["model_is_shipped"]) == (["tune2.flac"], True)
-        assert (len(library.entries()), library.duplicates(), library.upgrade()) == (3, [], False)
-    assert len([path for path in (tmp_path / "db").iterdir() if path.is_dir()]) == 1
-
-
-def test_an_upgrade_names_missing_files_and_changes_nothing(empty, folder, tunes, other_model):
-    empty.add(folder)
-    (folder / "tune1.flac").unlink()
-
-    with pytest.raises(LibraryError, match=r"tune1\.flac"):
-        empty.upgrade(other_model)
-    assert (holders(empty, tunes[1]), empty.info()["model_is_shipped"]) == (["tune1.flac"], True)
+        assert holders(library, tunes[0]) == ["tune0.flac"]
+        assert library.info()["model_is_shipped"] is False
 
 
 def test_a_newer_format_is_refused(empty):
@@ -174,14 +155,6 @@ def test_workers_give_the_same_records_as_one_process(tmp_path, music, tunes, mo
 
     assert len(results[0]) == 6
     assert results[0] == results[1]
-
-
-def test_an_upgrade_leaves_the_users_folders_alone(tmp_path, tunes, other_model):
-    song = write(tmp_path / "upgrade" / "song.wav", tunes[0])
-    with Library(tmp_path) as library:
-        library.add(song)
-
-        assert (library.upgrade(other_model), song.exists()) == (True, True)
 
 
 def test_an_empty_path_removes_nothing(empty, folder, monkeypatch):

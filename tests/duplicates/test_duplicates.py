@@ -1,6 +1,7 @@
+"""`Library.duplicates` sorts files into groups around their best copy, and reports the passages that they share."""
+
 import os
 import shutil
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,27 +11,28 @@ import soxr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acd_core import Clip, Kind, Library, Tally
+from acd_core import Clip, Kind, Library
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
 from tests.helpers.programs import ffmpeg
 from tests.helpers.sounds import seconds, write
-
-
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "music").mkdir()
-    return tmp_path / "music"
+from tests.helpers.stages import StageCounter
 
 
 def summary(records):
+    """Return each record as its group, the names of its query and its reference, and its kind."""
     return [(each.group, Path(each.query).name, Path(each.reference).name, each.kind) for each in records]
+
+
+def grouping(records):
+    """Return each record as its group and the names of its query and its reference."""
+    return [(group, query, reference) for group, query, reference, _ in summary(records)]
 
 
 def test_members_are_reported_against_the_best_copy(empty, folder, tunes):
     original = write(folder / "song.flac", tunes[0])
     ffmpeg(original, folder / "a-small.mp3", "-b:a", "96k")
     ffmpeg(original, folder / "b-delayed.aac", "-b:a", "96k")
-    # Lossless and older, but edited: it must not be the copy to keep.
+    # This copy is lossless and the oldest, but it is edited, so it must not be the one to keep.
     os.utime(ffmpeg(original, folder / "c-equalised.wav", "-af", "equalizer=f=800:g=6"), (1, 1))
     write(folder / "d-fast.flac", sped_up(tunes[0], 1.25))
     write(folder / "unrelated.flac", tunes[1])
@@ -55,7 +57,7 @@ def test_a_shared_passage_does_not_chain_two_groups(empty, folder, tunes):
         ffmpeg(write(folder / f"{name}.flac", tune), folder / f"{name}.mp3", "-b:a", "128k")
     write(folder / "mix.flac", np.concatenate([seconds(tunes[0], 5, 20), seconds(tunes[1], 10, 25)]))
 
-    assert [row[:3] for row in summary(empty.duplicates(folder))] == [
+    assert grouping(empty.duplicates(folder)) == [
         (1, "a.mp3", "a.flac"),
         (2, "b.mp3", "b.flac"),
         (None, "mix.flac", "a.flac"),
@@ -70,7 +72,8 @@ def test_a_jingle_in_many_files_gives_one_record_for_each_but_one(empty, folder,
 
     records = empty.duplicates(folder)
 
-    assert len(records) == len({each.query for each in records}) == 39
+    assert len(records) == 39
+    assert len({each.query for each in records}) == 39
     assert {each.group for each in records} == {None}
 
 
@@ -176,42 +179,35 @@ def test_the_treble_that_opus_invents_does_not_make_it_the_best_copy(empty, fold
     assert summary(empty.duplicates(folder)) == [(1, "song.opus", "song.flac", Kind.NEAR_EXACT)]
 
 
-class Stages(Tally):
-    """Counts the files that go through each stage."""
-
-    def __init__(self):
-        super().__init__()
-        self.counts = Counter()
-
-    def track(self, steps, stage, total):
-        self.counts[stage] += total
-        return iter(steps)
-
-
 def test_a_second_run_searches_only_what_is_new(empty, folder, tunes):
     for name, tune in zip("abc", tunes, strict=False):
         write(folder / f"{name}.flac", tune)
     ffmpeg(folder / "a.flac", folder / "a.mp3")
     first = empty.duplicates(folder)
 
-    assert empty.duplicates(folder, tally=(stages := Stages())) == first
+    stages = StageCounter()
+    assert empty.duplicates(folder, tally=stages) == first
     assert stages.counts.total() == 0
 
     write(folder / "mix.flac", np.concatenate([tunes[3], tunes[1]]))
-    records = empty.duplicates(folder, tally=(stages := Stages()))
-    assert [row[:3] for row in summary(records)] == [(1, "a.mp3", "a.flac"), (None, "b.flac", "mix.flac")]
+    stages = StageCounter()
+    records = empty.duplicates(folder, tally=stages)
+    assert grouping(records) == [(1, "a.mp3", "a.flac"), (None, "b.flac", "mix.flac")]
     assert stages.counts["Searching"] == 1
 
 
 def test_what_was_found_at_one_threshold_is_judged_again_at_another(empty, folder, tunes):
     ffmpeg(write(folder / "a.flac", tunes[0]), folder / "a.mp3")
 
-    assert [len(empty.duplicates(folder, threshold=threshold)) for threshold in (1, 0.9, 1)] == [0, 1, 0]
+    assert empty.duplicates(folder, threshold=1) == []
+    assert len(empty.duplicates(folder, threshold=0.9)) == 1
+    assert empty.duplicates(folder, threshold=1) == []
 
 
 @settings(max_examples=6, deadline=None, derandomize=True, database=None)
 @given(runs=st.lists(st.sets(st.integers(0, 5), min_size=1), min_size=2, max_size=4))
 def test_earlier_runs_on_other_files_change_nothing(tunes, runs):
+    # Clips 3, 4 and 5 are quieter copies of clips 0, 1 and 2.
     clips = [Clip(seconds(tunes[n % 3], 0, 6) / (1 + n // 3), RATE_HZ, str(n)) for n in range(6)]
 
     with Library.temporary(jobs=1) as library:
@@ -228,7 +224,7 @@ def test_the_caller_can_prefer_a_copy_but_not_an_edit(empty, folder, tunes):
 
     records = empty.duplicates(folder, prefer=lambda entry: -entry.size_bytes)
 
-    assert {row[2] for row in summary(records)} == {"a.mp3"}
+    assert {Path(each.reference).name for each in records} == {"a.mp3"}
 
 
 @pytest.mark.parametrize("speed", [0.85, 1.2])
@@ -237,15 +233,18 @@ def test_of_two_speeds_the_one_at_concert_pitch_is_the_original(empty, folder, s
     os.utime(write(folder / "edit.flac", sped_up(tune, speed)), (1, 1))
     ffmpeg(write(folder.parent / "source.wav", tune), folder / "song.mp3")
 
-    assert [row[1:3] for row in summary(empty.duplicates(folder))] == [("edit.flac", "song.mp3")]
+    assert grouping(empty.duplicates(folder)) == [(1, "edit.flac", "song.mp3")]
 
 
 @pytest.mark.parametrize("share", [0.02, 0.5, 0.99])
 def test_a_damaged_file_is_not_the_best_copy(empty, folder, tunes, share):
     data = bytearray(write(folder / "good.flac", tunes[0]).read_bytes())
-    data[(at := int(share * len(data))) : at + 200] = bytes(200)
+    start = int(share * len(data))
+    data[start : start + 200] = bytes(200)
     (folder / "bad.flac").write_bytes(data)
     os.utime(folder / "bad.flac", (1, 1))
 
-    assert "bad.flac" not in {reference for group, _, reference, _ in summary(empty.duplicates(folder)) if group}
-    assert [entry.damaged for entry in empty.entries()] == [True, False]
+    assert "bad.flac" not in {reference for group, _, reference in grouping(empty.duplicates(folder)) if group}
+    bad, good = empty.entries()
+    assert bad.damaged
+    assert not good.damaged

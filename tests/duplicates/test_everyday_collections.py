@@ -1,4 +1,4 @@
-"""What the users of other fingerprinters report, each as a promise. Other files test the same in more depth."""
+"""Each test covers a fault that users of other fingerprinters report. Other test files go into more depth."""
 
 import tracemalloc
 from pathlib import Path
@@ -13,8 +13,8 @@ from tests.helpers.sounds import hiss, seconds, write
 
 
 @pytest.fixture(scope="module")
-def long(tmp_path_factory, tunes):
-    """A library with a file of eight minutes, whose last 40 s are the first tune."""
+def long_file(tmp_path_factory, tunes):
+    """A library and its one file, which lasts eight minutes and ends with the 40 s of the first tune."""
     folder = tmp_path_factory.mktemp("long").resolve()
     audio = np.concatenate([np.tile(compose(7, 55), 8), tunes[0]])
     with Library(folder / "db", effort="low") as library:
@@ -39,14 +39,16 @@ def test_samples_of_a_second_or_less_are_compared(empty, tmp_path, tunes, length
     assert [(each.query, each.reference) for each in empty.duplicates([*files, copy])] == [(str(copy), str(files[0]))]
 
 
-def test_an_excerpt_from_late_in_a_file_matches_and_its_times_do_not_wrap(long, tunes):
-    (found,) = long[0].match(seconds(tunes[0], 20, 30), sample_rate_hz=RATE_HZ)
+def test_an_excerpt_from_late_in_a_file_matches_and_its_times_do_not_wrap(long_file, tunes):
+    library, _ = long_file
+
+    (found,) = library.match(seconds(tunes[0], 20, 30), sample_rate_hz=RATE_HZ)
 
     assert (found.reference_start, found.reference_end) == pytest.approx((460, 470), abs=0.2)
 
 
-def test_a_whole_file_matches_itself_once_to_its_end_in_little_memory(long):
-    library, path = long
+def test_a_whole_file_matches_itself_once_to_its_end_in_little_memory(long_file):
+    library, path = long_file
     tracemalloc.start()
     try:
         (found,) = library.match(path)
@@ -54,7 +56,10 @@ def test_a_whole_file_matches_itself_once_to_its_end_in_little_memory(long):
     finally:
         tracemalloc.stop()
 
-    assert (found.kind, found.query_end, found.reference_end) == (Kind.EXACT, 480, 480)
+    assert found.kind == Kind.EXACT
+    assert found.query_end == 480
+    assert found.reference_end == 480
+    # The decoded file would take this much as 32-bit samples.
     assert peak_bytes < 480 * RATE_HZ * 4
 
 
@@ -64,13 +69,19 @@ def test_unknown_audio_gets_no_answer_and_a_low_score(library, tunes):
     assert all(each.score < 0.5 for each in library.match(strangers, sample_rate_hz=RATE_HZ, threshold=0))
 
 
-def test_swapping_the_files_keeps_the_answer_and_a_loop_is_one_record(tunes):
+def test_swapping_the_files_keeps_the_answer(tunes):
     bar = seconds(tunes[0], 4, 8)
 
-    (one,), (other,) = (compare(a, b, sample_rate_hz=RATE_HZ) for a, b in ((bar, tunes[0]), (tunes[0], bar)))
+    (one,) = compare(bar, tunes[0], sample_rate_hz=RATE_HZ)
+    (other,) = compare(tunes[0], bar, sample_rate_hz=RATE_HZ)
 
     assert (one.reference_start, one.reference_end) == pytest.approx((other.query_start, other.query_end), abs=0.1)
-    assert len(compare(np.tile(bar, 10), tunes[0], sample_rate_hz=RATE_HZ)) == 1
+
+
+def test_a_loop_is_one_record(tunes):
+    loop = np.tile(seconds(tunes[0], 4, 8), 10)
+
+    assert len(compare(loop, tunes[0], sample_rate_hz=RATE_HZ)) == 1
 
 
 def test_a_folder_gives_every_duplicate_its_kind_and_the_best_copy_and_gone_files_can_be_removed(
@@ -80,9 +91,10 @@ def test_a_folder_gives_every_duplicate_its_kind_and_the_best_copy_and_gone_file
     ffmpeg(best, best.with_suffix(".mp3"), "-b:a", "160k")
     ffmpeg(best, best.with_suffix(".mkv"), "-f", "lavfi", "-i", "testsrc=s=32x32:r=1:d=15", "-c:a", "copy")
 
-    kinds = {Path(each.query).suffix: (each.kind, each.reference) for each in empty.duplicates(best.parent)}
+    records = empty.duplicates(best.parent)
 
-    assert kinds == {".mkv": (Kind.EXACT, str(best)), ".mp3": (Kind.NEAR_EXACT, str(best))}
+    assert {Path(each.query).suffix: each.kind for each in records} == {".mkv": Kind.EXACT, ".mp3": Kind.NEAR_EXACT}
+    assert {each.reference for each in records} == {str(best)}
     assert [Path(entry.path).suffix for entry in empty.entries()] == [".flac", ".mkv", ".mp3"]
     best.unlink()
     assert empty.remove(best) == [str(best)]

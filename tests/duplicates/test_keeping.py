@@ -4,6 +4,7 @@ import csv
 import os
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -20,18 +21,13 @@ def master(tmp_path_factory):
     return save(tmp_path_factory.mktemp("master") / "master.wav", music(1))
 
 
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "music").mkdir()
-    return tmp_path / "music"
-
-
 def removable(records):
-    """Map each file that can go to its keeper, by their stems."""
+    """Map the stem of each removable file to the stem of its keeper."""
     return {Path(each.query).stem: Path(each.reference).stem for each in records if each.removable}
 
 
-def pair(master, folder, good, other, older):
+def write_pair(master, folder, good, other, older):
+    """Write the files "good" and "other", each through its own chain of encodings, and backdate the `older` one."""
     paths = {"good": encoded(master, folder / "good", *good), "other": encoded(master, folder / "other", *other)}
     os.utime(paths[older], (1, 1))
 
@@ -51,8 +47,8 @@ def pair(master, folder, good, other, older):
     ],
     ids=str,
 )
-def test_a_copy_that_adds_nothing_goes_whichever_is_older(empty, master, folder, good, other, older):
-    pair(master, folder, good, other, older)
+def test_a_copy_that_adds_nothing_is_removable_whichever_is_older(empty, master, folder, good, other, older):
+    write_pair(master, folder, good, other, older)
 
     assert removable(empty.duplicates(folder)) == {"other": "good"}
 
@@ -75,7 +71,7 @@ def test_a_copy_that_adds_nothing_goes_whichever_is_older(empty, master, folder,
     ids=str,
 )
 def test_a_file_that_holds_something_of_its_own_stays(empty, master, folder, good, other):
-    pair(master, folder, good, other, older="other")
+    write_pair(master, folder, good, other, older="other")
 
     records = empty.duplicates(folder)
 
@@ -91,8 +87,9 @@ def test_a_file_that_holds_something_of_its_own_stays(empty, master, folder, goo
     encodings=st.tuples(*[st.sampled_from(sorted(ENCODINGS))] * 2),
     older=st.sampled_from(["sound", "damaged"]),
 )
-def test_a_sound_copy_never_goes_for_a_damaged_one(tmp_path_factory, seed, damage, at_s, encodings, older):
-    (folder := tmp_path_factory.mktemp("pair") / "music").mkdir()
+def test_a_good_copy_is_never_removed_for_a_damaged_one(tmp_path_factory, seed, damage, at_s, encodings, older):
+    folder = tmp_path_factory.mktemp("pair") / "music"
+    folder.mkdir()
     master = save(folder.with_name("master.wav"), music(seed))
     encoded(master, folder / "sound", encodings[0])
     encoded(master, folder / "damaged", encodings[1], filters=DAMAGE[damage](at_s))
@@ -106,7 +103,7 @@ def test_a_sound_copy_never_goes_for_a_damaged_one(tmp_path_factory, seed, damag
 
 
 def test_the_reason_says_what_was_measured(empty, master, folder):
-    pair(master, folder, ["flac"], ["mp3-128", "flac"], older="other")
+    write_pair(master, folder, ["flac"], ["mp3-128", "flac"], older="other")
 
     (record,) = empty.duplicates(folder)
 
@@ -126,14 +123,14 @@ def test_of_equals_the_one_with_tags_is_kept_then_a_real_file_then_the_smaller(e
     assert set(removable(empty.duplicates(folder)).values()) == {"tagged"}
 
 
-def test_twins_that_must_stay_for_their_tags_leave_only_one(empty, master, folder):
+def test_of_identical_files_with_tags_that_the_keeper_lacks_only_one_stays(empty, master, folder):
     encoded(master, folder / "a", "flac -metadata title=Song -metadata artist=Someone")
     shutil.copy(encoded(master, folder / "b", "flac -metadata lyrics=words"), folder / "c.flac")
 
     assert removable(empty.duplicates(folder)) == {"c": "b"}
 
 
-def test_a_video_goes_only_for_its_own_bytes(empty, master, folder):
+def test_a_video_is_removable_only_for_a_file_with_the_same_bytes(empty, master, folder):
     for name, picture in (("one", "testsrc"), ("other", "smptebars")):
         encoded(master, folder / name, f"mkv -f lavfi -i {picture}=s=32x32:r=1:d=12 -c:a flac")
     (record,) = empty.duplicates(folder)
@@ -143,7 +140,7 @@ def test_a_video_goes_only_for_its_own_bytes(empty, master, folder):
     assert empty.duplicates(folder)[0].removable
 
 
-def test_copies_of_an_edit_go_for_that_edit_and_do_not_make_it_the_original(empty, master, folder):
+def test_copies_of_an_edit_are_removable_for_that_edit_and_do_not_make_it_the_original(empty, master, folder):
     encoded(master, folder / "original", "flac")
     nightcore = encoded(master, folder / "nightcore", "mp3-320", filters="asetrate=44100*1.25,aresample=44100")
     os.utime(nightcore, (1, 1))
@@ -156,7 +153,7 @@ def test_copies_of_an_edit_go_for_that_edit_and_do_not_make_it_the_original(empt
     assert [Path(each.reference).stem for each in records if each.kind.is_edited] == ["original"]
 
 
-def test_each_copy_goes_for_a_keeper_that_holds_it_where_no_file_is_best(empty, master, folder):
+def test_where_no_file_is_best_each_copy_gets_a_keeper_that_holds_all_of_it(empty, master, folder):
     encoded(master, folder / "mono", "flac -ac 1")
     encoded(master, folder / "stereo", "mp3-320")
     encoded(master, folder / "small", "mp3-128")
@@ -165,7 +162,7 @@ def test_each_copy_goes_for_a_keeper_that_holds_it_where_no_file_is_best(empty, 
 
 
 def test_a_preferred_copy_is_the_reference_but_makes_no_better_one_removable(empty, master, folder):
-    pair(master, folder, ["flac"], ["mp3-128"], older="good")
+    write_pair(master, folder, ["flac"], ["mp3-128"], older="good")
 
     (record,) = empty.duplicates(folder, prefer=lambda entry: not entry.lossless)
 
@@ -174,15 +171,15 @@ def test_a_preferred_copy_is_the_reference_but_makes_no_better_one_removable(emp
 
 
 def test_a_pair_is_decoded_once_with_a_library_and_never_for_the_same_samples(master, folder, tmp_path):
-    pair(master, folder, ["flac"], ["mp3-128"], older="good")
+    write_pair(master, folder, ["flac"], ["mp3-128"], older="good")
     encoded(master, folder / "same", "wav")
     with Library(tmp_path / "db", jobs=1) as library, pytest.MonkeyPatch.context() as patch:
-        heard, original = [], library._reader.compare_closely
-        patch.setattr(library._reader, "compare_closely", lambda *task: heard.append(task) or original(*task))
+        spy = Mock(wraps=library._reader.compare_closely)
+        patch.setattr(library._reader, "compare_closely", spy)
         first = library.duplicates(folder)
 
         assert library.duplicates(folder) == first
-        assert [Path(query.name).stem for query, *_ in heard] == ["other"]
+        assert [Path(call.args[0].name).stem for call in spy.call_args_list] == ["other"]
 
 
 def test_a_clip_whose_audio_has_gone_is_not_removable(empty):
@@ -190,7 +187,8 @@ def test_a_clip_whose_audio_has_gone_is_not_removable(empty):
 
     (record,) = empty.duplicates()
 
-    assert (record.removable, record.reason) == (False, "the two could not be compared closely")
+    assert not record.removable
+    assert record.reason == "the two could not be compared closely"
 
 
 def test_compare_and_match_call_a_file_with_a_difference_an_edit(empty, master, tmp_path):
@@ -223,7 +221,7 @@ def test_a_cut_is_named_in_the_references_time():
     assert difference.endswith("of the reference cut")
 
 
-def test_the_new_fields_come_last_in_json_and_csv(master, folder):
+def test_the_fields_about_removal_and_differences_come_last_in_json_and_csv(master, folder):
     encoded(master, folder / "good", "flac")
     ffmpeg(master, folder / "other.flac", "-af", f"{DAMAGE['swap'](0)},{DAMAGE['dropout'](5)}")
 

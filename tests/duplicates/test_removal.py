@@ -1,10 +1,9 @@
-"""A copy goes only if its keeper outlives it, whatever their names lead to and whenever the run is killed."""
+"""A copy is deleted only if its keeper remains, whatever their names lead to and whenever the run is killed."""
 
 import os
 import subprocess
 import sys
 from itertools import count
-from pathlib import Path
 
 import pytest
 
@@ -12,29 +11,32 @@ from acd_core.decoding.sources import File
 from acd_core.duplicates.removal import RemovalError, Remover
 from tests.helpers.mounts import BIND, OVERLAY, mounted
 
-# Deletes a and b for the keeper, and dies without any clean-up before its Nth change to a name.
-KILLED = """
+# This script deletes a and b. It dies without any clean-up after as many renames and deletions as its argument says.
+KILLED_SCRIPT = """
 import os, sys
 from pathlib import Path
 from acd_core.duplicates.removal import Remover
 from acd_core.decoding.sources import File
 
-left = [int(sys.argv[1])]
+n_left = int(sys.argv[1])
 def die(event, arguments):
+    global n_left
     if event in ("os.rename", "os.remove"):
-        left[0] -= 1
-        if left[0] < 0:
+        n_left -= 1
+        if n_left < 0:
             os._exit(9)
 sys.addaudithook(die)
 Remover(Path("journal")).delete([File.at(Path("music", name)) for name in "ab"], [File.at(Path("music/keeper"))])
 """
-THROUGH_MOUNTS = """
+# This script tries to delete each of its two arguments, with the other as the keeper.
+BOTH_WAYS_SCRIPT = """
 import sys
 from pathlib import Path
 from acd_core.duplicates.removal import RemovalError, Remover
 from acd_core.decoding.sources import File
 
-for copy, keeper in (sys.argv[1:], sys.argv[:0:-1]):
+one, other = sys.argv[1:]
+for copy, keeper in ((one, other), (other, one)):
     try:
         Remover(Path("journal")).delete([File.at(Path(copy))], [File.at(Path(keeper))])
     except RemovalError as error:
@@ -97,7 +99,7 @@ def test_a_mount_that_still_answers_for_a_name_that_has_gone_proves_nothing(remo
 
 @pytest.mark.parametrize("mount", [OVERLAY, BIND], ids=["overlay", "bind"])
 def test_one_file_through_two_mounts_stays(folder, tmp_path, mount):
-    done = mounted(mount, tmp_path, sys.executable, "-c", THROUGH_MOUNTS, "music/a", "view/a")
+    done = mounted(mount, tmp_path, sys.executable, "-c", BOTH_WAYS_SCRIPT, "music/a", "view/a")
 
     assert done.stdout.count("keeper's own file") == 2
     assert names(folder) == {"a", "b", "keeper"}
@@ -106,8 +108,9 @@ def test_one_file_through_two_mounts_stays(folder, tmp_path, mount):
 @pytest.mark.parametrize("changed", ["a", "keeper"])
 def test_a_file_that_was_rewritten_with_the_same_size_and_time_has_changed(remover, folder, changed):
     files = {name: File.at(folder / name) for name in ("a", "keeper")}
-    # A disk's clock may tick only every few milliseconds.
-    while File.at(path := folder / changed) == files[changed]:
+    path = folder / changed
+    # A disk's clock may tick only every few milliseconds, so the file is rewritten until its change time moves.
+    while File.at(path) == files[changed]:
         path.write_text(changed.upper())
         os.utime(path, ns=(0, files[changed].stamp.modified_ns))
 
@@ -118,13 +121,15 @@ def test_a_file_that_was_rewritten_with_the_same_size_and_time_has_changed(remov
 
 
 def kill_before_step(number, root):
-    return subprocess.run([sys.executable, "-c", KILLED, str(number)], cwd=root, check=False).returncode != 0
+    """Run a deletion that dies before the step with this number. Return False if it finished sooner."""
+    return subprocess.run([sys.executable, "-c", KILLED_SCRIPT, str(number)], cwd=root, check=False).returncode != 0
 
 
 def test_after_a_kill_at_any_step_each_copy_is_back_or_recorded_as_deleted(tmp_path):
     outcomes = set()
     for number in count():
-        folder, recorded = fill(tmp_path / str(number) / "music"), {}
+        folder = fill(tmp_path / str(number) / "music")
+        recorded = {}
         if not kill_before_step(number, folder.parent):
             break
 
@@ -152,7 +157,7 @@ def test_a_copy_waits_aside_while_its_name_is_taken_or_its_disk_is_away(remover,
 
 def test_a_move_that_is_interrupted_is_recorded(remover, folder, recorded):
     with pytest.raises(KeyboardInterrupt), remover.moving(folder / "a", folder / "c"):
-        Path(folder / "a").rename(folder / "c")
+        (folder / "a").rename(folder / "c")
         raise KeyboardInterrupt
 
     assert recorded == {folder / "a": folder / "c"}

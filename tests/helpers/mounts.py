@@ -4,12 +4,13 @@ import subprocess
 
 import pytest
 
+# Each of these shell commands makes the folder `music` appear as `view` too.
 OVERLAY = "mkdir -p lower work view && mount -t overlay overlay -o lowerdir=lower,upperdir=music,workdir=work view"
 BIND = "mkdir -p view && mount --bind music view"
 
 
 def mounted(mount, folder, *command, **options):
-    """Run a command with a mount that only it can see. Skip the test where that is not permitted."""
+    """Run `command` in `folder`, with a mount that only that command sees. Skip the test if mounts are not allowed."""
     script = ["unshare", "-rm", "sh", "-c", f'{mount} && exec "$@"', "sh"]
     try:
         subprocess.run([*script, "true"], cwd=folder, check=True, capture_output=True)

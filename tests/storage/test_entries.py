@@ -10,7 +10,8 @@ from tests.helpers.sounds import hiss, write
 
 @pytest.fixture
 def path(empty, tmp_path):
-    empty.add(path := write(tmp_path / "a.wav", hiss(0)))
+    path = write(tmp_path / "a.wav", hiss(0))
+    empty.add(path)
     return path
 
 

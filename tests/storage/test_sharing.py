@@ -16,7 +16,7 @@ from tests.helpers.sounds import seconds
 
 @pytest.fixture
 def add(tmp_path, tunes):
-    """Add a tune as the owner does, who then closes the library and leaves no log behind."""
+    """A function that adds a tune as the owner and closes the library, leaving no log. The first tune is added."""
 
     def add(number):
         with Library(tmp_path, jobs=1) as library:
@@ -28,16 +28,19 @@ def add(tmp_path, tunes):
 
 @pytest.fixture
 def read_only(tmp_path, monkeypatch):
-    def opened(kind):
+    """A function that opens a Library or a Catalogue as a user who may not write to it."""
+
+    def open_read_only(library_class):
         with monkeypatch.context() as patch:
             patch.setattr(os, "access", lambda *_: False)
-            return kind(tmp_path)
+            return library_class(tmp_path)
 
-    return opened
+    return open_read_only
 
 
 @pytest.fixture
 def move_to(monkeypatch):
+    """A function that makes this process seem to run on the named host."""
     return lambda host: monkeypatch.setattr("acd_core.storage.hosts.this_host", lambda: (host, host))
 
 
@@ -57,7 +60,8 @@ def test_the_owner_waits_for_a_read_only_user_to_finish_a_query(add, read_only):
     reader = read_only(Catalogue)
     with ThreadPoolExecutor() as threads:
         with reader.transaction():
-            wait([adding := threads.submit(add, 1)], timeout=0.7)
+            adding = threads.submit(add, 1)
+            wait([adding], timeout=0.7)
 
             assert not adding.done()
         adding.result()

@@ -12,8 +12,16 @@ from acd_core.storage.schema import FORMAT_VERSION
 from tests.helpers.programs import ROOT
 
 STORED = ROOT / "tests/libraries"
-# Where query.ogg, which is three passages of 6 s, begins in each file.
+# query.ogg is made of three passages of this length.
+PASSAGE_S = 6
+# Where in each file its passage begins.
 STARTS_S = {"/music/one.flac": 3, "/music/one.ogg": 3, "/music/zwei é.flac": 2, "clip": 0}
+
+
+def passage_start_s(match):
+    """Return where in the reference a passage begins, though its match may start a little early or late."""
+    lateness_s = match.query_start - PASSAGE_S * round(match.query_start / PASSAGE_S)
+    return match.reference_start - lateness_s
 
 
 def test_this_format_has_its_libraries():
@@ -21,16 +29,19 @@ def test_this_format_has_its_libraries():
 
 
 @pytest.mark.parametrize("stored", sorted(STORED.glob("*/*/")), ids=lambda path: f"{path.parent.name}-{path.name}")
-def test_a_stored_library_answers_whole_without_its_audio_and_takes_more(stored, tmp_path, music):
+def test_a_stored_library_answers_without_its_audio_and_takes_more_files(stored, tmp_path, music):
     with Library(shutil.copytree(stored, tmp_path / "db"), create=False) as library:
         found = library.match(stored.with_name("query.ogg"))
-        offsets_s = {each.reference: each.reference_start - (each.query_start + 3) % 6 + 3 for each in found}
+        starts_s = {match.reference: passage_start_s(match) for match in found}
 
-        assert offsets_s == pytest.approx(STARTS_S, abs=0.2)
-        assert (len(library.entries()), len(library.verdicts())) == (4, 1)
-        assert library.add(music / "tune0.flac").n_read == len(library.match(music / "tune0.flac")) == 1
+        assert starts_s == pytest.approx(STARTS_S, abs=0.2)
+        assert len(library.entries()) == 4
+        assert len(library.verdicts()) == 1
+        assert library.add(music / "tune0.flac").n_read == 1
+        assert len(library.match(music / "tune0.flac")) == 1
     checkup = check(tmp_path / "db")
-    assert checkup.faults + checkup.repairs == []
+    assert checkup.faults == []
+    assert checkup.repairs == []
 
 
 @pytest.fixture

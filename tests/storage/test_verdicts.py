@@ -18,14 +18,18 @@ FORMAT_1 = ROOT / "tests/libraries/format-1/neural/library.sqlite"
 
 
 class OtherDecoder:
-    """Decodes lossy files as another processor would or, with `rehashes`, as another release of FFmpeg might."""
+    """Decodes lossy files to slightly different samples, as another processor would.
+
+    With `rehashes`, the hashes of the coded audio differ too, as they might with another release of FFmpeg.
+    """
 
     def __init__(self, rehashes=False):
         self.rehashes = rehashes
 
     @hookimpl
     def acd_decode(self, path):
-        if (audio := decode(path)).lossless:
+        audio = decode(path)
+        if audio.lossless:
             return audio
         coded = audio.coded
         if self.rehashes:
@@ -46,12 +50,12 @@ def pair(tmp_path, originals):
     return sorted(shutil.copytree(originals, tmp_path / "music").iterdir())
 
 
-def opened(tmp_path, *plugins):
+def open_library(tmp_path, *plugins):
     return Library(tmp_path / "db", jobs=1, plugins=plugins)
 
 
-def mark_elsewhere(tmp_path, pair, *, indexed=True, rehashes=False):
-    with opened(tmp_path, OtherDecoder(rehashes)) as library:
+def mark_under_other_decoder(tmp_path, pair, *, indexed=True, rehashes=False):
+    with open_library(tmp_path, OtherDecoder(rehashes)) as library:
         library.add(pair if indexed else [])
         library.mark_distinct(*pair)
 
@@ -63,8 +67,9 @@ def retag(path):
 
 
 def to_format_1(tmp_path):
+    """Turn the library into one of format 1, by dropping what later formats added."""
     with closing(sqlite3.connect(tmp_path / "db/library.sqlite")) as database:
-        # Later formats only add tables, and a format 1 library of the same engine shows which.
+        # A stored library of format 1 shows which tables and triggers to keep.
         database.execute("ATTACH ? AS old", (shutil.copy(FORMAT_1, tmp_path / "old.sqlite").as_posix(),))
         tables = "SELECT type, name FROM {}.sqlite_master WHERE type IN ('table', 'trigger')"
         for kind, name in database.execute(f"{tables.format('main')} EXCEPT {tables.format('old')}").fetchall():
@@ -73,9 +78,10 @@ def to_format_1(tmp_path):
 
 
 def test_a_verdict_outlives_its_files_recordings_a_move_and_a_tag_edit(tmp_path, pair):
-    mark_elsewhere(tmp_path, pair)
-    retag(moved := pair[1].rename(pair[1].with_stem("moved")))
-    with opened(tmp_path) as library:
+    mark_under_other_decoder(tmp_path, pair)
+    moved = pair[1].rename(pair[1].with_stem("moved"))
+    retag(moved)
+    with open_library(tmp_path) as library:
         library.remove(pair)
 
         assert library.duplicates([pair[0], moved]) == []
@@ -84,8 +90,8 @@ def test_a_verdict_outlives_its_files_recordings_a_move_and_a_tag_edit(tmp_path,
 
 
 def test_a_verdict_can_be_taken_back_under_another_decoder(tmp_path, pair):
-    mark_elsewhere(tmp_path, pair, indexed=False)
-    with opened(tmp_path) as library:
+    mark_under_other_decoder(tmp_path, pair, indexed=False)
+    with open_library(tmp_path) as library:
         library.mark_distinct(*pair, distinct=False)
 
         assert len(library.duplicates(pair)) == 1
@@ -93,53 +99,53 @@ def test_a_verdict_can_be_taken_back_under_another_decoder(tmp_path, pair):
 
 
 def test_a_verdict_does_not_pass_to_other_audio_under_the_same_name(tmp_path, pair):
-    mark_elsewhere(tmp_path, pair)
+    mark_under_other_decoder(tmp_path, pair)
     ffmpeg(pair[0], pair[1], "-q:a", "6")
-    with opened(tmp_path) as library:
+    with open_library(tmp_path) as library:
         library.add(pair)
 
         assert not library.are_distinct(*library.entries())
 
 
 def test_a_verdict_outlives_an_upgrade_that_changes_every_hash(tmp_path, pair, other_model):
-    mark_elsewhere(tmp_path, pair, rehashes=True)
+    mark_under_other_decoder(tmp_path, pair, rehashes=True)
     retag(pair[1])
-    with opened(tmp_path, OtherDecoder(rehashes=True)) as library:
+    with open_library(tmp_path, OtherDecoder(rehashes=True)) as library:
         library.add(pair)
-    with opened(tmp_path) as library:
+    with open_library(tmp_path) as library:
         library.upgrade(other_model)
 
         assert library.are_distinct(*library.entries())
 
 
 def test_a_verdict_of_format_1_outlives_a_repair(tmp_path, pair):
-    mark_elsewhere(tmp_path, pair, rehashes=True)
+    mark_under_other_decoder(tmp_path, pair, rehashes=True)
     to_format_1(tmp_path)
     with closing(sqlite3.connect(tmp_path / "db/library.sqlite")) as database, database:
         database.execute("UPDATE recordings SET envelope = x'00'")
 
     assert len(check(tmp_path / "db", jobs=1).repairs) == 2
-    with opened(tmp_path) as library:
+    with open_library(tmp_path) as library:
         assert library.are_distinct(*library.entries())
 
 
 def test_dupes_follows_the_default_librarys_verdict_on_files_outside_it(tmp_path, pair, inside, monkeypatch):
-    mark_elsewhere(tmp_path, pair, indexed=False)
+    mark_under_other_decoder(tmp_path, pair, indexed=False)
     retag(pair[1])
     monkeypatch.setenv("ACD_DB", str(tmp_path / "db"))
 
     assert inside("dupes", *pair, "--format", "jsonl").records == []
 
 
-def test_dupes_makes_a_verdict_of_format_1_on_files_outside_the_library_last(tmp_path, pair, inside, monkeypatch):
-    with opened(tmp_path) as library:
+def test_dupes_stores_links_for_a_format_1_verdict_on_files_outside_it(tmp_path, pair, inside, monkeypatch):
+    with open_library(tmp_path) as library:
         library.mark_distinct(*pair)
     to_format_1(tmp_path)
     monkeypatch.setenv("ACD_DB", str(tmp_path / "db"))
 
     inside("dupes", *pair)
 
-    with opened(tmp_path, OtherDecoder()) as library:
+    with open_library(tmp_path, OtherDecoder()) as library:
         library.add(pair)
         assert library.are_distinct(*library.entries())
 

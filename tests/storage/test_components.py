@@ -1,0 +1,15 @@
+from acd_core.storage.components import connected_components
+
+
+def test_members_are_joined_through_others_and_a_member_without_pairs_stands_alone():
+    components = connected_components("abcd", [("a", "b"), ("b", "d"), ("d", "a")])
+
+    assert sorted(map(sorted, components)) == [["a", "b", "d"], ["c"]]
+
+
+def test_an_outsider_joins_nothing():
+    assert connected_components("ab", [("a", "x"), ("x", "b")]) == [["a"], ["b"]]
+
+
+def test_a_reference_comes_before_its_query_and_a_larger_component_before_a_smaller():
+    assert connected_components("abc", [("b", "c"), ("b", "a")]) == [["c", "b", "a"]]
