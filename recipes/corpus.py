@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-# Each package, and N to keep every Nth of its files. docs/reference/model.md gives the licences.
+# From each package, every Nth audio file is kept, where N is the number here. The model card gives the licences.
 PACKAGES = {
     "ardentryst": 1,
     "asc-music": 1,
@@ -52,12 +52,13 @@ PACKAGES = {
     "widelands-data": 1,
     "xmoto-data": 1,
 }
-# These hold passages of the test audio, as matching the yardstick against this corpus showed.
+# These files hold passages of the test audio, as searching this corpus for that audio showed.
 EXCLUDED = {"romans.ogg"}
 SUFFIXES = {".ogg", ".opus", ".wav", ".mp3", ".g722"}
 
 
 def unpack(package: str, cache: Path) -> Path:
+    """Download and unpack a Debian package, unless `cache` already holds it, and return its folder."""
     folder = cache / package
     if not folder.exists():
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
@@ -71,6 +72,7 @@ def unpack(package: str, cache: Path) -> Path:
 
 
 def link(source: Path, every: int, target: Path) -> None:
+    """Make a symbolic link under `target` to one in `every` of the audio files under `source`."""
     paths = sorted(path for path in source.rglob("*") if path.suffix in SUFFIXES and not path.is_symlink())
     for path in paths[::every]:
         name = target / path.relative_to(source)

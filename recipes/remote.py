@@ -1,4 +1,8 @@
-"""Take the training steps on another machine, with little to carry there. See docs/reference/training.md."""
+"""Take the training steps on another machine, such as one with a GPU, without carrying the audio there.
+
+`pack` compresses a corpus into small parts, and `train` trains on any of those parts and writes checkpoints from which
+`acd train` resumes.
+"""
 
 import argparse
 import time
@@ -10,11 +14,12 @@ from acd_core.training.corpus import Corpus
 from acd_core.training.plan import Plan
 from acd_core.training.trainer import torch_device
 
-# Three levels make 1.5 dB, a finer step than any of the edits.
+# The packed levels are three times coarser. Their step is 1.5 dB, which is still finer than any of the edits.
 STEP_LEVELS = 3
-# About 50 MB once compressed.
+# A part of this many frames is about 50 MB once compressed.
 PART_FRAMES = 780_000
-LEVELS = ("levels", "copy_levels")
+LEVEL_ARRAYS = ("levels", "copy_levels")
+CHECKPOINT_EVERY_STEPS = 500
 
 
 def pack(arguments: argparse.Namespace) -> None:
@@ -27,26 +32,31 @@ def pack(arguments: argparse.Namespace) -> None:
     for number in np.unique(parts):
         arrays = vars(Corpus.join(corpus[n]._replace(name=str(n)) for n in order[parts == number]))
         # Neighbouring bins are alike, so their differences compress better.
-        steps = {name: np.diff(arrays[name] // STEP_LEVELS, axis=1, prepend=np.uint8(0)) for name in LEVELS}
+        steps = {name: np.diff(arrays[name] // STEP_LEVELS, axis=1, prepend=np.uint8(0)) for name in LEVEL_ARRAYS}
         np.savez_compressed(arguments.out / f"part{number}.npz", **arrays | steps)
 
 
 def unpack(path: Path) -> Corpus:
     with np.load(path) as arrays:
-        levels = {name: np.cumsum(arrays[name], axis=1, dtype=np.uint8) * np.uint8(STEP_LEVELS) for name in LEVELS}
+        levels = {
+            name: np.cumsum(arrays[name], axis=1, dtype=np.uint8) * np.uint8(STEP_LEVELS) for name in LEVEL_ARRAYS
+        }
         return Corpus(**{**arrays, **levels})
 
 
 def train(arguments: argparse.Namespace) -> None:
+    """Train both networks on the packed parts, and stop early if the time runs out."""
     stop_at_s = time.monotonic() + 60 * arguments.minutes
     corpus = Corpus.join(part[n] for part in map(unpack, arguments.parts) for n in range(len(part)))
     plan = Plan(arguments.steps, arguments.batch, n_queries=0)
     arguments.work.mkdir(parents=True, exist_ok=True)
-    for name, trainer in plan.trainers(corpus)[2].items():
-        if (checkpoint := arguments.work / f"{name}.pt").exists():
+    _, _, trainers = plan.trainers(corpus)
+    for name, trainer in trainers.items():
+        checkpoint = arguments.work / f"{name}.pt"
+        if checkpoint.exists():
             trainer.resume(checkpoint)
         for loss in trainer.run():
-            if trainer.step % 500 == 0:
+            if trainer.step % CHECKPOINT_EVERY_STEPS == 0:
                 trainer.save(checkpoint)
                 print(f"{name}, step {trainer.step}: loss {loss:.3f}", flush=True)
             if time.monotonic() > stop_at_s:

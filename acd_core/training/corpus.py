@@ -1,4 +1,4 @@
-"""Training audio as 8-bit log spectrograms laid end to end, small enough to keep on a GPU."""
+"""Stores training audio as 8-bit log spectrograms laid end to end, which are small enough to keep on a GPU."""
 
 from __future__ import annotations
 
@@ -17,13 +17,17 @@ from acd_core.neural.frontend import N_BINS
 
 Levels = NDArray[np.uint8]
 
+# The 256 levels run in these steps from the floor up to 0 dB, which is the power of a recording's loudest frame.
 STEP_DB = 0.5
 FLOOR_DB = -127.5
-# Below this power a frame of a peak-normalised recording has nothing to learn from.
+# A frame that is 40 dB under the loudest is treated as having nothing to learn from. The value was set by hand.
 QUIET_POWER = 1e-4
+# An excerpt for checking or quantising a network is 8 s long.
+_EXCERPT_FRAMES = 250
 
 
 def quantise(power: Floats) -> Levels:
+    """Convert power to the nearest 8-bit level. `power_table` converts it back."""
     levels: Levels = np.rint((10 * np.log10(power + 1e-20) - FLOOR_DB) / STEP_DB).clip(0, 255).astype(np.uint8)
     return levels
 
@@ -36,12 +40,15 @@ def power_table() -> Floats:
 
 
 def name_hash(name: str) -> int:
-    """Hash a file's own name, which is the same wherever its folder lies."""
+    """Hash a file's name without its folder, so that the hash stays the same when the audio is moved."""
     return zlib.crc32(Path(name).name.encode(errors="replace"))
 
 
 class Copy(NamedTuple):
-    """An edited stretch of a recording, whose frame i plays the recording's frame `start_frame + i * tempo`."""
+    """A stretch of a recording that was edited as a waveform.
+
+    Its frame i plays the recording's frame `start_frame + i * tempo`, transposed up by `pitch_bins`.
+    """
 
     levels: Levels
     start_frame: float
@@ -50,6 +57,8 @@ class Copy(NamedTuple):
 
 
 class Recording(NamedTuple):
+    """One file's spectrogram, shaped (n_frames, N_BINS), and its edited copies."""
+
     name: str
     levels: Levels
     copies: Sequence[Copy] = ()
@@ -57,15 +66,16 @@ class Recording(NamedTuple):
 
 @dataclass(frozen=True)
 class Corpus:
-    """Recording i is `levels[bounds[i] : bounds[i + 1]]`, and copies are laid out in the same way."""
+    """Many recordings in a few arrays. Recording i is `levels[bounds[i] : bounds[i + 1]]`, and copies are alike."""
 
     levels: Levels
     bounds: NDArray[np.int64]
     names: NDArray[np.str_]
     copy_levels: Levels
     copy_bounds: NDArray[np.int64]
-    # For each copy, its recording's number in rising order, and the three numbers of its Copy.
+    # The number of each copy's recording, in rising order.
     copy_owners: NDArray[np.int64]
+    # Each copy's `start_frame`, `tempo` and `pitch_bins`.
     copy_lines: NDArray[np.float64]
 
     @classmethod
@@ -74,7 +84,7 @@ class Corpus:
         flat = [copy for each in copies for copy in each]
         owners = np.repeat(np.arange(len(names)), list(map(len, copies)))
         lines = np.array([copy[1:] for copy in flat]).reshape(-1, 3)
-        return cls(*_laid_out(levels), np.array(names), *_laid_out([copy.levels for copy in flat]), owners, lines)
+        return cls(*_end_to_end(levels), np.array(names), *_end_to_end([copy.levels for copy in flat]), owners, lines)
 
     @classmethod
     def load(cls, path: Path) -> Corpus:
@@ -96,20 +106,19 @@ class Corpus:
         ]
         return Recording(str(self.names[number]), self.levels[self.bounds[number] : self.bounds[number + 1]], copies)
 
-    def samples(self, count: int) -> list[Floats]:
-        """Return the power of `count` stretches of a few seconds, evenly spread."""
+    def excerpts(self, count: int) -> list[Floats]:
+        """Return the power of `count` excerpts of a few seconds, spread evenly over the corpus."""
         starts = np.linspace(0, len(self.levels), count, endpoint=False, dtype=int)
-        return [power_table()[self.levels[start : start + 250]] for start in starts]
+        return [power_table()[self.levels[start : start + _EXCERPT_FRAMES]] for start in starts]
 
     def split(self) -> tuple[Corpus, Corpus]:
-        """Return five sixths of the recordings to train on, and a sixth held out to calibrate."""
+        """Return five sixths of the recordings to train on, and a sixth that is held out for calibration."""
         ranked = sorted(range(len(self)), key=lambda n: name_hash(str(self.names[n])))
         n_held_out = max(2, len(self) // 6)
-        trained, held_out = (
-            Corpus.join(self[n] for n in sorted(part)) for part in (ranked[n_held_out:], ranked[:n_held_out])
-        )
+        trained = Corpus.join(self[n] for n in sorted(ranked[n_held_out:]))
+        held_out = Corpus.join(self[n] for n in sorted(ranked[:n_held_out]))
         return trained, held_out
 
 
-def _laid_out(parts: Sequence[Levels]) -> tuple[Levels, NDArray[np.int64]]:
+def _end_to_end(parts: Sequence[Levels]) -> tuple[Levels, NDArray[np.int64]]:
     return np.concatenate([np.empty((0, N_BINS), np.uint8), *parts]), np.cumsum([0, *map(len, parts)])

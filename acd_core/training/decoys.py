@@ -1,6 +1,9 @@
-"""Synthesised families of sounds that are much alike but no copies: one drum struck again, one hum heard twice.
+"""Synthesises decoys: families of sounds that are much alike but are not copies, such as one drum struck three times.
 
-Real collections are full of them, and a corpus seldom holds enough to teach the calibration caution.
+Real collections are full of such sounds, but a corpus seldom holds enough of them to make the calibration cautious.
+
+Each function here takes two generators. All members of a family draw the same numbers from `shared`, and each member
+draws its own from `own`. The ranges of the draws were set by hand.
 """
 
 from __future__ import annotations
@@ -18,9 +21,11 @@ FAMILY_SIZE = 3
 Rng = np.random.Generator
 
 
-def read_decoy(seed: int, number: int) -> Recording | None:
-    """A family draws the same numbers from `shared`, and each member its own from `own`."""
-    shared, own = np.random.default_rng([seed, number // FAMILY_SIZE]), np.random.default_rng([seed, number, 1])
+def make_decoy(seed: int, number: int) -> Recording | None:
+    """Return one decoy, or None if it has too little sound. Each FAMILY_SIZE consecutive numbers are one family."""
+    shared = np.random.default_rng([seed, number // FAMILY_SIZE])
+    own = np.random.default_rng([seed, number, 1])
+    # Struck sounds are listed twice, so that they are drawn twice as often.
     makers: list[Callable[[Doubles, Rng, Rng], Doubles]] = [_struck, _struck, _held, _patter, _pulsing, _tune, _sweep]
     times_s = np.arange(round(np.exp(shared.uniform(0, 2.3)) * own.uniform(0.7, 1.3) * RATE_HZ)) / RATE_HZ
     hiss = 10 ** (shared.uniform(-95, -35) / 20)
@@ -30,7 +35,11 @@ def read_decoy(seed: int, number: int) -> Recording | None:
 
 
 def _partials(times_s: Doubles, ratios: Doubles, bend: Doubles, shared: Rng, own: Rng) -> Doubles:
-    """Return a row for each partial. Members differ a little in tuning, and in each partial's level and phase."""
+    """Return a sine wave for each of the frequency `ratios`, shaped (n_partials, n_samples).
+
+    `bend` is the relative change of frequency at each sample. Members of a family differ a little in tuning, and in
+    each partial's level and phase.
+    """
     hz = np.exp(shared.uniform(np.log(50), np.log(700))) * ratios * (1 + own.normal(0, shared.uniform(0, 0.012)))
     levels_db = shared.normal(0, 7, len(hz)) - shared.uniform(3, 12) * np.log2(ratios) + own.normal(0, 3, len(hz))
     phases = 2 * np.pi * (np.outer(hz, times_s + np.cumsum(bend) / RATE_HZ) + own.random((len(hz), 1)))
@@ -39,6 +48,7 @@ def _partials(times_s: Doubles, ratios: Doubles, bend: Doubles, shared: Rng, own
 
 
 def _struck(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
+    """Return a click followed by decaying partials, as from a drum, a bell or a plucked string."""
     count = shared.integers(2, 24)
     ratios = np.arange(1, count + 1) * (1 + shared.normal(0, shared.choice([0.003, 0.08]), count))
     glide = shared.choice([0, 0.2]) * own.uniform(0.5, 1.5) * np.exp(-times_s / shared.uniform(0.03, 0.5))
@@ -50,7 +60,7 @@ def _struck(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
 
 
 def _held(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
-    """A tone, a hum or a chord, perhaps with vibrato, perhaps beeping."""
+    """Return a steady tone, hum or chord, which may have vibrato or may beep."""
     notes = shared.choice([1, 1.2, 1.25, 1.5, 2, 2.01], shared.choice([1, 1, 3]))
     ratios = np.outer(notes, np.arange(1, shared.choice([1, 4, 14]) + 1)).ravel()
     vibrato = shared.choice([0, 0, 0.01]) * np.sin(own.uniform(4, 7) * 2 * np.pi * times_s)
@@ -60,7 +70,7 @@ def _held(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
 
 
 def _sweep(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
-    """A tone that glides across the band, evenly in hertz or in pitch, up or down."""
+    """Return a tone that glides up or down across the band, evenly in hertz or evenly in pitch."""
     ends_hz = shared.uniform([40, 800], [300, 5000]) * own.uniform(0.7, 1.4, 2)
     in_pitch = shared.integers(2)
     first_hz, last_hz = shared.permutation(ends_hz)
@@ -70,16 +80,17 @@ def _sweep(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
 
 
 def _patter(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
-    """Bursts of noise, from a clock's ticks to an engine when they are regular, and rain or applause when not."""
-    gap_s, unevenness = np.exp(shared.uniform(np.log(0.004), np.log(0.7))), shared.choice([0.01, 0.05, 1])
+    """Return bursts of noise. Regular bursts sound like a clock or an engine, and irregular ones like rain."""
+    gap_s = np.exp(shared.uniform(np.log(0.004), np.log(0.7)))
+    unevenness = shared.choice([0.01, 0.05, 1])
     gaps_s = gap_s * np.abs(1 + unevenness * own.standard_normal(int(times_s[-1] / gap_s) + 2))
     hits = np.histogram(np.cumsum(gaps_s) - gaps_s[0] * own.random(), len(times_s), (0, times_s[-1]))[0]
-    keep = np.exp(-1 / (shared.uniform(0.001, 0.03) * RATE_HZ))
-    return _coloured((signal.lfilter([1], [1, -keep], hits) + 1e-3) * own.standard_normal(len(times_s)), shared)
+    pole = np.exp(-1 / (shared.uniform(0.001, 0.03) * RATE_HZ))
+    return _coloured((signal.lfilter([1], [1, -pole], hits) + 1e-3) * own.standard_normal(len(times_s)), shared)
 
 
 def _pulsing(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
-    """Noise that swells at steady rates, as a machine's or a crowd's does."""
+    """Return noise that swells at steady rates, like that of a machine or a crowd."""
     rates_hz = np.exp(shared.uniform(-1, 2)) * own.uniform(0.7, 1.4, (shared.integers(1, 4), 1))
     swells = np.exp(-shared.uniform(1, 8) * ((rates_hz * times_s + own.random(rates_hz.shape)) % 1)).sum(axis=0)
     steady = shared.uniform(0, 0.2) * _coloured(own.standard_normal(len(times_s)), shared)
@@ -88,8 +99,9 @@ def _pulsing(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
 
 
 def _tune(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
-    """Other notes on the same instrument, in the same key and at the same tempo."""
-    beat_samples, tune = round(shared.uniform(0.12, 0.5) * RATE_HZ), np.zeros(len(times_s))
+    """Return a pentatonic tune. Members of a family play different notes with the same instrument, key and tempo."""
+    beat_samples = round(shared.uniform(0.12, 0.5) * RATE_HZ)
+    tune = np.zeros(len(times_s))
     note = _struck(np.arange(RATE_HZ * 2) / RATE_HZ, shared, own)
     for start in range(0, len(tune), beat_samples):
         for semitones in own.choice([0, 2, 4, 7, 9, 12], own.integers(1, 3)):

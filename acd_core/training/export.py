@@ -1,13 +1,11 @@
-"""From a torch network to the one ONNX file that holds everything a library needs."""
+"""Exports the torch networks to the one ONNX file that holds everything a library needs."""
 
 from __future__ import annotations
 
 import base64
-import io
 import json
 import logging
 import tempfile
-import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -25,28 +23,33 @@ from acd_core.neural.frontend import N_BINS
 from acd_core.neural.model import METADATA_KEY, METHOD, RESTORER_KEY, VIEWS, open_session, run_views, to_whole_strides
 from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, N_DIMENSIONS, Network
 from acd_core.training.restorer import Restorer
+from acd_core.training.tracing import to_onnx
 
-# The least that a descriptor may resemble torch's. Eight-bit arithmetic costs about 0.001.
+# An export is refused if the cosine between its descriptors and torch's falls under this value, which was set by hand.
+# Eight-bit arithmetic alone lowers the cosine by about 0.001.
 MIN_COSINE = 0.98
 
 
 def export(network: Network, examples: Sequence[Floats]) -> onnx.ModelProto:
-    """Export to 8 bits, which runs nearly twice as fast. The `examples` of power set each layer's range."""
-    model = _quantised(traced(network, VIEWS), examples, ["Conv", "Relu", "MaxPool"])
+    """Export the descriptor in 8 bits, which runs nearly twice as fast. `examples` of power set each layer's range."""
+    model = _quantised(to_onnx(network, "power", N_BINS, VIEWS), examples, ["Conv", "Relu", "MaxPool"])
     for view in VIEWS:
         _add_switch(model.graph, view)
     return model
 
 
 def export_restorer(restorer: Restorer, examples: Sequence[Floats]) -> bytes:
+    """Export the restorer in 8 bits. `examples` of power set each layer's range."""
     padded = list(map(to_whole_strides, examples))
-    return bytes(
-        _quantised(traced(restorer, ["planes"]), padded, ["Conv", "Relu", "Add", "Resize"]).SerializeToString()
-    )
+    model = _quantised(to_onnx(restorer, "power", N_BINS, ["planes"]), padded, ["Conv", "Relu", "Add", "Resize"])
+    return bytes(model.SerializeToString())
 
 
 def _add_switch(graph: onnx.GraphProto, view: str) -> None:
-    """Add an input, 0 or 1, for the size of a head's batch: ONNX Runtime also works out outputs that nobody wants."""
+    """Add an input that switches one head on or off, by cutting its batch to a size of 1 or 0.
+
+    ONNX Runtime would otherwise compute the head even when its output is not asked for.
+    """
     place, first = next(
         (n, node) for n, node in enumerate(graph.node) if node.name.startswith(f"/{view}/") and "Conv" in node.op_type
     )
@@ -58,42 +61,26 @@ def _add_switch(graph: onnx.GraphProto, view: str) -> None:
     del graph.value_info[:]
 
 
-def traced(network: torch.nn.Module, outputs: Sequence[str], source: str = "power", width: int = N_BINS) -> bytes:
-    """Export a network whose one input, called `source`, is shaped (1, any length, width)."""
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        # The tracing exporter is deprecated, but needs no further packages and keeps the time axis free.
-        torch.onnx.export(
-            network.cpu().eval(),
-            (torch.ones(1, 64, width),),
-            file,  # type: ignore[arg-type]
-            input_names=[source],
-            output_names=list(outputs),
-            dynamic_axes={source: {1: "n_frames"}},
-            opset_version=17,
-            dynamo=False,
-        )
-    return file.getvalue()
-
-
-def _quantised(exported: bytes, examples: Sequence[Floats], kinds: list[str]) -> onnx.ModelProto:
+def _quantised(exported: bytes, examples: Sequence[Floats], op_types: list[str]) -> onnx.ModelProto:
     model = onnx.load_from_string(exported)
     nodes = list(model.graph.node)
     convolutions = [place for place, node in enumerate(nodes) if node.op_type == "Conv"]
-    # The first layer reads the contrast itself, which loses most by rounding, and is no faster in 8 bits.
-    exact = [node.name for node in nodes[: convolutions[1]] + nodes[convolutions[-1] + 1 :]]
+    # The first convolution stays in floating point, because its input loses most by rounding and it is no faster in 8
+    # bits. So does whatever follows the last convolution.
+    unquantised = [node.name for node in nodes[: convolutions[1]] + nodes[convolutions[-1] + 1 :]]
     feeds = iter({"power": power[None]} for power in examples)
-    # It logs advice to preprocess the graph, which torch's exporter has already done.
+    # The quantiser logs advice to preprocess the graph, which torch's exporter has already done.
     logging.disable(logging.WARNING)
     try:
         with tempfile.TemporaryDirectory() as folder:
+            target = Path(folder, "quantised.onnx")
             quantization.quantize_static(
                 model,
-                target := Path(folder, "quantised.onnx"),
+                target,
                 SimpleNamespace(get_next=lambda: next(feeds, None)),
                 quant_format=quantization.QuantFormat.QOperator,
-                op_types_to_quantize=kinds,
-                nodes_to_exclude=exact,
+                op_types_to_quantize=op_types,
+                nodes_to_exclude=unquantised,
                 activation_type=quantization.QuantType.QUInt8,
                 per_channel=True,
                 # Seven-bit weights cannot overflow on any processor, so all of them give the same descriptors.
@@ -105,6 +92,7 @@ def _quantised(exported: bytes, examples: Sequence[Floats], kinds: list[str]) ->
 
 
 def serialise(model: onnx.ModelProto, restorer: bytes, calibration: Calibration) -> bytes:
+    """Return the model file: the descriptor, with the restorer and the calibration in its metadata."""
     settings = {
         "method": METHOD,
         "hop_frames": HOP_FRAMES,
@@ -119,11 +107,15 @@ def serialise(model: onnx.ModelProto, restorer: bytes, calibration: Calibration)
 
 
 def restorer_of(model: bytes) -> bytes:
+    """Return the restorer's own ONNX file from inside a model file."""
     return base64.b64decode(open_session(model).get_modelmeta().custom_metadata_map[RESTORER_KEY])
 
 
 def check(model: onnx.ModelProto, network: Network, power: Floats) -> float:
-    """Return the least cosine between ONNX Runtime's and torch's descriptors of `power`; refuse a low one."""
+    """Return the lowest cosine between ONNX Runtime's and torch's descriptors of `power`.
+
+    Raise AcdError if it is under MIN_COSINE.
+    """
     with torch.no_grad():
         expected = torch.cat(network(torch.from_numpy(power[None]))).numpy()
     actual = run_views(open_session(model.SerializeToString()), power, range(len(VIEWS)))

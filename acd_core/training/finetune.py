@@ -1,4 +1,4 @@
-"""Starting from a finished model, and checking on held-back pairs that the result is no worse."""
+"""Recovers the network in a finished model for fine-tuning, and measures a model on held-back pairs."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ from acd_core.training.network import Network
 
 
 def network_of(model: bytes) -> Network:
-    """Undo the export. Each batch norm was folded into its convolution, so here it only adds the bias."""
+    """Rebuild the torch network from a model file.
+
+    The export folded each batch norm into its convolution, so the rebuilt batch norms only add the bias.
+    """
     graph = onnx.load_from_string(model).graph
     arrays = {tensor.name: numpy_helper.to_array(tensor).astype(np.float32) for tensor in graph.initializer}
     layers = {}
@@ -36,20 +39,22 @@ def network_of(model: bytes) -> Network:
             layers[path] = weight * scale.reshape(-1, 1, 1, 1), bias * input_scale * scale
     network = Network().eval()
     for path, (weight, bias) in layers.items():
-        convolution, norm = network.get_submodule(path), network.get_submodule(path.removesuffix("0") + "1")
-        convolution.weight.data, norm.running_mean = torch.tensor(weight), torch.tensor(-bias)
+        convolution = network.get_submodule(path)
+        norm = network.get_submodule(path.removesuffix("0") + "1")
+        convolution.weight.data = torch.tensor(weight)
+        norm.running_mean = torch.tensor(-bias)
     return network
 
 
 def micro_ap(model: bytes, held_back: Sequence[Pair], references: Sequence[str], jobs: int | None) -> float:
-    """Search all of the pairs' references for the held-back queries."""
+    """Search all of the `references` for the held-back queries, and return the micro-AP that the model gets."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "model.onnx").write_bytes(model)
         with Library(folder / "library", model=folder / "model.onnx", jobs=jobs) as library:
             library.add(references)
             matches = list(library.match_many(sorted({pair.query for pair in held_back}), threshold=0))
-        # A query with no copy on the list may have one that nobody was shown, so only its listed pairs count.
+        # A query with no copy on the list may copy a reference that nobody was shown, so only its listed pairs count.
         listed = {(pair.query, pair.reference) for pair in held_back}
         settled = {pair.query for pair in held_back if pair.is_copy or not pair.reference}
         rows = [

@@ -1,4 +1,4 @@
-"""The Muon optimiser, in 32-bit floats: torch's own uses bfloat16, which most CPUs emulate slowly."""
+"""The Muon optimiser in 32-bit floats. Torch's own version uses bfloat16, which most CPUs emulate slowly."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:
-    """Push the singular values towards 1 by Newton-Schulz iteration."""
+    """Push a matrix's singular values towards 1, by Newton-Schulz iteration with Muon's published coefficients."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonalise(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-7)

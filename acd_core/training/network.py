@@ -1,4 +1,7 @@
-"""The descriptor network: convolutional in time, so overlapping windows share their work."""
+"""The descriptor network. It is convolutional in time, so overlapping windows share their work.
+
+The sizes of its layers were set by hand.
+"""
 
 from __future__ import annotations
 
@@ -9,32 +12,41 @@ from torch.nn import functional
 from acd_core.neural.sketch import frequency_contrast
 
 N_DIMENSIONS = 64
+# The network gives a descriptor every 256 ms, which is the product of its strides in time.
 HOP_FRAMES = 8
-# How far to each side of its centre a descriptor can see, rounded up to whole hops.
+# A descriptor depends on at most this many frames to each side of its centre, rounded up to whole hops.
 CONTEXT_FRAMES = 48
+# Training judges whether a descriptor has any sound to describe from the frames within one hop of its centre.
+LOUDNESS_FRAMES = 2 * HOP_FRAMES + 1
 
 
 def convolution(n_in: int, n_out: int, kernel: tuple[int, int], stride: tuple[int, int] = (1, 1)) -> nn.Module:
+    """Return a padded convolution with its batch norm and ReLU. `kernel` and `stride` are in (time, frequency)."""
     padding = ((kernel[0] - 1) // 2, (kernel[1] - 1) // 2)
     return nn.Sequential(nn.Conv2d(n_in, n_out, kernel, stride, padding, bias=False), nn.BatchNorm2d(n_out), nn.ReLU())
 
 
 def nearby_mean(cells: Tensor, n_frames: int) -> Tensor:
-    """Average (batch, n_frames, n_bins) over time."""
+    """Average a tensor shaped (batch, n_frames, n_bins) over the `n_frames` around each frame."""
     return functional.avg_pool2d(cells[:, None], (n_frames, 1), 1, (n_frames // 2, 0), count_include_pad=False)[:, 0]
 
 
 def contrast_planes(power: Tensor) -> Tensor:
-    """Return log power against its neighbours in frequency and in time: blind to level and EQ."""
+    """Return two planes of log power: relative to nearby bins, and relative to nearby frames.
+
+    Neither plane changes with the level, and both change little with equalisation.
+    """
     level = torch.log(power + 2e-4 * nearby_mean(power.mean(dim=2, keepdim=True), 15) + 1e-12)
     sharp = level @ torch.from_numpy(frequency_contrast(6)).to(power.device)
     return torch.stack([sharp, level - nearby_mean(level, 15)], dim=1)
 
 
 class Head(nn.Module):
+    """Combines the patterns of all registers, and their context in time, into unit descriptors."""
+
     def __init__(self) -> None:
         super().__init__()
-        # Eight registers, kept apart: a filter or a voice spoils only some of them.
+        # Each of the eight registers (bands of pitch) has its own weights, since a filter or a voice hides only some.
         self.mix = convolution(8 * 128, 256, (1, 1))
         self.context = nn.Sequential(convolution(256, 256, (3, 1)), convolution(256, 256, (1, 1)))
         self.project = nn.Sequential(
@@ -49,7 +61,7 @@ class Head(nn.Module):
 class Network(nn.Module):
     """Maps power (batch, n_frames, 128) to two sets of unit descriptors (batch, ceil(n_frames / 8), 64).
 
-    The first describes what is heard, and the second what lies under any talk.
+    The head `heard` describes the sound as it is, and the head `under` describes what lies under any talk.
     """
 
     def __init__(self) -> None:
@@ -61,9 +73,11 @@ class Network(nn.Module):
             convolution(96, 128, (3, 3)),
             nn.MaxPool2d((1, 2)),
         )
-        self.heard, self.under = Head(), Head()
+        self.heard = Head()
+        self.under = Head()
 
     def registers(self, power: Tensor) -> Tensor:
+        """Return what both heads read: the patterns of the eight registers, stacked as channels."""
         patterns = self.patterns(contrast_planes(power).contiguous(memory_format=torch.channels_last))
         return torch.cat(patterns.split(1, dim=3), dim=1)
 

@@ -1,10 +1,15 @@
-"""Reads training audio and makes really edited copies, since a spectrogram cannot truly be stretched or encoded."""
+"""Reads training audio, and edits copies of it as waveforms.
+
+Stretchers and codecs leave artefacts that no edit of a spectrogram can imitate, so these copies are made in advance.
+The values in this file were set by hand, and the shipped model was trained with them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,41 +20,60 @@ from acd_core.excerpts import read_mono
 from acd_core.neural.frontend import BINS_PER_SEMITONE, FRAME_S, spectrogram
 from acd_core.training.corpus import QUIET_POWER, Copy, Recording, name_hash, quantise
 
-# As in a dataset, so that the codecs have their usual range.
+# This is a dataset's default rate, so that the codecs behave as they do there.
 RATE_HZ = 16_000
 COPY_S = 6.0
 MIN_RECORDING_S = 0.5
-# A recording of n seconds gets n ** FAVOUR / SPACING copies, so that short sounds count for more.
-FAVOUR, SPACING = 0.75, 3.6
+# A recording of n seconds gets n ** COPIES_EXPONENT / COPIES_DIVISOR copies on average. The exponent is under 1 so that
+# short sounds count for more.
+COPIES_EXPONENT = 0.75
+COPIES_DIVISOR = 3.6
+# A stretch is not copied if its level is under this share of the whole recording's.
+_QUIET_SHARE = 0.02
+# This many quiet frames are kept at each end of a recording.
+_MARGIN_FRAMES = 4
 
-# A transform, its weight among the others of its stage, and the range of its amount.
-Choice = tuple[Callable[[Take, float, Studio], Take], float, tuple[float, float]]
 
-_STRETCHERS = ((timing.atempo, 1), (effects.spliced, 2), (effects.phase_vocoded, 3))
-_WARPS: list[Choice] = [
-    *((partial(timing.stretch, stretcher=each), weight, (-0.52, 0.52)) for each, weight in _STRETCHERS),
-    *((partial(timing.pitch, stretcher=each), weight, (-5.3, 5.3)) for each, weight in _STRETCHERS),
-    (timing.speed, 5, (-5.3, 5.3)),
+class _Choice(NamedTuple):
+    """A transform, its weight among the others of its stage, and the range of its amount."""
+
+    apply: Callable[[Take, float, Studio], Take]
+    weight: float
+    amounts: tuple[float, float]
+
+
+_STRETCHER_WEIGHTS = {timing.atempo: 1, effects.spliced: 2, effects.phase_vocoded: 3}
+_WARPS = [
+    *(
+        _Choice(partial(timing.stretch, stretcher=stretcher), weight, amounts=(-0.52, 0.52))
+        for stretcher, weight in _STRETCHER_WEIGHTS.items()
+    ),
+    *(
+        _Choice(partial(timing.pitch, stretcher=stretcher), weight, amounts=(-5.3, 5.3))
+        for stretcher, weight in _STRETCHER_WEIGHTS.items()
+    ),
+    _Choice(timing.speed, weight=5, amounts=(-5.3, 5.3)),
 ]
-_COLOURS: list[Choice] = [
-    (colours.reverb, 1, (0.15, 2)),
-    (effects.hall, 2, (0.5, 3.5)),
-    (effects.echo, 2, (0.15, 0.8)),
-    (effects.overdrive, 2, (0, 28)),
-    (effects.compress, 1, (0.3, 0.8)),
-    (colours.vocoder, 1.2, (150, 64)),
+_COLOURS = [
+    _Choice(colours.reverb, weight=1, amounts=(0.15, 2)),
+    _Choice(effects.hall, weight=2, amounts=(0.5, 3.5)),
+    _Choice(effects.echo, weight=2, amounts=(0.15, 0.8)),
+    _Choice(effects.overdrive, weight=2, amounts=(0, 28)),
+    _Choice(effects.compress, weight=1, amounts=(0.3, 0.8)),
+    _Choice(colours.vocoder, weight=1.2, amounts=(150, 64)),
 ]
-_CODECS: list[Choice] = [
-    (partial(colours.codec, "mp3"), 3, (4, 30)),
-    (partial(colours.codec, "aac"), 0.5, (10, 30)),
-    (partial(colours.codec, "opus"), 2, (6, 12)),
+_CODECS = [
+    _Choice(partial(colours.codec, "mp3"), weight=3, amounts=(4, 30)),
+    _Choice(partial(colours.codec, "aac"), weight=0.5, amounts=(10, 30)),
+    _Choice(partial(colours.codec, "opus"), weight=2, amounts=(6, 12)),
 ]
-# Each stage, and the chance that a copy goes through it. Overlays and filters are cheap to add later.
+# Each stage comes with the chance that a copy goes through it. Overlays and filters are left to each training step,
+# because they are cheap to apply to a spectrogram.
 _STAGES = ((_WARPS, 0.72), (_COLOURS, 0.5), (_CODECS, 0.3))
 
 
 def read_recording(seed: int, path: str) -> Recording | Exception | None:
-    """Decode one file, in any process."""
+    """Decode one file and edit its copies. An error is returned and not raised, so that the other files go on."""
     try:
         samples = np.concatenate(list(read_mono(path, RATE_HZ)))
     except DecodeError as error:
@@ -58,7 +82,10 @@ def read_recording(seed: int, path: str) -> Recording | Exception | None:
 
 
 def recording_of(name: str, samples: Floats, rng: np.random.Generator) -> Recording | None:
-    """Put the loudest frame at 0 dB, and trim the quiet ends. With too little sound, return None."""
+    """Return the spectrogram of mono audio at RATE_HZ with its edited copies, or None if it has too little sound.
+
+    The loudest frame is put at 0 dB, and the quiet ends are trimmed.
+    """
     if len(samples) < MIN_RECORDING_S * RATE_HZ:
         return None
     power = power_of(samples, RATE_HZ)
@@ -66,7 +93,8 @@ def recording_of(name: str, samples: Floats, rng: np.random.Generator) -> Record
     loud = np.flatnonzero(power.sum(axis=1) > QUIET_POWER * peak)
     if not len(loud) or np.ptp(loud) * FRAME_S < MIN_RECORDING_S:
         return None
-    start, stop = max(0, loud[0] - 4), loud[-1] + 5
+    start = max(0, loud[0] - _MARGIN_FRAMES)
+    stop = loud[-1] + _MARGIN_FRAMES + 1
     kept = samples[round(start * FRAME_S * RATE_HZ) : round(stop * FRAME_S * RATE_HZ)]
     copies = [
         Copy(
@@ -81,6 +109,7 @@ def recording_of(name: str, samples: Floats, rng: np.random.Generator) -> Record
 
 
 def power_of(samples: Floats, rate_hz: int) -> Floats:
+    """Return the front end's power spectrogram of mono samples, shaped (n_frames, N_BINS)."""
     return np.concatenate(list(spectrogram(listen(split(samples[None], rate_hz)))))
 
 
@@ -88,18 +117,21 @@ def _edited(samples: Floats, rng: np.random.Generator) -> Iterator[Take]:
     """Yield copies of random stretches of a recording at RATE_HZ, each as loud as its original."""
     studio = Studio(rng, lambda: samples, lambda: samples)
     length = min(len(samples), round(COPY_S * RATE_HZ))
-    quiet = 0.02 * samples.std()
-    for _ in range(int((len(samples) / RATE_HZ) ** FAVOUR / SPACING + rng.random())):
+    quiet = _QUIET_SHARE * samples.std()
+    # Adding a random fraction rounds the number of copies up or down without bias.
+    n_copies = int((len(samples) / RATE_HZ) ** COPIES_EXPONENT / COPIES_DIVISOR + rng.random())
+    for _ in range(n_copies):
         start = int(rng.integers(len(samples) - length + 1))
-        # There is room for the slowest tempo.
+        # The padding leaves room for the copy to grow at the slowest tempo.
         clip = np.pad(samples[start : start + length], (0, length // 2))
-        original = take = Take(clip, RATE_HZ, 0.0, length / RATE_HZ, start / RATE_HZ)
+        original = take = Take(clip, RATE_HZ, start_s=0.0, end_s=length / RATE_HZ, original_start_s=start / RATE_HZ)
         if original.rms <= quiet:
             continue
         for choices, chance in _STAGES:
             if rng.random() < chance:
-                weights = np.array([weight for _, weight, _ in choices])
-                apply, _, (first, last) = choices[rng.choice(len(choices), p=weights / weights.sum())]
-                take = apply(take, first + (last - first) * rng.random(), studio)
+                weights = np.array([choice.weight for choice in choices])
+                choice = choices[rng.choice(len(choices), p=weights / weights.sum())]
+                first, last = choice.amounts
+                take = choice.apply(take, first + (last - first) * rng.random(), studio)
             take = replace(take, samples=take.samples[: round(take.end_s * RATE_HZ)])
         yield take.sounding(take.samples * original.rms / (take.rms + 1e-9))

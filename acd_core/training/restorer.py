@@ -1,4 +1,7 @@
-"""The restorer, which guesses a query's original sketch cell by cell, and its lesson."""
+"""The restorer network, which estimates the sketch of a query's original cell by cell, and its training objective.
+
+The layer sizes, the weights of the losses and the other values in this file were set by hand.
+"""
 
 from __future__ import annotations
 
@@ -8,22 +11,25 @@ from torch.nn import functional
 
 from acd_core.neural import sketch
 from acd_core.neural.frontend import N_BINS
-from acd_core.training import edits
+from acd_core.training import augmentation
 from acd_core.training.corpus import Corpus, power_table
-from acd_core.training.edits import Dice
 from acd_core.training.network import convolution, nearby_mean
-from acd_core.training.sampler import SPEECH, Edited, Sampler
+from acd_core.training.randomness import BatchRandom
+from acd_core.training.sampler import SPEECH_EXPONENT, Edited, Sampler
 
+# A crop is about 3 s long, and a multiple of the network's stride.
 CROP_FRAMES = 96
-# The template learns most from copies that stand about this many standard deviations above chance, or fewer.
-WANTED_STANDING = 9.0
+# The loss fades out once a true alignment is this many standard deviations above chance, so that training is spent on
+# the copies that are hard to find.
+TARGET_Z_SCORE = 9.0
 
 
 class Restorer(nn.Module):
-    """Maps power (batch, n_frames, 128) to (batch, 2, n_frames, 128): the template, and the expected signs.
+    """A U-Net that maps power (batch, n_frames, 128) to two planes (batch, 2, n_frames, 128).
 
-    The template is the best weighting to search with: it discounts what is covered, and what many sounds share.
-    The frames must number a multiple of RESTORED_FRAMES.
+    The first plane is the template, which is the best weighting of the cells to search with: it discounts what other
+    sound covers, and what many sounds share. The second plane is the expected sign of each cell of the original's
+    sketch. The number of frames must be a multiple of `neural.model.RESTORED_FRAMES`.
     """
 
     def __init__(self) -> None:
@@ -31,9 +37,12 @@ class Restorer(nn.Module):
         self.fine = convolution(4, 32, (4, 4), (2, 2))
         self.middle = convolution(32, 48, (3, 3), (2, 2))
         self.coarse = convolution(48, 64, (3, 3), (2, 2))
+        # This block widens the view of the coarsest level, first across frequency and then across time.
         self.survey = nn.Sequential(convolution(64, 64, (1, 7)), convolution(64, 64, (5, 1)))
-        self.to_middle, self.to_fine = convolution(64, 48, (1, 1)), convolution(48, 32, (3, 3))
-        # For each plane and each of four cells, a gain on the contrast and something to add. Both start near 0.
+        self.to_middle = convolution(64, 48, (1, 1))
+        self.to_fine = convolution(48, 32, (3, 3))
+        # For both planes and each of four cells, the outputs are a gain on the contrast and an offset. They start near
+        # 0, so the untrained network passes the contrast on.
         self.out = nn.Conv2d(32, 16, 3, padding=1)
         self.out.weight.data *= 0.1
         nn.init.zeros_(self.out.get_parameter("bias"))
@@ -44,6 +53,7 @@ class Restorer(nn.Module):
         level = torch.log(power + sketch.FLOOR * loudness)
         sharp = level @ torch.from_numpy(sketch.frequency_contrast(sketch.NEARBY_BINS)).to(power.device)
         contrast = sharp - nearby_mean(sharp, n_nearby)
+        # This plane tells each cell its pitch. Adding 0 * level gives it the input's shape, even in the ONNX export.
         height = torch.linspace(-1.5, 1.5, N_BINS, device=power.device) + 0 * level
         planes = torch.stack([contrast, sharp, 0.4 * (level - loudness.log()) + 1.2, height], dim=1)
         fine = self.fine(planes.contiguous(memory_format=torch.channels_last))
@@ -55,42 +65,49 @@ class Restorer(nn.Module):
         return (0.4 + cells[:, :2]) * torch.tanh(contrast)[:, None] + cells[:, 2:]
 
 
-class Restoring(nn.Module):
+class RestorerObjective(nn.Module):
+    """Draws a batch of edited copies, and returns the restorer's loss on them."""
+
     def __init__(self, network: Restorer, sampler: Sampler, corpus: Corpus, device: torch.device) -> None:
         super().__init__()
-        self.network, self._sampler = network, sampler
+        self.network = network
+        self._sampler = sampler
         contrasts = (sketch.contrast(power_table()[corpus[number].levels]) for number in range(len(corpus)))
         self._packed = torch.tensor(sketch.Sketch.unpack(b"".join(map(sketch.pack, contrasts))).packed, device=device)
         self._signs = torch.tensor(sketch.BITS, device=device) * 2.0 - 1
 
-    def forward(self, dice: Dice) -> Tensor:
-        edited = self._sampler.real(CROP_FRAMES, dice)
-        gain = dice.gain(-14, 11) * dice.chance(0.55)
-        power = edits.cover(edited.power, self._sampler.overlays(CROP_FRAMES, dice, SPEECH), gain, dice) * edited.heard
+    def forward(self, random: BatchRandom) -> Tensor:
+        edited = self._sampler.waveform_edited(CROP_FRAMES, random)
+        gain = random.gain(-14, 11) * random.chance(0.55)
+        overlay = self._sampler.overlays(CROP_FRAMES, random, SPEECH_EXPONENT)
+        power = augmentation.mix_and_filter(edited.power, overlay, gain, random) * edited.present
         signs = self._sketches(edited)
         template, expected = self.network(power).unbind(1)
-        shortfall = functional.softplus((WANTED_STANDING - standing(template, signs)) / 3).mean()
-        # The last term only gives the template a scale.
+        shortfall = functional.softplus((TARGET_Z_SCORE - _z_scores(template, signs)) / 3).mean()
+        # A z-score does not depend on the template's scale, so the last term is there to fix that scale.
         loss: Tensor = 2 * shortfall + 3 * (expected - signs).square().mean() + 0.2 * (template - signs).square().mean()
         return loss
 
     def _sketches(self, edited: Edited) -> Tensor:
-        """Return the originals' sketches as the verifier would lay them over the copies."""
+        """Return the signs of the originals' sketches, aligned with the copies as the verifier would align them."""
         rows = edited.frames / sketch.ROW_FRAMES
         before, after = (
             self._packed[(rows[..., 0].long() + step) * sketch.ROW_FRAMES % len(self._packed)] for step in (0, 1)
         )
         signs = [self._signs[packed.int()].flatten(2) * packed.any(2, keepdim=True) for packed in (before, after)]
-        between = torch.lerp(signs[0], signs[1], rows.frac().float()) * edited.heard
+        between = torch.lerp(signs[0], signs[1], rows.frac().float()) * edited.present
         bins = (torch.arange(N_BINS, device=rows.device) - edited.pitch_bins.round()).long()
         return between.gather(2, bins.clamp(0, N_BINS - 1).expand_as(between)) * ((bins >= 0) & (bins < N_BINS))
 
 
-def standing(template: Tensor, signs: Tensor) -> Tensor:
-    """Return each true line's sum, in standard deviations of those through other crops and at wrong pitches."""
+def _z_scores(template: Tensor, signs: Tensor) -> Tensor:
+    """Return the correlation of each template with its original, in standard deviations of wrong alignments.
+
+    The wrong alignments are those with the batch's other originals, and with its own at wrong pitches, at every lag.
+    """
     ours, theirs = torch.fft.rfft(template, dim=1), torch.fft.rfft(signs, dim=1).conj()
     transposed = torch.stack([theirs.roll(bins, dims=2) for bins in (-10, -6, 6, 10)], dim=1)
-    # By Parseval's theorem, the mean square over all lags.
+    # By Parseval's theorem, the mean square over all lags can be had from the spectra.
     others, own = (
         torch.view_as_real(sums).square().sum(dim=(2, 3)) * 2 / CROP_FRAMES**2
         for sums in (torch.einsum("bkf,nkf->bnk", ours, theirs), torch.einsum("bkf,bnkf->bnk", ours, transposed))

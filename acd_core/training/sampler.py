@@ -10,30 +10,36 @@ from torch import Tensor
 
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.verify import MAX_PITCH_BINS
-from acd_core.training import edits
+from acd_core.training import augmentation
 from acd_core.training.corpus import Corpus, power_table
-from acd_core.training.edits import Dice
+from acd_core.training.randomness import BatchRandom
 
-# Made before a crop and thrown away, so that the crop hears the reverb of what came before.
+# These values, and the random ranges in this file, were set by hand.
+# This many frames are edited before a crop and then dropped, so that the crop holds the reverb of what came before.
 LEAD_FRAMES = 12
-# Recordings are chosen by their length to one of these powers. Short ones are mostly speech.
-EVEN, SPEECH = 0.75, 0.3
+# A recording is chosen in proportion to its length raised to one of these exponents. The smaller exponent favours short
+# recordings, which are mostly speech.
+ANY_SOUND_EXPONENT = 0.75
+SPEECH_EXPONENT = 0.3
+
+# A tempo and a pitch shift in bins, for each example of a batch.
+Warp = tuple[Tensor, Tensor]
 
 
-def draw_voice_key(dice: Dice) -> Tensor:
-    """Return a transposition in whole bins: mostly downwards, since few of the voices in a corpus are deep."""
-    return dice.uniform(-10.5, 4.5).round()
+def draw_voice_transposition(random: BatchRandom) -> Tensor:
+    """Return a transposition in whole bins. It is mostly downwards, because few of the voices in a corpus are deep."""
+    return random.uniform(-10.5, 4.5).round()
 
 
 @dataclass(frozen=True)
 class Edited:
-    """Copies, before anything is laid over them. Every tensor is shaped (batch, n_frames or 1, n_bins or 1)."""
+    """Edited copies, before other sound is mixed in. Every tensor is shaped (batch, n_frames or 1, n_bins or 1)."""
 
     power: Tensor
     recordings: Tensor
-    # Where in the corpus each frame comes from, and whether it holds any of the copy.
+    # For each frame, the frame of the corpus that it plays, and whether any of the copy is present in it.
     frames: Tensor
-    heard: Tensor
+    present: Tensor
     pitch_bins: Tensor
 
     @classmethod
@@ -42,65 +48,74 @@ class Edited:
 
 
 class Sampler:
+    """Holds a corpus on a device, and draws batches of crops that are `n_frames` long."""
+
     def __init__(self, corpus: Corpus, device: torch.device) -> None:
         def moved(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array).to(device)
 
-        self._levels, self._bounds = moved(corpus.levels), moved(corpus.bounds)
-        self._copy_levels, self._copy_bounds = moved(corpus.copy_levels), moved(corpus.copy_bounds)
-        self._copy_owners, self._copy_lines = moved(corpus.copy_owners), moved(corpus.copy_lines)
+        self._levels = moved(corpus.levels)
+        self._bounds = moved(corpus.bounds)
+        self._copy_levels = moved(corpus.copy_levels)
+        self._copy_bounds = moved(corpus.copy_bounds)
+        self._copy_owners = moved(corpus.copy_owners)
+        self._copy_lines = moved(corpus.copy_lines)
         self._power = moved(power_table())
 
     def read(self, frames: Tensor, pitch_bins: Tensor) -> Tensor:
         """Return the corpus's power at `frames`, transposed up by `pitch_bins`."""
         return self._read(self._levels, frames, pitch_bins)
 
-    def overlays(self, n_frames: int, dice: Dice, favour: float) -> Tensor:
-        _, centres = self._places(dice, favour)
-        frames = centres + dice.steps(n_frames)[:, None] - n_frames // 2
-        return edits.reverberate(self.read(frames, draw_voice_key(dice)), dice)
+    def overlays(self, n_frames: int, random: BatchRandom, length_exponent: float) -> Tensor:
+        """Return the power of random crops, transposed and sometimes reverberated, to mix into copies."""
+        _, centres = self._places(random, length_exponent)
+        frames = centres + random.arange(n_frames)[:, None] - n_frames // 2
+        return augmentation.reverberate(self.read(frames, draw_voice_transposition(random)), random)
 
-    def real(self, n_frames: int, dice: Dice, warp: tuple[Tensor, Tensor] | None = None) -> Edited:
-        """Crop the really edited copies. A `warp` of tempo and pitch takes the place of each one's own."""
+    def waveform_edited(self, n_frames: int, random: BatchRandom, warp: Warp | None = None) -> Edited:
+        """Crop the copies that were edited as waveforms. A `warp` replaces each copy's own tempo and pitch."""
         if not len(self._copy_owners):
-            return self.faked(n_frames, dice, warp or edits.draw_warp(dice, MAX_PITCH_BINS))
-        chosen = dice.uniform(0, len(self._copy_owners)).long().clamp(max=len(self._copy_owners) - 1)
+            return self.spectrogram_edited(n_frames, random, warp or augmentation.draw_warp(random, MAX_PITCH_BINS))
+        chosen = random.uniform(0, len(self._copy_owners)).long().clamp(max=len(self._copy_owners) - 1)
         first, length = self._copy_bounds[chosen], self._copy_bounds.diff()[chosen]
         start, own_tempo, own_pitch = self._copy_lines[chosen].unbind(3)
         tempo, pitch_bins = warp or (own_tempo, own_pitch)
-        span = dice.steps(n_frames)[:, None] * tempo / own_tempo
-        frames = ((length - span[:, -1:]) * dice.uniform(0, 1)).round() + span
-        heard = (frames >= 0) & (frames <= length - 1)
-        power = self._read(self._copy_levels, first + frames, pitch_bins - own_pitch) * heard
+        span = random.arange(n_frames)[:, None] * tempo / own_tempo
+        frames = ((length - span[:, -1:]) * random.uniform(0, 1)).round() + span
+        present = (frames >= 0) & (frames <= length - 1)
+        power = self._read(self._copy_levels, first + frames, pitch_bins - own_pitch) * present
         recordings = self._copy_owners[chosen]
-        return Edited(power, recordings, self._bounds[recordings] + start + frames * own_tempo, heard, pitch_bins)
+        return Edited(power, recordings, self._bounds[recordings] + start + frames * own_tempo, present, pitch_bins)
 
-    def faked(self, n_frames: int, dice: Dice, warp: tuple[Tensor, Tensor], favour: float = EVEN) -> Edited:
-        """Edit the spectrogram itself, which is less true to life but never gives the same copy twice."""
-        recordings, centres = self._places(dice, favour)
+    def spectrogram_edited(
+        self, n_frames: int, random: BatchRandom, warp: Warp, length_exponent: float = ANY_SOUND_EXPONENT
+    ) -> Edited:
+        """Edit crops of the spectrogram itself, which is less realistic but never gives the same copy twice."""
+        recordings, centres = self._places(random, length_exponent)
         tempo, pitch_bins = warp
-        frames = centres + (dice.steps(LEAD_FRAMES + n_frames)[:, None] - LEAD_FRAMES - n_frames / 2) * tempo
-        uneven = frames + dice.chance(0.5) * dice.uniform(-0.6, 0.6, (frames.shape[1], 1))
-        power = edits.distort(edits.reverberate(self.read(uneven, pitch_bins), dice), dice)
+        frames = centres + (random.arange(LEAD_FRAMES + n_frames)[:, None] - LEAD_FRAMES - n_frames / 2) * tempo
+        uneven = frames + random.chance(0.5) * random.uniform(-0.6, 0.6, (frames.shape[1], 1))
+        power = augmentation.distort(augmentation.reverberate(self.read(uneven, pitch_bins), random), random)
         frames = frames[:, LEAD_FRAMES:]
         return Edited(power[:, LEAD_FRAMES:], recordings, frames, torch.ones_like(frames, dtype=torch.bool), pitch_bins)
 
-    def plain(self, n_frames: int, dice: Dice) -> Edited:
-        """Crop recordings as they are. Most are short, and the crop then holds the whole."""
-        recordings, centres = self._places(dice, SPEECH)
-        frames, unshifted = centres.round() + dice.steps(n_frames)[:, None] - n_frames // 2, dice.uniform(0, 0)
+    def unedited(self, n_frames: int, random: BatchRandom) -> Edited:
+        """Crop recordings as they are. Short recordings are favoured, so a crop often holds a whole one."""
+        recordings, centres = self._places(random, SPEECH_EXPONENT)
+        frames = centres.round() + random.arange(n_frames)[:, None] - n_frames // 2
+        unshifted = random.uniform(0, 0)
         return Edited(self.read(frames, unshifted), recordings, frames, torch.ones_like(frames).bool(), unshifted)
 
-    def _places(self, dice: Dice, favour: float) -> tuple[Tensor, Tensor]:
-        """Choose recordings, and a frame in each."""
+    def _places(self, random: BatchRandom, length_exponent: float) -> tuple[Tensor, Tensor]:
+        """Choose a recording for each example, and a frame of the corpus within that recording."""
         lengths = self._bounds.diff()
-        chosen = torch.multinomial(lengths**favour, dice.batch, True, generator=dice.generator)[:, None, None]
-        return chosen, self._bounds[chosen] + lengths[chosen] * dice.uniform(0, 1).double()
+        chosen = random.choice(lengths**length_exponent)[:, None, None]
+        return chosen, self._bounds[chosen] + lengths[chosen] * random.uniform(0, 1).double()
 
     def _read(self, levels: Tensor, frames: Tensor, pitch_bins: Tensor) -> Tensor:
         power = self._power[levels[frames[..., 0].round().long() % len(levels)].int()]
         bins = torch.arange(N_BINS, device=levels.device)
-        # Past either end the axis is mirrored, as it is for a probe.
+        # Beyond either end the frequency axis is mirrored, as it is when the matcher probes another pitch.
         sources = (bins - pitch_bins.float()).abs()
         sources = torch.minimum(sources, 2 * (N_BINS - 1) - sources)
         return (power.sqrt() @ torch.relu(1 - (sources - bins[:, None]).abs())) ** 2

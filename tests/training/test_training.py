@@ -18,11 +18,11 @@ from acd_core.pairs import read_file_pairs
 from acd_core.training import export, pipeline, reading
 from acd_core.training.calibrate import calibrate
 from acd_core.training.corpus import Corpus, Recording, power_table, quantise
-from acd_core.training.edits import Dice
 from acd_core.training.finetune import network_of
 from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, Network
 from acd_core.training.pairs import Example, PairSampler
 from acd_core.training.plan import Plan
+from acd_core.training.randomness import BatchRandom
 from acd_core.training.reading import power_of, recording_of
 from acd_core.training.trials import Outcome, without_duplicates
 from tests.helpers.programs import ROOT, acd
@@ -36,7 +36,8 @@ def test_a_trained_model_is_used_by_index_and_match(tmp_path, music, tunes):
     command = ("train", tmp_path / "audio", "--out", model, "--batch", 8, "--queries", 100)
 
     first = acd(*command, "--steps", 30)
-    assert (first.status, "ONNX Runtime agrees with torch" in first.stderr) == (0, True), first.stderr
+    assert first.status == 0, first.stderr
+    assert "ONNX Runtime agrees with torch" in first.stderr
     assert "Resuming the descriptor after step 30" in acd(*command, "--steps", 32).stderr
     assert "holds a run on other files" in acd(*command, music).stderr
 
@@ -50,7 +51,8 @@ def test_a_trained_model_is_used_by_index_and_match(tmp_path, music, tunes):
 def test_too_little_audio_is_refused(tmp_path, music):
     result = acd("train", music, "--out", tmp_path / "model.onnx")
 
-    assert (result.status, "at least 12 recordings" in result.stderr) == (2, True)
+    assert result.status == 2
+    assert "at least 12 recordings" in result.stderr
 
 
 @pytest.mark.parametrize("name", ["descriptor", "restorer"])
@@ -70,7 +72,7 @@ def test_resuming_gives_the_same_losses_as_running_on(tmp_path, name):
 def test_an_export_that_differs_from_torch_is_refused():
     power = np.random.default_rng(0).random((101, 128), np.float32)
     network, other = Network(), Network()
-    # One pass gives the layers their statistics.
+    # One pass gives the batch norms their statistics.
     for each in (network, other):
         each(torch.from_numpy(power[None]))
 
@@ -80,7 +82,8 @@ def test_an_export_that_differs_from_torch_is_refused():
 
 
 def test_a_descriptor_sees_no_further_than_its_context():
-    network, power = Network().eval(), torch.rand(1, 4 * CONTEXT_FRAMES + 1, 128)
+    network = Network().eval()
+    power = torch.rand(1, 4 * CONTEXT_FRAMES + 1, 128)
 
     whole, part = (torch.cat(network(each)) for each in (power, power[:, CONTEXT_FRAMES:-CONTEXT_FRAMES]))
 
@@ -89,7 +92,8 @@ def test_a_descriptor_sees_no_further_than_its_context():
 
 def test_the_perceptron_learns_odds_that_no_line_could_give():
     rng = np.random.default_rng(0)
-    evidence, chances = rng.uniform(-1, 1, (20_000, N_EVIDENCE)), rng.uniform(0, 2, 20_000)
+    evidence = rng.uniform(-1, 1, (20_000, N_EVIDENCE))
+    chances = rng.uniform(0, 2, 20_000)
     log_odds = 8 * np.abs(evidence[:, 1]) - 4 - chances
     true = rng.random(20_000) < 1 / (1 + np.exp(-log_odds))
     measures = np.column_stack([evidence, chances]).tolist()
@@ -100,7 +104,7 @@ def test_the_perceptron_learns_odds_that_no_line_could_give():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_really_edited_copy_lies_on_the_line_that_it_claims(tunes, seed):
+def test_a_copy_that_was_edited_as_a_waveform_lies_where_it_claims(tunes, seed):
     recording = recording_of("tune", resampled(tunes[0], RATE_HZ, reading.RATE_HZ), np.random.default_rng(seed))
     original = contrast(power_table()[recording.levels])
 
@@ -121,7 +125,8 @@ def test_a_recording_that_is_in_the_corpus_twice_is_tried_once(tunes):
 
 def test_a_refit_recovers_planted_odds():
     rng = np.random.default_rng(0)
-    features, offsets = rng.normal(3, 2, (20_000, N_EVIDENCE)), rng.uniform(-3, 0, 20_000)
+    features = rng.normal(3, 2, (20_000, N_EVIDENCE))
+    offsets = rng.uniform(-3, 0, 20_000)
     labels = rng.random(20_000) < 1 / (1 + np.exp(-(features[:, 0] - 2 + offsets)))
 
     calibration = fit(features, labels, np.ones(20_000), offsets)
@@ -144,20 +149,19 @@ def test_a_pair_lines_up_each_moment_of_the_copy_with_its_original():
     original = np.repeat(np.arange(100, 250, dtype=np.uint8), 2)[:, None].repeat(128, axis=1)
     sampler = PairSampler([Example(original, original[::2][:150])], torch.device("cpu"))
 
-    originals, copies, positions, usable, *_ = vars(
-        sampler.crops(104, Dice(torch.Generator().manual_seed(0), 1))
-    ).values()
+    batch = sampler.crops(104, BatchRandom(torch.Generator().manual_seed(0), 1))
 
-    frames = (positions[usable] * HOP_FRAMES).round().long().clamp(0, 103)
-    assert usable.sum() >= 4
-    assert torch.allclose(originals[0, frames, 0], copies[0, ::HOP_FRAMES, 0][usable[0]], rtol=0.3)
+    frames = (batch.positions[batch.usable] * HOP_FRAMES).round().long().clamp(0, 103)
+    assert batch.usable.sum() >= 4
+    assert torch.allclose(batch.originals[0, frames, 0], batch.copies[0, ::HOP_FRAMES, 0][batch.usable[0]], rtol=0.3)
 
 
 @pytest.fixture(scope="module")
 def labels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("labels")
     for number in range(12):
-        write(folder / f"original{number}.flac", tune := compose(number, 6))
+        tune = compose(number, 6)
+        write(folder / f"original{number}.flac", tune)
         write(folder / f"copy{number}.flac", sped_up(tune, 1.15))
     (folder / "labels.csv").write_text(
         "query,reference\n" + "".join(f"copy{n}.flac,original{n}.flac\n" for n in range(12))
@@ -168,11 +172,11 @@ def labels(tmp_path_factory):
 def test_fine_tuning_on_pairs_gives_a_working_model(labels, tmp_path, music):
     result = acd("train", "--pairs", labels, "--out", tmp_path / "m.onnx", "--steps", 4, "--batch", 8)
 
-    assert (result.status, "micro-AP goes from 1.000 to 1.000" in result.stderr) == (0, True), result.stderr
+    assert result.status == 0, result.stderr
+    assert "micro-AP goes from 1.000 to 1.000" in result.stderr
     assert (tmp_path / "m.onnx").read_bytes() != shipped_model()
-    assert (
-        len(compare(labels.with_name("copy0.flac"), labels.with_name("original0.flac"), model=tmp_path / "m.onnx")) == 1
-    )
+    found = compare(labels.with_name("copy0.flac"), labels.with_name("original0.flac"), model=tmp_path / "m.onnx")
+    assert len(found) == 1
 
 
 def test_a_fine_tuned_model_that_is_worse_is_not_written(labels, tmp_path, monkeypatch):
@@ -182,11 +186,13 @@ def test_a_fine_tuned_model_that_is_worse_is_not_written(labels, tmp_path, monke
 
     adopted = training.fine_tune(read_file_pairs(labels), [], None)
 
-    assert (adopted, (tmp_path / "m.onnx").exists()) == (False, False)
+    assert not adopted
+    assert not (tmp_path / "m.onnx").exists()
 
 
 def test_steps_taken_elsewhere_on_packed_parts_are_resumed_here(tmp_path, tunes):
-    rng, remote = np.random.default_rng(0), [sys.executable, ROOT / "recipes" / "remote.py"]
+    rng = np.random.default_rng(0)
+    remote = [sys.executable, ROOT / "recipes" / "remote.py"]
     corpus = Corpus.join(recording_of(str(n), seconds(tunes[n % 4], n, n + 9), rng) for n in range(6))
     corpus.save(tmp_path / "corpus.npz")
     subprocess.run([*remote, "pack", tmp_path / "corpus.npz", tmp_path], check=True)

@@ -32,7 +32,7 @@ def train(
 
     with needing("pretrained", "the CLAP baseline"):
         from acd_clap import training
-        from acd_core.training.trainer import torch_device
+        from acd_core.training.toolkit import torch_device
         from acd_pretrained.encoder import Encoder
     encoder = Encoder(encoder_name, layers, depth=FROZEN_DEPTH).to(torch_device(device))
     with console.counted() as tally:

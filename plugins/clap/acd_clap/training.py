@@ -23,8 +23,7 @@ from acd_core.edits import Cutter, Studio, Take, draw_edits, edit, installed_tra
 from acd_core.excerpts import read_mono
 from acd_core.neural.fitting import fit
 from acd_core.odds import BASE_LIBRARY_S
-from acd_core.training.edits import Dice
-from acd_core.training.trainer import Trainer, run_name
+from acd_core.training.toolkit import BatchRandom, Trainer, run_name
 from acd_learning.vectors import Vectors
 from acd_pretrained.encoder import Encoder
 from acd_pretrained.heads import serialise
@@ -112,10 +111,10 @@ class _Triplets(nn.Module):
         super().__init__()
         self.head, self._clips, self._owners, self._spread = head, clips, owners, clips.std(dim=(0, 1))
 
-    def forward(self, dice: Dice) -> Tensor:
-        chosen, version = dice.choice(torch.ones(len(self._clips))), 1 + dice.choice(torch.ones(N_COPIES))
+    def forward(self, random: BatchRandom) -> Tensor:
+        chosen, version = random.choice(torch.ones(len(self._clips))), 1 + random.choice(torch.ones(N_COPIES))
         inputs = torch.cat([self._clips[chosen, 0], self._clips[chosen, version]])
-        noise = torch.randn(inputs.shape, generator=dice.generator) * self._spread * JITTER
+        noise = torch.randn(inputs.shape, generator=random.generator) * self._spread * JITTER
         originals, copies = self.head(inputs + noise).chunk(2)
         cosines, owners = copies @ originals.T, self._owners[chosen]
         rivals = cosines.masked_fill(owners[:, None] == owners, -1).amax(dim=1)

@@ -17,9 +17,7 @@ from torch import Tensor, nn
 from acd_core import Tally
 from acd_core.audio import Floats
 from acd_core.excerpts import read_windows
-from acd_core.training.edits import Dice
-from acd_core.training.export import traced
-from acd_core.training.trainer import Trainer, run_name
+from acd_core.training.toolkit import BatchRandom, Trainer, run_name, to_onnx
 from acd_learning.classes import Example
 from acd_learning.vectors import Vectors
 from acd_similar.choices import Pairs
@@ -75,7 +73,7 @@ def train(examples: Sequence[Example], plan: Plan, work: Path, tally: Tally, say
     lesson = _Siamese(*map(torch.tensor, (textures, classes, recordings)), pairs=plan.pairs)
     checkpoint = work / f"{run_name(plan, *(each.tobytes() for each in (textures, classes, recordings)))}.pt"
     Trainer(lesson, plan.n_steps, BATCH, plan.seed, torch.device("cpu")).finish(checkpoint, "the twins", tally, say)
-    model = onnx.load_from_string(traced(lesson.twin, ["vectors"], "texture", width))
+    model = onnx.load_from_string(to_onnx(lesson.twin, "texture", width, ["vectors"]))
     onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps({"method": METHOD, "classes": names.tolist()})})
     return bytes(model.SerializeToString())
 
@@ -87,15 +85,17 @@ class _Siamese(nn.Module):
         self._textures, self._classes, self._recordings = textures, classes, recordings
         self._shares = 1 / classes.bincount()[classes]
 
-    def forward(self, dice: Dice) -> Tensor:
-        chosen = dice.choice(self._shares)
-        noise = torch.randn(dice.batch, len(self.twin.mean), generator=dice.generator) * self.twin.spread * JITTER
+    def forward(self, random: BatchRandom) -> Tensor:
+        chosen = random.choice(self._shares)
+        noise = (
+            torch.randn(random.batch_size, len(self.twin.mean), generator=random.generator) * self.twin.spread * JITTER
+        )
         vectors, classes = self.twin(self._textures[chosen] + noise), self._classes[chosen]
         alike = classes[:, None] == classes
         # Two clips of one take are alike for the wrong reason.
         used = (self._recordings[chosen, None] != self._recordings[chosen]) | ~alike
         if self._pairs == Pairs.BALANCED:
-            used &= alike | (dice.uniform(0, 1, (1, dice.batch))[:, 0] < (used & alike).sum() / (~alike).sum())
+            used &= alike | (random.uniform(0, 1, (1, random.batch_size))[:, 0] < (used & alike).sum() / (~alike).sum())
         return margin_loss(torch.cdist(vectors, vectors)[used], alike[used])
 
 

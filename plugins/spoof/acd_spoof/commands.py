@@ -64,7 +64,7 @@ def train(
             if sizes := Counter(labels.values()):
                 console.say(f"The {name} set: {sizes[BONAFIDE]:,} {BONAFIDE}, {sizes[SPOOF]:,} {SPOOF}")
         with needing("pretrained", "the countermeasure"):
-            from acd_core.training.trainer import torch_device
+            from acd_core.training.toolkit import torch_device
             from acd_pretrained.encoder import Encoder
             from acd_spoof.learning import Learner, Plan
         chosen = torch_device(device)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from acd_core import DecodeError, InputError, Tally
 from acd_core.audio import Floats
 from acd_core.excerpts import read_windows
-from acd_core.training.trainer import run_name, torch_device
+from acd_core.training.toolkit import run_name, torch_device
 from acd_learning.vectors import Vectors
 from acd_pretrained.encoder import Encoder
 from acd_pretrained.heads import HeadFile, serialise

@@ -18,8 +18,7 @@ from acd_core.audio import Floats
 from acd_core.excerpts import read_windows
 from acd_core.scoring import equal_error_rate
 from acd_core.support.files import replace_file
-from acd_core.training.edits import Dice
-from acd_core.training.trainer import Trainer, run_name
+from acd_core.training.toolkit import BatchRandom, Trainer, run_name
 from acd_learning.classes import require_agreement, twins
 from acd_pretrained.encoder import Encoder
 from acd_spoof.detector import Detector, Head, features_of, log_odds, remembered_features
@@ -142,7 +141,7 @@ class _Cached(nn.Module):
         super().__init__()
         self._features = features
 
-    def forward(self, chosen: Tensor, dice: Dice) -> Tensor:
+    def forward(self, chosen: Tensor, random: BatchRandom) -> Tensor:
         return self._features[chosen]
 
 
@@ -153,8 +152,8 @@ class _Crops(nn.Module):
         super().__init__()
         self.encoder, self._names = encoder, names
 
-    def forward(self, chosen: Tensor, dice: Dice) -> Tensor:
-        places = dice.uniform(0, 1).flatten().tolist()
+    def forward(self, chosen: Tensor, random: BatchRandom) -> Tensor:
+        places = random.uniform(0, 1).flatten().tolist()
         features: Tensor = self.encoder(list(map(self._crop, chosen.tolist(), places)))
         return features
 
@@ -172,7 +171,7 @@ class _Lesson(nn.Module):
         # Both classes are drawn equally often, however the set leans.
         self._shares = 1 / classes.bincount()[classes]
 
-    def forward(self, dice: Dice) -> Tensor:
-        chosen = dice.choice(self._shares)
-        loss = functional.cross_entropy(self.head(self.source(chosen, dice)), self._classes[chosen])
+    def forward(self, random: BatchRandom) -> Tensor:
+        chosen = random.choice(self._shares)
+        loss = functional.cross_entropy(self.head(self.source(chosen, random)), self._classes[chosen])
         return loss + STIFFNESS * self.head.linear.weight.square().sum()
