@@ -1,4 +1,4 @@
-"""Finds clicks, and tells them from the slips that codecs make at sharp attacks."""
+"""Close comparison: finds clicks, and tells them from the errors that codecs make at sharp attacks."""
 
 from __future__ import annotations
 
@@ -6,62 +6,83 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats
-from acd_core.comparing.cells import Cells, widened
+from acd_core.comparing.cells import Cells
+from acd_core.comparing.decibels import to_db
+from acd_core.comparing.frames import local_max
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import BLOCKS_PER_FRAME
 from acd_core.comparing.moments import Moment, block_moments
-from acd_core.comparing.profile import to_db
+from acd_core.comparing.observations import QUERY, REFERENCE
 
-# This many blocks of a piece are studied sample by sample.
-_MAX_SUSPECTS = 16
+# The *candidates* are the blocks whose residual stands out most. Only this many of a piece are studied, for speed.
+_MAX_CANDIDATES = 16
+# Each is studied with a frame before it and two blocks after it. These are positions among those blocks.
+_CONTEXT_OFFSETS = np.arange(-BLOCKS_PER_FRAME, 3)
+_CANDIDATE = -3
+_FIVE_AROUND = slice(-5, None)
+_THREE_AROUND = slice(-4, -1)
+_EARLIER = slice(None, -4)
+
+# The remaining values were set by hand, and the fitted limits depend on them. Each trades faint clicks against the
+# errors of codecs.
+# A residual is masked by these shares of the loudest block nearby, when it is set against the residual of whole frames
+# and against that of the blocks close to it.
+_FRAME_MASKING_SHARE = 0.02
+_CLOSE_MASKING_SHARE = 0.002
+# An added click changes a block's power by at least this share of the residual.
+_ADDED_SHARE = 0.4
+# A click that replaces the sound leaves a residual of this share of the sound, of which under this share is treble.
+_REPLACED_SHARE = 0.5
+_MAX_TREBLE_SHARE = 0.5
 # An attack has this many times the treble that came before it.
 _ATTACK_RISE = 2
-# AAC may swap an attack's treble for noise of the same power, which leaves an error of about twice that power.
-_MAX_SLIP = 2.5
+# AAC may replace an attack's treble with noise of the same power, which leaves an error of about twice that power.
+_MAX_ATTACK_ERROR = 2.5
 
 
-def find_clicks(limits: Limits, cells: Cells, changed: NDArray[np.bool_]) -> list[Moment]:
-    stands_out_db = _stands_out_db(cells)
-    suspects = np.argsort(stands_out_db)[-_MAX_SUSPECTS:]
-    if not len(suspects := suspects[stands_out_db[suspects] > 0]):
+def find_clicks(limits: Limits, cells: Cells, is_changed: NDArray[np.bool_]) -> list[Moment]:
+    """Return the clicks in either side that are not part of a change found earlier, and flag their frames."""
+    prominence_db = _prominence_db(cells)
+    candidates = np.argsort(prominence_db)[-_MAX_CANDIDATES:]
+    candidates = candidates[prominence_db[candidates] > 0]
+    if not len(candidates):
         return []
-    # Each suspect comes with a frame before it and two blocks after it.
-    blocks = cells.mixed.block_samples[:, : 1 if any(cells.is_mono) else None]
-    samples = blocks[:, :, suspects[:, None] + np.arange(-BLOCKS_PER_FRAME, 3)]
+    # The shape is (2 sides, n_channels, n_candidates, n_context_blocks, n_samples).
+    samples = cells.block_samples[:, :, candidates[:, None] + _CONTEXT_OFFSETS]
     # The change over two samples weighs the treble most, but not the very top, which codecs remove.
-    slopes = samples[..., 2:] - samples[..., :-2]
-    # A codec spreads its error over several blocks, so one that is all within a millisecond is a click.
-    sharpness_db = [_sharpness_db(ours[:, :, -5:] - theirs[:, :, -5:]) for ours, theirs in (samples, slopes)]
-    # A longer click adds about its own power to the side that has it.
-    power, residual = (each[..., suspects] for each in cells.blocks)
-    is_foreign = np.abs(power[0] - power[1]) > 0.4 * residual
-    # Or it takes the place of the sound. Codecs do that only to the treble.
-    treble_error = np.square(slopes[0, :, :, -3] - slopes[1, :, :, -3]).mean(axis=2).sum(axis=0)
-    is_foreign |= (residual > 0.5 * power.max(axis=0)) & (treble_error < 0.5 * residual)
-    is_foreign &= ~_is_under_an_attack(slopes, treble_error)
-    is_click = np.zeros(len(stands_out_db), bool)
-    is_click[suspects] = limits.exceeded("click_db", stands_out_db[suspects] * is_foreign)
-    is_click[suspects] |= limits.exceeded("click_sharpness_db", np.max(sharpness_db, axis=0))
+    treble = samples[..., 2:] - samples[..., :-2]
+    # A codec spreads its error over several blocks, so an error that is all within a millisecond is a click.
+    sharpness_db = [
+        _sharpness_db(ours[:, :, _FIVE_AROUND] - theirs[:, :, _FIVE_AROUND]) for ours, theirs in (samples, treble)
+    ]
+    long_clicks_db = np.where(_may_be_long_click(cells, candidates, treble), prominence_db[candidates], 0)
+    is_click = np.zeros(len(prominence_db), bool)
+    is_click[candidates] = limits.exceeded("click_db", long_clicks_db)
+    is_click[candidates] |= limits.exceeded("click_sharpness_db", np.max(sharpness_db, axis=0))
     moments = []
     for frames, moment in block_moments(cells, is_click, "a click"):
-        if not changed[frames].any():
-            changed[frames] = True
+        if not is_changed[frames].any():
+            is_changed[frames] = True
             moments.append(moment)
     return moments
 
 
-def _stands_out_db(cells: Cells) -> Floats:
-    """Set each block's residual against that of its frames, or that of the blocks a little way off if this is less."""
-    residual, loudest = cells.blocks[1], cells.loudest_block_nearby
+def _prominence_db(cells: Cells) -> Floats:
+    """Return how far each block's residual rises over that of the frames around it, or of the blocks close to it."""
+    residual, loudest = cells.residual_block_power, cells.loudest_block_nearby
     medians = np.sort(residual.reshape(-1, BLOCKS_PER_FRAME), axis=1)[:, BLOCKS_PER_FRAME // 2]
-    in_frames = np.repeat(widened(medians, axis=0), BLOCKS_PER_FRAME) + 0.02 * loudest
-    threes = widened(residual, axis=0)
-    nearby = np.maximum(np.roll(threes, 3), np.roll(threes, -3)) + 0.002 * loudest
-    return to_db(residual * cells.is_judged_block / (np.minimum(in_frames, nearby) + 30 * cells.faintest_power))
+    in_frames = np.repeat(local_max(medians, axis=0), BLOCKS_PER_FRAME) + _FRAME_MASKING_SHARE * loudest
+    # The close blocks are those from two to four places away, since a click may spill into the next block.
+    threes = local_max(residual, axis=0)
+    close_by = np.maximum(np.roll(threes, 3), np.roll(threes, -3)) + _CLOSE_MASKING_SHARE * loudest
+    return to_db(residual * cells.is_judged_block / (np.minimum(in_frames, close_by) + 30 * cells.faintest_power))
 
 
 def _sharpness_db(errors: Floats) -> Floats:
-    """Set the energy of the loudest quarter block at each suspect against the rest, in the five blocks around it."""
+    """Return the energy of each candidate's loudest quarter of a block, relative to the rest of its five blocks.
+
+    `errors` is shaped (n_channels, n_candidates, 5, n_samples).
+    """
     length = errors.shape[-1]
     sums = np.cumsum(np.square(errors).sum(axis=0).reshape(errors.shape[1], -1), axis=1, dtype=float)
     width = max(length // 4, 1)
@@ -69,9 +90,21 @@ def _sharpness_db(errors: Floats) -> Floats:
     return to_db(peaks) - to_db(np.maximum(sums[:, -1] - peaks, 1e-3 * peaks))
 
 
-def _is_under_an_attack(slopes: Floats, treble_error: Floats) -> NDArray[np.bool_]:
-    """Flag the suspects at which both files have an attack that would hide the error. Codecs slip at those."""
-    shared = np.square(slopes).mean(axis=4).sum(axis=1).min(axis=0)
-    attack, before = shared[:, -4:-1].max(axis=1), np.median(shared[:, :-4], axis=1)
-    is_hidden: NDArray[np.bool_] = (attack > _ATTACK_RISE * before) & (treble_error < _MAX_SLIP * attack)
-    return is_hidden
+def _may_be_long_click(cells: Cells, candidates: NDArray[np.intp], treble: Floats) -> NDArray[np.bool_]:
+    """Flag the candidates whose residual is not of a kind that codecs leave."""
+    power, residual = cells.block_power[:, candidates], cells.residual_block_power[candidates]
+    treble_difference = treble[QUERY, :, :, _CANDIDATE] - treble[REFERENCE, :, :, _CANDIDATE]
+    treble_error = np.square(treble_difference).mean(axis=2).sum(axis=0)
+    is_added = np.abs(power[QUERY] - power[REFERENCE]) > _ADDED_SHARE * residual
+    # Codecs also replace sound, but only in the treble.
+    is_replaced = (residual > _REPLACED_SHARE * power.max(axis=0)) & (treble_error < _MAX_TREBLE_SHARE * residual)
+    may_be_click: NDArray[np.bool_] = (is_added | is_replaced) & ~_is_masked_by_attack(treble, treble_error)
+    return may_be_click
+
+
+def _is_masked_by_attack(treble: Floats, treble_error: Floats) -> NDArray[np.bool_]:
+    """Flag the candidates at which both sides have an attack that is strong enough to explain the error."""
+    shared = np.square(treble).mean(axis=4).sum(axis=1).min(axis=0)
+    attack, before = shared[:, _THREE_AROUND].max(axis=1), np.median(shared[:, _EARLIER], axis=1)
+    is_masked: NDArray[np.bool_] = (attack > _ATTACK_RISE * before) & (treble_error < _MAX_ATTACK_ERROR * attack)
+    return is_masked

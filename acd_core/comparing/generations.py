@@ -1,19 +1,21 @@
-"""Explains the noise between two copies of the same audio, and so says which of them is further from the original.
+"""Close comparison: explains the residual between two copies of the same audio, and so says which is the poorer one.
 
-Each side can only account for so much: a lossless file for its rounding, and a lossy one for its codec's steps. The
-side that accounts for the noise is the poorer copy. Noise that neither accounts for is an edit.
+Each side can only account for so much noise: a lossless file for its rounding, and a lossy file for its codec's
+quantisation. The side that accounts for the residual is the later generation. A residual that neither accounts for is
+an edit.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from functools import cache
 
-from acd_core.comparing.bandwidth import Cut
+from acd_core.audio import Doubles
+from acd_core.comparing.bandwidth import Cutoff
 from acd_core.comparing.limits import Limits
-from acd_core.comparing.noise import Noise
 from acd_core.comparing.observations import SIDES, UNDECIDED, Observations
-from acd_core.comparing.quantisation import Grid, Probes
+from acd_core.comparing.quantisation import QuantisationFit, QuantisationMeter
+from acd_core.comparing.residual import ResidualMeter
 from acd_core.comparing.rounding import Encoding, is_just_rounding, report_rounding
 
 # The fitted limits say how far an encode can be from its source. The values here follow from how rounding works, and
@@ -21,165 +23,194 @@ from acd_core.comparing.rounding import Encoding, is_just_rounding, report_round
 
 # Decoders, resamplers and clipped peaks leave a decoded file at least this close to the lossy one.
 _DECODED_WITHIN_DB = -45
-# The range of Grid.distance that rounding gives, and how many zeros it takes to measure that.
-_MIN_ROUNDED, _MAX_ROUNDED, _SURE_ZEROS = 0.3, 0.47, 100
+# Beside a codec's source, `QuantisationFit.distance` lies in this range. It takes this many zeros to measure that.
+_MIN_SOURCE_DISTANCE = 0.3
+_MAX_SOURCE_DISTANCE = 0.47
+_MIN_SURE_ZEROS = 100
 # The share of lines that fall outside their steps beside a codec's source, and beside a finer encode of that source.
-_SOURCE_OUTFLOW, _FINER_OUTFLOW = 0.025, 0.06
+_SOURCE_OUTLIER_SHARE = 0.025
+_FINER_OUTLIER_SHARE = 0.06
 # An encode keeps about 0.6 bits of its source's detail for each bit that it spends, and seldom more than this.
-_SOURCE_SHARE = 0.85
-# Two encodes of one source and of equal quality are 1.4 times as far apart as each is from it.
-_EQUAL_DISTANCE, _EQUAL_SHARE = 0.5, 0.4
-# Further apart than this, they are not both plain encodes of it.
-_FAR_DISTANCE, _FAR_SHARE = 0.7, 0.25
-_MASKING_CODECS = {
-    "mp3",
-    "mp2",
-    "aac",
-    "opus",
-    "vorbis",
-    "ac3",
-    "eac3",
-    "wmav2",
-    "wmapro",
-    "musepack7",
-    "musepack8",
-    "dts",
-}
-_CLEARLY_MORE_BITS = 1.25
-# Encoders keep sound above this frequency at any bitrate that is clearly over this one.
-_LOW_BITRATE_TOP_HZ, _LOW_BITRATE_KBPS = 17_500, 128
-# A codec spends about this many seconds' worth of bits on starting and ending, which tells on a brief sound.
+_SOURCE_DETAIL_SHARE = 0.85
+# Two equally good encodes of one source are 1.4 times as far apart as each is from the source, which gives these.
+_EQUAL_DISTANCE = 0.5
+_EQUAL_DETAIL_SHARE = 0.4
+# Two files that are further apart than this are not both plain encodes of one source.
+_FAR_DISTANCE = 0.7
+_FAR_DETAIL_SHARE = 0.25
+# One bitrate is clearly higher than another if it is this many times as high.
+_CLEARLY_HIGHER_RATIO = 1.25
+# Encoders keep the sound above this frequency at any bitrate that is clearly higher than this one.
+_LOW_BITRATE_TOP_HZ = 17_500
+_LOW_BITRATE_KBPS = 128
+# A codec spends about this many seconds' worth of bits on starting and ending, which matters in a brief sound.
 _OVERHEAD_S = 1.0
+# A side's rounding is part of the residual if the residual has at least this share of its density.
+_ROUNDING_SHARE = 0.5
+# These codecs hide their noise under the music. Others, such as ADPCM, add plain hiss, which is heard even when it is
+# weaker, so a file in one of those never counts as the better of two lossy files.
+_PERCEPTUAL_CODECS = frozenset(
+    {"mp3", "mp2", "aac", "opus", "vorbis", "ac3", "eac3", "wmav2", "wmapro", "musepack7", "musepack8", "dts"}
+)
 
 
-class Generations:
+class GenerationJudge:
     """Judges a pair in which no difference was found. `top_hz` is how far up the two can be expected to agree."""
 
     def __init__(
         self,
-        sides: tuple[Encoding, Encoding],
-        noise: Noise,
-        probes: Probes,
+        encodings: tuple[Encoding, Encoding],
+        residual: ResidualMeter,
+        quantisation: QuantisationMeter,
         limits: Limits,
         *,
         top_hz: float,
-        cut: Cut | None,
+        cutoff: Cutoff | None,
     ) -> None:
-        self._sides, self._noise, self._limits, self._top_hz, self._cut = sides, noise, limits, top_hz, cut
-        self._lossy = [side for side in SIDES if not sides[side].lossless]
-        self._grid = cache(lambda side: probes.grid(side, None if sides[side].lossless else sides[side].codec))
+        self._encodings = encodings
+        self._residual = residual
+        self._quantisation = quantisation
+        self._limits = limits
+        self._top_hz = top_hz
+        self._cutoff = cutoff
+        self._lossy_sides = [side for side in SIDES if not encodings[side].lossless]
+        self._fits: dict[int, QuantisationFit | None] = {}
 
     def report(self, found: Observations, *, is_rounding: bool, is_clipped: Sequence[bool]) -> None:
-        """`is_rounding` says that the noise is never stronger than the rounding of samples could make it."""
-        densities = self._noise.densities(self._top_hz)
-        if is_rounding and len(self._lossy) != 1:
-            report_rounding(found, self._sides, densities)
-            if self._cut and (self._cut.may_be_noise or self._cut.is_steady):
+        """Add a shortfall for the poorer side, a doubt, or a difference if nothing explains the residual.
+
+        `is_rounding` says that the residual is never stronger than the rounding of samples could make it.
+        """
+        densities = self._residual.densities(self._top_hz)
+        if is_rounding and len(self._lossy_sides) != 1:
+            report_rounding(found, self._encodings, densities)
+            if self._cutoff and (self._cutoff.may_be_noise or self._cutoff.is_steady):
                 found.doubt = UNDECIDED
-        elif not all(self._sides[side].bitrate_kbps for side in self._lossy):
+        elif not all(self._encodings[side].bitrate_kbps for side in self._lossy_sides):
             found.doubt = UNDECIDED
-        elif sources := [side for side in self._lossy if self._limits.exceeded("detail_share", self._share(side))]:
-            copy = 1 - max(sources, key=self._share)
-            self._report_copying(found, copy, is_rounding or (is_clipped[copy] and self._is_very_close()))
-        elif is_rounding and is_just_rounding(densities, self._sides):
-            # A quiet file that was decoded from the lossy one looks like this, and so does a very exact encode.
+        elif (source := self._lossy_source()) is not None:
+            copy = 1 - source
+            is_plain_decode = is_rounding or (is_clipped[copy] and self._is_very_close())
+            if self._encodings[copy].lossless and not is_plain_decode:
+                found.doubt = UNDECIDED
+            else:
+                found.shortfalls[copy].append(f"made from the {self._encodings[source].codec_name} file")
+        elif is_rounding and is_just_rounding(densities, self._encodings):
+            # This may be a quiet file that was decoded from the lossy one, or the source of a very exact encode.
             found.doubt = UNDECIDED
-        elif self._lossy and (coarse := self._coarse_side(float(densities.min()))) is not None:
-            own = self._sides[coarse]
-            found.shortfalls[coarse].append(f"only {8 if own.has_eight_bit_values else own.bit_depth} bits")
-            found.doubt = UNDECIDED
-        elif len(poorer := self._lossy if is_rounding else self._poorer_sides()) == 1:
-            found.shortfalls[poorer[0]].append(self._how_made(poorer[0]))
-        elif poorer or any(map(self._may_be_sibling, SIDES)):
-            found.doubt = UNDECIDED
-        else:
-            level_db = max(-self._noise.level_db(self._top_hz), 0)
-            found.differences.append(f"differs throughout, by a sound {level_db:.0f} dB under the rest")
-
-    def _share(self, side: int) -> float:
-        """Return the detail on which the two agree, as a share of the bits that a lossy side spends."""
-        return self._noise.agreed_kbps / self._sides[side].bitrate_kbps
-
-    def _report_copying(self, found: Observations, copy: int, is_plain_decode: bool) -> None:
-        """The two agree in more detail than the other side has bits for, which only a file made from it can."""
-        if self._sides[copy].lossless and not is_plain_decode:
+        elif self._lossy_sides and (coarse := self._coarsely_rounded_side(densities)) is not None:
+            encoding = self._encodings[coarse]
+            found.shortfalls[coarse].append(f"only {8 if encoding.has_eight_bit_values else encoding.bit_depth} bits")
             found.doubt = UNDECIDED
         else:
-            found.shortfalls[copy].append(f"made from the {self._sides[1 - copy].codec_name} file")
+            self._report_codec_noise(found, self._lossy_sides if is_rounding else self._poorer_sides())
 
-    def _coarse_side(self, density: float) -> int | None:
-        """Return a side with fewer than 16 bits whose rounding may be part of the noise, which has this density."""
-        for side, own in enumerate(self._sides):
-            if density > 0.5 * own.rounding_density if own.bit_depth < 16 else own.has_eight_bit_values:
+    def _report_codec_noise(self, found: Observations, poorer_sides: list[int]) -> None:
+        if len(poorer_sides) == 1:
+            (side,) = poorer_sides
+            found.shortfalls[side].append(self._how_it_was_made(side))
+        elif poorer_sides or any(map(self._may_share_a_source, SIDES)):
+            found.doubt = UNDECIDED
+        else:
+            under_db = max(-self._residual.level_db(self._top_hz), 0)
+            found.differences.append(f"differs throughout, by a sound {under_db:.0f} dB under the rest")
+
+    def _detail_share(self, side: int) -> float:
+        """Return the detail on which the two sides agree, as a share of the bits that a lossy side spends."""
+        return self._residual.agreed_kbps / self._encodings[side].bitrate_kbps
+
+    def _lossy_source(self) -> int | None:
+        """Return a lossy side that the other was made from: only then can they agree in more than it has bits for."""
+        sides = [side for side in self._lossy_sides if self._limits.exceeded("detail_share", self._detail_share(side))]
+        return max(sides, key=self._detail_share, default=None)
+
+    def _coarsely_rounded_side(self, densities: Doubles) -> int | None:
+        """Return a side that has or once had fewer than 16 bits, if its rounding may be part of the residual."""
+        for side, encoding in enumerate(self._encodings):
+            if encoding.bit_depth < 16:
+                if len(densities) and densities.min() > _ROUNDING_SHARE * encoding.rounding_density:
+                    return side
+            elif encoding.has_eight_bit_values:
                 return side
         return None
 
     def _poorer_sides(self) -> list[int]:
-        """Return the sides whose own codec accounts for the noise."""
-        if len(self._lossy) == 2:
-            # Others, such as ADPCM, add plain hiss, which is heard more than a stronger noise that follows the music.
-            return [side for side in SIDES if self._sides[1 - side].codec in _MASKING_CODECS and self._is_coarser(side)]
-        return list(filter(self._accounts_for_noise, self._lossy)) or list(filter(self._was_laundered, SIDES))
+        """Return the sides whose present or earlier codec accounts for the residual."""
+        if len(self._lossy_sides) == 2:
+            rivals = [side for side in SIDES if self._encodings[1 - side].codec in _PERCEPTUAL_CODECS]
+            return [side for side in rivals if self._is_coarser_encode(side)]
+        encodes = [side for side in self._lossy_sides if self._accounts_for_residual(side)]
+        return encodes or [side for side in SIDES if self._is_decoded_encode(side)]
 
-    def _accounts_for_noise(self, side: int) -> bool:
-        """Say whether a lossy side is as far from the other as an encode is from its source, and no further."""
-        own, share, grid = self._sides[side], self._share(side), self._sure_grid(side)
-        lacks_treble = self._is_cut(side, _LOW_BITRATE_TOP_HZ) and not (self._cut and self._cut.is_steady)
-        if lacks_treble and own.bitrate_kbps > _CLEARLY_MORE_BITS * _LOW_BITRATE_KBPS:
-            # It was made from a file of a low bitrate, whose noise it has too.
-            grid, share = None, self._noise.agreed_kbps / _LOW_BITRATE_KBPS
-        if grid:
-            is_too_far = self._limits.exceeded("step_distance", grid.distance)
-            # The other codecs merge channels, which moves some lines far even from their source.
-            has_hiss = own.codec == "mp3" and self._limits.exceeded("mp3_finest_overflow", grid.finest_overflow)
-            if self._limits.exceeded("underflow", grid.underflow) or is_too_far or has_hiss:
+    def _accounts_for_residual(self, side: int) -> bool:
+        """Say whether a lossy side is no further from the other side than an encode is from its source."""
+        encoding, detail_share, fit = self._encodings[side], self._detail_share(side), self._sure_fit(side)
+        has_lost_only_hiss = self._cutoff is not None and self._cutoff.is_steady
+        lacks_treble = self._has_cutoff(side, under_hz=_LOW_BITRATE_TOP_HZ) and not has_lost_only_hiss
+        if lacks_treble and encoding.bitrate_kbps > _CLEARLY_HIGHER_RATIO * _LOW_BITRATE_KBPS:
+            # This side was made from a file of a low bitrate, and has that file's noise too.
+            detail_share = self._residual.agreed_kbps / _LOW_BITRATE_KBPS
+        elif fit:
+            is_too_far = self._limits.exceeded("step_distance", fit.distance)
+            # Only MP3 can show hiss. The other codecs merge channels, which moves some lines far from their source.
+            has_hiss = encoding.codec == "mp3" and self._limits.exceeded("mp3_finest_overflow", fit.finest_overflow)
+            if self._limits.exceeded("underflow", fit.underflow) or is_too_far or has_hiss:
                 return False
-            # A less exact fit may be the trace of an earlier codec, which a high bitrate passes on.
-            if grid.distance > _MIN_ROUNDED and grid.outflow < _SOURCE_OUTFLOW:
+            # A less exact fit decides nothing. It may be the trace of an earlier codec, which a high bitrate passes on.
+            if fit.distance > _MIN_SOURCE_DISTANCE and fit.outlier_share < _SOURCE_OUTLIER_SHARE:
                 return True
-        share *= 1 + _OVERHEAD_S / self._noise.duration_s
-        return self._is_very_close() or not self._limits.exceeded("bits_per_detail", 1 / max(share, 1e-3))
+        detail_share *= 1 + _OVERHEAD_S / self._residual.duration_s
+        return self._is_very_close() or not self._limits.exceeded("bits_per_detail", 1 / max(detail_share, 1e-3))
 
-    def _is_coarser(self, side: int) -> bool:
-        """The same for two lossy sides, where the other must not be closer than a source would be, either."""
-        grid = self._sure_grid(side)
-        is_smaller = _CLEARLY_MORE_BITS * self._sides[side].bitrate_kbps < self._sides[1 - side].bitrate_kbps
-        if is_smaller and self._is_cut(side) and (grid is None or grid.distance < _EQUAL_DISTANCE):
+    def _is_coarser_encode(self, side: int) -> bool:
+        """Say whether one of two lossy sides accounts for the residual, without the other having been made from it."""
+        fit = self._sure_fit(side)
+        is_smaller = _CLEARLY_HIGHER_RATIO * self._encodings[side].bitrate_kbps < self._encodings[1 - side].bitrate_kbps
+        if is_smaller and self._has_cutoff(side) and (fit is None or fit.distance < _EQUAL_DISTANCE):
             # With more treble the other cannot have been made from this side, so it only has to be about as good.
-            return self._share(side) > _EQUAL_SHARE
-        if grid:
-            is_rounded = _MIN_ROUNDED < grid.distance < _MAX_ROUNDED and grid.outflow < _FINER_OUTFLOW
-            return is_rounded and self._accounts_for_noise(side)
-        return is_smaller and self._share(side) < _SOURCE_SHARE and self._accounts_for_noise(side)
+            return self._detail_share(side) > _EQUAL_DETAIL_SHARE
+        if fit:
+            is_like_a_source = _MIN_SOURCE_DISTANCE < fit.distance < _MAX_SOURCE_DISTANCE
+            return is_like_a_source and fit.outlier_share < _FINER_OUTLIER_SHARE and self._accounts_for_residual(side)
+        return is_smaller and self._detail_share(side) < _SOURCE_DETAIL_SHARE and self._accounts_for_residual(side)
 
-    def _was_laundered(self, side: int) -> bool:
-        """Say whether a lossless side is a decoded lossy file, and the other side is what that codec was given."""
-        grid = None if side in self._lossy else self._grid(side)
-        if grid is None or grid.n_zeros < 2 * _SURE_ZEROS or grid.distance < _MIN_ROUNDED:
+    def _is_decoded_encode(self, side: int) -> bool:
+        """Say whether a lossless side is a decoded lossy file, and the other side is that file's source."""
+        fit = None if side in self._lossy_sides else self._fit(side)
+        if fit is None or fit.n_zeros < 2 * _MIN_SURE_ZEROS or fit.distance < _MIN_SOURCE_DISTANCE:
             return False
-        if self._is_cut(side):
+        if self._has_cutoff(side):
             # Nothing that was made from this side could have more treble, so a finer encode will do for the source.
-            return grid.outflow < _FINER_OUTFLOW
-        return bool(self._limits.exceeded("rounding_proof", -grid.outflow))
+            return fit.outlier_share < _FINER_OUTLIER_SHARE
+        # The share is negated because a limit is an upper one, and here fewer outliers are stronger proof.
+        return bool(self._limits.exceeded("rounding_proof", -fit.outlier_share))
 
-    def _may_be_sibling(self, side: int) -> bool:
-        """Say whether the noise is no more than two encodes of one source have between them."""
-        grid = self._grid(side)
-        if side in self._lossy:
-            return self._share(side) > _FAR_SHARE and (grid is None or grid.distance < _FAR_DISTANCE)
-        return grid is not None and grid.distance > _MIN_ROUNDED and grid.outflow < _FINER_OUTFLOW
+    def _may_share_a_source(self, side: int) -> bool:
+        """Say whether, for this side's codec, the residual is no more than two encodes of one source would leave."""
+        fit = self._fit(side)
+        if side in self._lossy_sides:
+            return self._detail_share(side) > _FAR_DETAIL_SHARE and (fit is None or fit.distance < _FAR_DISTANCE)
+        return fit is not None and fit.distance > _MIN_SOURCE_DISTANCE and fit.outlier_share < _FINER_OUTLIER_SHARE
 
-    def _sure_grid(self, side: int) -> Grid | None:
-        return grid if (grid := self._grid(side)) and grid.n_zeros >= _SURE_ZEROS else None
+    def _fit(self, side: int) -> QuantisationFit | None:
+        """Look for a lossy side's own codec in it, or for any codec in a lossless side. The result is cached."""
+        if side not in self._fits:
+            encoding = self._encodings[side]
+            self._fits[side] = self._quantisation.fit(side, None if encoding.lossless else encoding.codec)
+        return self._fits[side]
 
-    def _is_cut(self, side: int, under_hz: float = float("inf")) -> bool:
-        return self._cut is not None and self._cut.side == side and self._cut.hz < under_hz
+    def _sure_fit(self, side: int) -> QuantisationFit | None:
+        fit = self._fit(side)
+        return fit if fit and fit.n_zeros >= _MIN_SURE_ZEROS else None
+
+    def _has_cutoff(self, side: int, under_hz: float = math.inf) -> bool:
+        return self._cutoff is not None and self._cutoff.side == side and self._cutoff.hz < under_hz
 
     def _is_very_close(self) -> bool:
-        return self._noise.level_db(self._top_hz) < _DECODED_WITHIN_DB
+        return self._residual.level_db(self._top_hz) < _DECODED_WITHIN_DB
 
-    def _how_made(self, side: int) -> str:
-        own = self._sides[side]
-        if own.lossless and (grid := self._grid(side)):
-            return f"made from an {grid.name}"
-        return f"re-encoded as {own.codec_name} at {own.bitrate_kbps:.0f} kbps"
+    def _how_it_was_made(self, side: int) -> str:
+        encoding = self._encodings[side]
+        if encoding.lossless and (fit := self._fit(side)):
+            return f"made from an {fit.name}"
+        return f"re-encoded as {encoding.codec_name} at {encoding.bitrate_kbps:.0f} kbps"

@@ -1,9 +1,12 @@
-"""Turns one pair's alignments into records: how much is covered, and what kind of copy it is."""
+"""Rough judgement: turns an engine's alignments of one pair into match records.
+
+A record says how much of each recording is covered, and what kind of copy the query is.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -13,90 +16,134 @@ from numpy.typing import NDArray
 from acd_core.comparing.profile import FRAME_S, SMEAR_S, Profile
 from acd_core.comparing.sameness import sounds_the_same
 from acd_core.engine import Alignment, Boundary
+from acd_core.odds import EVEN_ODDS_SCORE, SURE_SCORE
 from acd_core.records import Kind, Match
 
 Span = tuple[float, float]
 
+# These two define `Match.whole_file`: less than this much of either recording's audible part is uncovered.
 WHOLE_FILE_MISSING_S = 1.0
 WHOLE_FILE_MISSING_SHARE = 0.02
-# A copy with less than this share missing is either whole after all, or an edit.
+
+# The remaining thresholds were set by hand.
+# A copy that lacks no more than this share is never taken for an excerpt. Either the engine has missed a part and the
+# copy is whole after all, or it is an edit.
 NEARLY_WHOLE_MISSING_SHARE = 0.1
-MAX_DROWNED_S, DROWNED_POWER_SHARE = 10.0, 0.1
-# Alignments whose offsets stay within this are on one line.
+# Offsets that stay within this range count as one. A wider range would overlook short cuts and slight changes of tempo.
 STEADY_OFFSET_S = 0.045
-# Part of a file has no fine spectrum of its own to check, so the engine must vouch for its detail.
-MIN_PART_FIDELITY = 0.85
+# An excerpt has no fine spectrum to compare, so it is only called unedited if the engine finds this much fidelity.
+_MIN_EXCERPT_FIDELITY = 0.85
+# An engine places one second of sound to within about this, and a longer sound better by the square root of its
+# length. Most copies start with their originals, so an offset within that error is taken to be zero.
+_PLACING_ERROR_S = 0.015
+
+# Added noise can mask the quiet start or end of a recording, which then counts as covered. With looser values, an
+# intro or an ending that only one file has would count too.
+# The masked part must be shorter than this.
+_MAX_MASKED_S = 10.0
+# The noise must have less than this share of its recording's mean power.
+_MAX_NOISE_POWER_SHARE = 0.1
+# A part's quiet and loud levels are these quantiles of the power of its frames.
+_QUIET_AND_LOUD_QUANTILES = (0.15, 0.85)
+# Noise is steady if its loud level is under this many times its quiet level.
+_STEADY_NOISE_RATIO = 3
+# Noise masks a sound whose loud level is under this many times the noise's quiet level.
+_MASKED_RATIO = 2
 
 
 @dataclass(frozen=True)
 class Coverage:
+    """The share of each recording's audible part that alignments cover, and the most that is left of either."""
+
     query: float
     reference: float
     missing_s: float
 
     @property
+    def missing_share(self) -> float:
+        return 1 - min(self.query, self.reference)
+
+    @property
     def is_whole(self) -> bool:
-        return self.missing_s < WHOLE_FILE_MISSING_S and 1 - min(self.query, self.reference) < WHOLE_FILE_MISSING_SHARE
+        return self.missing_s < WHOLE_FILE_MISSING_S and self.missing_share < WHOLE_FILE_MISSING_SHARE
 
     @property
     def is_nearly_whole(self) -> bool:
-        return 1 - min(self.query, self.reference) <= NEARLY_WHOLE_MISSING_SHARE
+        return self.missing_share <= NEARLY_WHOLE_MISSING_SHARE
 
 
 def judge(query: Profile, reference: Profile, alignments: Sequence[Alignment], boundary: Boundary) -> list[Match]:
-    """Return a record for each alignment, in query order, with the names left empty."""
+    """Return the records of one pair in query order, with the two names left empty.
+
+    An unedited copy of a whole file gets one record. Otherwise each alignment gets one, unless it lies within another.
+    """
     if not alignments or not len(query.audible_times_s) or not len(reference.audible_times_s):
         return []
     if query.samples_hash == reference.samples_hash:
-        return [_record(whole(query), Kind.EXACT, Coverage(1.0, 1.0, 0.0))]
-    alignments = sorted((_reach_edges(each, query, reference) for each in alignments), key=lambda a: a.query_start_s)
-    alignments = [each for each in alignments if not any(_swallows(other, each) for other in alignments)]
-    # Under a low threshold, long shots must not change what is said of a real copy.
-    believed = [each for each in alignments if each.score >= 0.5] or alignments
-    coverage = _coverage(query, reference, believed)
+        return [_record(whole(query), Kind.EXACT, Coverage(query=1.0, reference=1.0, missing_s=0.0))]
+    extended = [_extended_to_edges(alignment, query, reference) for alignment in alignments]
+    extended.sort(key=lambda alignment: alignment.query_start_s)
+    kept = [alignment for alignment in extended if not any(_supersedes(other, alignment) for other in extended)]
+    # A low threshold lets in unlikely alignments, which must not change what is said of a real copy.
+    likely = [alignment for alignment in kept if alignment.score >= EVEN_ODDS_SCORE] or kept
+    coverage = _coverage(query, reference, likely)
 
-    # An engine can lose its way in a rumble or a held tone, so the profiles have the last word on whole files.
-    if coverage.is_nearly_whole and (line := _end_to_end(believed, query, reference)):
-        claimed = _coverage(query, reference, [line])
-        if claimed.is_whole and sounds_the_same(query, reference, line, whole_file=True):
-            return [_record(line, Kind.NEAR_EXACT, claimed)]
+    # An engine can lose a copy in a rumble or a held tone, so the profiles decide whether a file is whole.
+    if coverage.is_nearly_whole and (end_to_end := _end_to_end(likely, query, reference)):
+        full_coverage = _coverage(query, reference, [end_to_end])
+        if full_coverage.is_whole and sounds_the_same(query, reference, end_to_end, whole_file=True):
+            return [_record(end_to_end, Kind.NEAR_EXACT, full_coverage)]
 
-    def kind(a: Alignment) -> Kind:
-        return _kind(query, reference, a, boundary, may_be_unedited=believed == [a] and not coverage.is_nearly_whole)
-
-    return [_record(alignment, kind(alignment), coverage) for alignment in alignments]
+    records = []
+    for alignment in kept:
+        is_only_excerpt = likely == [alignment] and not coverage.is_nearly_whole
+        kind = _kind(query, reference, alignment, boundary, may_be_unedited=is_only_excerpt)
+        records.append(_record(alignment, kind, coverage))
+    return records
 
 
 def judge_occurrence(
     recent: Profile, start_s: float, reference: Profile, alignments: Sequence[Alignment], boundary: Boundary
 ) -> Match:
-    """Return one record for alignments that follow each other in a stream, of which `recent` begins at `start_s`."""
-    parts = [_reach_edges(each.delayed(-start_s), recent, reference) for each in alignments]
+    """Return one record for alignments that follow each other in a stream.
+
+    `recent` is the profile of the stream from `start_s` on. The alignments and the record count from the very start.
+    """
+    parts = [_extended_to_edges(alignment.delayed(-start_s), recent, reference) for alignment in alignments]
     joined = reduce(Alignment.joined, parts)
-    query_spans, reference_spans = zip(*(spans for each in parts for spans in _covered(each)), strict=True)
+    query_spans, reference_spans = _covered_spans(parts)
     covered_s = sum(end_s - begin_s for begin_s, end_s in query_spans)
-    missing = _missing(reference, reference_spans)
-    # A stream may go on, so no copy is the whole of it.
+    is_missing = _uncovered_frames(reference, reference_spans)
     coverage = Coverage(
-        min(1.0, float(covered_s) / (start_s + recent.duration_s)),
-        1 - int(missing.sum()) / max(len(missing), 1),
-        math.inf,
+        query=min(1.0, float(covered_s) / (start_s + recent.duration_s)),
+        reference=1 - int(is_missing.sum()) / max(len(is_missing), 1),
+        # A stream may go on, so a copy is never the whole of it.
+        missing_s=math.inf,
     )
-    return _record(
-        joined.delayed(start_s), _kind(recent, reference, joined, boundary, may_be_unedited=len(parts) == 1), coverage
-    )
-
-
-def _kind(query: Profile, reference: Profile, a: Alignment, boundary: Boundary, *, may_be_unedited: bool) -> Kind:
-    faithful = may_be_unedited and (a.tempo, a.semitones) == (1, 0) and a.fidelity >= MIN_PART_FIDELITY
-    if faithful and sounds_the_same(query, reference, a, whole_file=False):
-        return Kind.NEAR_EXACT
-    return boundary.kind(a.tempo, a.semitones, a.fidelity)
+    kind = _kind(recent, reference, joined, boundary, may_be_unedited=len(parts) == 1)
+    return _record(joined.delayed(start_s), kind, coverage)
 
 
 def whole(profile: Profile, recording: int = 0) -> Alignment:
     """Return the alignment of a recording with itself."""
-    return Alignment(recording, 1.0, 0.0, profile.duration_s, 0.0, profile.duration_s)
+    return Alignment(
+        recording,
+        score=1.0,
+        query_start_s=0.0,
+        query_end_s=profile.duration_s,
+        reference_start_s=0.0,
+        reference_end_s=profile.duration_s,
+    )
+
+
+def _kind(
+    query: Profile, reference: Profile, alignment: Alignment, boundary: Boundary, *, may_be_unedited: bool
+) -> Kind:
+    """Return the kind of an alignment that does not amount to an unedited whole file."""
+    is_faithful = alignment.tempo == 1 and alignment.semitones == 0 and alignment.fidelity >= _MIN_EXCERPT_FIDELITY
+    if may_be_unedited and is_faithful and sounds_the_same(query, reference, alignment, whole_file=False):
+        return Kind.NEAR_EXACT
+    return boundary.kind(alignment.tempo, alignment.semitones, alignment.fidelity)
 
 
 def _record(alignment: Alignment, kind: Kind, coverage: Coverage) -> Match:
@@ -120,85 +167,121 @@ def _record(alignment: Alignment, kind: Kind, coverage: Coverage) -> Match:
 
 
 def _coverage(query: Profile, reference: Profile, alignments: Iterable[Alignment]) -> Coverage:
-    query_spans, reference_spans = zip(*(spans for each in alignments for spans in _covered(each)), strict=True)
-    ours, theirs = _missing(query, query_spans), _missing(reference, reference_spans)
-    return Coverage(1 - float(ours.mean()), 1 - float(theirs.mean()), int(max(ours.sum(), theirs.sum())) * FRAME_S)
+    query_spans, reference_spans = _covered_spans(alignments)
+    query_missing = _uncovered_frames(query, query_spans)
+    reference_missing = _uncovered_frames(reference, reference_spans)
+    return Coverage(
+        query=1 - float(query_missing.mean()),
+        reference=1 - float(reference_missing.mean()),
+        missing_s=int(max(query_missing.sum(), reference_missing.sum())) * FRAME_S,
+    )
 
 
-def _covered(a: Alignment) -> Iterator[tuple[Span, Span]]:
-    """Yield the spans between an alignment's gaps, in the query and in the reference."""
-    query_s = np.array([a.query_start_s, *(time_s for gap in a.gaps_s for time_s in gap), a.query_end_s])
-    reference_s = np.interp(query_s, query_s[[0, -1]], [a.reference_start_s, a.reference_end_s])
-    for n in range(0, len(query_s), 2):
-        yield (query_s[n], query_s[n + 1]), (reference_s[n], reference_s[n + 1])
+def _covered_spans(alignments: Iterable[Alignment]) -> tuple[list[Span], list[Span]]:
+    """Return the spans between the alignments' gaps, in the query and in the reference."""
+    query_spans: list[Span] = []
+    reference_spans: list[Span] = []
+    for alignment in alignments:
+        gap_edges_s = [time_s for gap in alignment.gaps_s for time_s in gap]
+        query_s = np.array([alignment.query_start_s, *gap_edges_s, alignment.query_end_s])
+        reference_s = np.interp(query_s, query_s[[0, -1]], [alignment.reference_start_s, alignment.reference_end_s])
+        query_spans += zip(query_s[::2], query_s[1::2], strict=True)
+        reference_spans += zip(reference_s[::2], reference_s[1::2], strict=True)
+    return query_spans, reference_spans
 
 
-def _missing(profile: Profile, spans: Iterable[Span]) -> NDArray[np.bool_]:
-    """Flag each audible frame that no span covers."""
+def _uncovered_frames(profile: Profile, spans: Iterable[Span]) -> NDArray[np.bool_]:
+    """Return a flag for each audible frame, which is set if no span covers that frame."""
     times_s = profile.audible_times_s
-    missing = np.ones(len(times_s), bool)
+    is_missing = np.ones(len(times_s), bool)
     for start_s, end_s in spans:
-        missing[slice(*np.searchsorted(times_s, [start_s - SMEAR_S, end_s + SMEAR_S]))] = False
-    return missing
+        first, stop = np.searchsorted(times_s, [start_s - SMEAR_S, end_s + SMEAR_S])
+        is_missing[first:stop] = False
+    return is_missing
 
 
 def _end_to_end(alignments: Sequence[Alignment], query: Profile, reference: Profile) -> Alignment | None:
-    """Return one alignment over all that the files could share, if these lie on one line at the original speed."""
-    offsets_s = [(a.query_start_s - a.reference_start_s, a.query_end_s - a.reference_end_s) for a in alignments]
-    if np.ptp(offsets_s) > STEADY_OFFSET_S or any(a.semitones for a in alignments):
+    """Return one alignment over all that the files could share, or None unless offset and pitch are constant."""
+    offsets_s = [
+        (alignment.query_start_s - alignment.reference_start_s, alignment.query_end_s - alignment.reference_end_s)
+        for alignment in alignments
+    ]
+    if np.ptp(offsets_s) > STEADY_OFFSET_S or any(alignment.semitones for alignment in alignments):
         return None
     offset_s = float(np.median(offsets_s))
-    # A short sound is placed less exactly, and most copies start with their originals.
-    offset_s *= abs(offset_s) > 0.015 / math.sqrt(query.duration_s)
+    if abs(offset_s) <= _PLACING_ERROR_S / math.sqrt(query.duration_s):
+        offset_s = 0.0
     start_s, end_s = max(0.0, offset_s), min(query.duration_s, reference.duration_s + offset_s)
-    score = max(a.score for a in alignments)
-    return Alignment(alignments[0].recording, score, start_s, end_s, start_s - offset_s, end_s - offset_s)
+    return Alignment(
+        alignments[0].recording,
+        score=max(alignment.score for alignment in alignments),
+        query_start_s=start_s,
+        query_end_s=end_s,
+        reference_start_s=start_s - offset_s,
+        reference_end_s=end_s - offset_s,
+    )
 
 
-def _swallows(one: Alignment, other: Alignment) -> bool:
-    """Say whether `one` has reached past `other`, on its way to the edge of the files."""
+def _supersedes(one: Alignment, other: Alignment) -> bool:
+    """Say whether `one` contains `other` in the query and is as sure, which happens once `one` has been extended."""
     return (
         one.query_end_s - one.query_start_s > other.query_end_s - other.query_start_s
         and one.query_start_s <= other.query_start_s
         and other.query_end_s <= one.query_end_s
-        and one.score >= min(other.score, 0.99)
+        and one.score >= min(other.score, SURE_SCORE)
     )
 
 
-def _is_drowned_end(*spans: tuple[Profile, float, float]) -> bool:
-    """Say whether both files end here, softly, and one holds only a steady noise that the other would be lost in."""
-    shares = []
-    for profile, *ends in spans:
-        first, last = sorted(ends)
-        power = profile.band_power.sum(axis=1)
-        inside = power[max(0, int(first / FRAME_S)) : int(last / FRAME_S) + 1] / power.mean()
-        if (
-            not 0 < len(inside) * FRAME_S < MAX_DROWNED_S
-            or min(first, profile.duration_s - last) > WHOLE_FILE_MISSING_S
-        ):
-            return False
-        shares.append(np.quantile(inside, [0.15, 0.85]))
-    (_, hidden), (quiet, loud) = sorted(shares, key=lambda pair: pair[0])
-    return bool(hidden < 2 * quiet and loud < 3 * quiet < 3 * DROWNED_POWER_SHARE)
+def _extended_to_edges(alignment: Alignment, query: Profile, reference: Profile) -> Alignment:
+    """Move each end to where the first of the two files stops, if it overshoots or only silence or noise is left."""
+    tempo = alignment.tempo
 
+    def allowed_move_s(query_s: float, reference_s: float, distance_s: float, *, direction: int) -> float:
+        move_s = direction * distance_s
+        parts = _Part(query, query_s, query_s + move_s), _Part(reference, reference_s, reference_s + move_s * tempo)
+        if distance_s < 0 or all(part.audible_s <= SMEAR_S for part in parts) or _is_masked_by_noise(parts):
+            return distance_s
+        return 0.0
 
-def _reach_edges(alignment: Alignment, query: Profile, reference: Profile) -> Alignment:
-    """Move each end to the nearer edge of the two files, if it is past it or only silence or noise lies between."""
-    a, tempo = alignment, alignment.tempo
-
-    def worth_moving(query_s: float, reference_s: float, by_s: float) -> bool:
-        spans = (query, query_s, query_s + by_s), (reference, reference_s, reference_s + by_s * tempo)
-        audible_frames = max(np.ptp(np.searchsorted(profile.audible_times_s, ends)) for profile, *ends in spans)
-        return bool(audible_frames * FRAME_S <= SMEAR_S) or _is_drowned_end(*spans)
-
-    back_s = min(a.query_start_s, a.reference_start_s / tempo)
-    on_s = min(query.duration_s - a.query_end_s, (reference.duration_s - a.reference_end_s) / tempo)
-    back_s *= back_s < 0 or worth_moving(a.query_start_s, a.reference_start_s, -back_s)
-    on_s *= on_s < 0 or worth_moving(a.query_end_s, a.reference_end_s, on_s)
+    to_start_s = min(alignment.query_start_s, alignment.reference_start_s / tempo)
+    to_end_s = min(query.duration_s - alignment.query_end_s, (reference.duration_s - alignment.reference_end_s) / tempo)
+    earlier_s = allowed_move_s(alignment.query_start_s, alignment.reference_start_s, to_start_s, direction=-1)
+    later_s = allowed_move_s(alignment.query_end_s, alignment.reference_end_s, to_end_s, direction=1)
     return replace(
-        a,
-        query_start_s=max(0.0, a.query_start_s - back_s),
-        query_end_s=a.query_end_s + on_s,
-        reference_start_s=max(0.0, a.reference_start_s - back_s * tempo),
-        reference_end_s=a.reference_end_s + on_s * tempo,
+        alignment,
+        query_start_s=max(0.0, alignment.query_start_s - earlier_s),
+        query_end_s=alignment.query_end_s + later_s,
+        reference_start_s=max(0.0, alignment.reference_start_s - earlier_s * tempo),
+        reference_end_s=alignment.reference_end_s + later_s * tempo,
     )
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The part of a recording between two times, which may be in either order."""
+
+    profile: Profile
+    from_s: float
+    to_s: float
+
+    @property
+    def audible_s(self) -> float:
+        return float(np.ptp(np.searchsorted(self.profile.audible_times_s, [self.from_s, self.to_s])) * FRAME_S)
+
+
+def _is_masked_by_noise(parts: tuple[_Part, _Part]) -> bool:
+    """Say whether both parts lie at an end of their files, and one is a soft, steady noise that masks the other."""
+    levels = []
+    for part in parts:
+        start_s, end_s = sorted((part.from_s, part.to_s))
+        power = part.profile.band_power.sum(axis=1)
+        shares = power[max(0, int(start_s / FRAME_S)) : int(end_s / FRAME_S) + 1] / power.mean()
+        is_short = 0 < len(shares) * FRAME_S < _MAX_MASKED_S
+        is_at_an_end = min(start_s, part.profile.duration_s - end_s) <= WHOLE_FILE_MISSING_S
+        if not (is_short and is_at_an_end):
+            return False
+        levels.append(np.quantile(shares, _QUIET_AND_LOUD_QUANTILES))
+    # The part with the higher quiet level is the one that may be noise.
+    (_, sound_loud), (noise_quiet, noise_loud) = sorted(levels, key=lambda quiet_and_loud: quiet_and_loud[0])
+    is_steady = noise_loud < _STEADY_NOISE_RATIO * noise_quiet
+    return bool(is_steady and noise_quiet < _MAX_NOISE_POWER_SHARE and sound_loud < _MASKED_RATIO * noise_quiet)

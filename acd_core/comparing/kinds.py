@@ -1,4 +1,4 @@
-"""Turns the search's records of a pair, and what a close comparison found, into records that say how the two differ."""
+"""Close comparison: chooses what to compare from a pair's match records, and corrects them with what was found."""
 
 from __future__ import annotations
 
@@ -9,45 +9,50 @@ from statistics import median
 from acd_core.comparing.judge import NEARLY_WHOLE_MISSING_SHARE, STEADY_OFFSET_S, WHOLE_FILE_MISSING_S
 from acd_core.comparing.observations import Observations
 from acd_core.engine import Boundary
+from acd_core.odds import EVEN_ODDS_SCORE
 from acd_core.records import Comparison, Kind, Match, clock
 
-# The search's measure of pitch errs by up to this much on a short sound.
+# On a short sound, the search's measure of pitch errs by up to about this much.
 _SAME_PITCH_SEMITONES = 0.3
-# The close comparison follows a cut that is up to this long.
-_FOLLOWED_CUT_S = 1.0
-_UNNAMED = "filtered or mixed with other sound"
+# The close comparison follows a cut of up to this length, which is safely within the reach of alignment.py.
+_MAX_FOLLOWED_CUT_S = 1.0
+# Two files are cuts of one recording if this share of each is covered. With less, they only share a passage, and
+# listing the rest as added or cut would say nothing useful.
+_MIN_CUT_COVERAGE = 0.5
+_UNNAMED_DIFFERENCE = "filtered or mixed with other sound"
 
 
 @dataclass(frozen=True)
 class Line:
-    """Where the search placed a copy that runs at the original speed."""
+    """Where the search placed a copy that runs at the original speed, and so where a close comparison starts from."""
 
     length_s: float
-    # The reference's time less the query's.
+    # The reference's time minus the query's.
     offset_s: float = 0.0
-    # The part of the query to compare. By default it is the whole of both files.
+    # The part of the query to compare. By default the whole of both files is compared.
     span_s: tuple[float, float] | None = None
 
 
 def is_at_same_speed(match: Match) -> bool:
+    """Say whether tempo and pitch are unchanged, as far as the search can tell."""
     drift_s = (match.query_end - match.query_start) - (match.reference_end - match.reference_start)
     return abs(drift_s) <= STEADY_OFFSET_S and abs(match.semitones) <= _SAME_PITCH_SEMITONES
 
 
 def whole_line(matches: Sequence[Match]) -> Line | None:
-    """Return where two files line up from end to end, if they nearly do."""
-    believed = [match for match in matches if match.score >= 0.5] or matches
-    if not believed or believed[0].kind == Kind.EXACT or not all(map(is_at_same_speed, believed)):
+    """Return how two files line up from end to end, or None if they do not nearly do so or are exact copies."""
+    likely = [match for match in matches if match.score >= EVEN_ODDS_SCORE] or matches
+    if not likely or likely[0].kind == Kind.EXACT or not all(map(is_at_same_speed, likely)):
         return None
-    offsets_s = list(map(_offset_s, believed))
-    coverage = min(believed[0].query_coverage, believed[0].reference_coverage)
-    if 1 - coverage > NEARLY_WHOLE_MISSING_SHARE or max(offsets_s) - min(offsets_s) > _FOLLOWED_CUT_S:
+    offsets_s = [_offset_s(match) for match in likely]
+    missing_share = 1 - min(likely[0].query_coverage, likely[0].reference_coverage)
+    if missing_share > NEARLY_WHOLE_MISSING_SHARE or max(offsets_s) - min(offsets_s) > _MAX_FOLLOWED_CUT_S:
         return None
-    return Line(believed[-1].query_end - believed[0].query_start, offsets_s[0])
+    return Line(length_s=likely[-1].query_end - likely[0].query_start, offset_s=offsets_s[0])
 
 
 def lines_to_compare(matches: Sequence[Match]) -> list[Line]:
-    """Return the whole of the pair, or else each passage that the search takes for unedited."""
+    """Return a line for the whole pair, or else one for each passage that the rough judgement calls unedited."""
     if line := whole_line(matches):
         return [line]
     return [_passage_line(match) for match in matches if match.kind == Kind.NEAR_EXACT]
@@ -59,16 +64,24 @@ def refined(
     boundary: Boundary,
     durations_s: tuple[float, float],
 ) -> list[Comparison]:
-    """Give each record its differences, and the kind that they imply. Where `observed` has none, the search stands."""
-    whole = line and observed(line) if (line := whole_line(matches)) else None
+    """Give each record of one pair its differences, and the kind that they imply.
+
+    `observed` gives the close comparison along a line. Where it returns None, the rough judgement's kind is kept.
+    `durations_s` holds the length of the query and of the reference.
+    """
+    line = whole_line(matches)
+    whole = observed(line) if line else None
     if whole and not whole.differences and matches[0].whole_file:
         return [Comparison(**vars(_as_one_copy(matches)))]
     records = []
     for match in matches:
-        found = whole or (observed(_passage_line(match)) if match.kind == Kind.NEAR_EXACT else None)
+        found = whole
+        if found is None and match.kind == Kind.NEAR_EXACT:
+            found = observed(_passage_line(match))
         differences = found.differences if found else []
         if differences or match.kind.is_edited:
-            differences = [*match.changes(), *(differences or _uncovered(matches, durations_s))] or [_UNNAMED]
+            details = differences or _added_and_cut(matches, durations_s)
+            differences = [*match.changes(), *details] or [_UNNAMED_DIFFERENCE]
         if differences and not match.kind.is_edited:
             match = replace(match, kind=boundary.kind(match.tempo, match.semitones, match.fidelity))
         records.append(Comparison(**vars(match), differences=tuple(differences)))
@@ -76,19 +89,23 @@ def refined(
 
 
 def _offset_s(match: Match) -> float:
+    """Return the reference's time minus the query's, in the middle of the match."""
     return round((match.reference_start + match.reference_end - match.query_start - match.query_end) / 2, 3)
 
 
 def _passage_line(match: Match) -> Line:
-    return Line(match.query_end - match.query_start, _offset_s(match), (match.query_start, match.query_end))
+    span_s = match.query_start, match.query_end
+    return Line(length_s=match.query_end - match.query_start, offset_s=_offset_s(match), span_s=span_s)
 
 
 def _as_one_copy(matches: Sequence[Match]) -> Match:
+    """Return one near-exact record over all the matches."""
     best = max(matches, key=lambda match: match.score)
     if len(matches) == 1 and best.kind == Kind.NEAR_EXACT:
         return best
     offset_s = median(map(_offset_s, matches))
-    start_s, end_s = min(match.query_start for match in matches), max(match.query_end for match in matches)
+    start_s = min(match.query_start for match in matches)
+    end_s = max(match.query_end for match in matches)
     return replace(
         best,
         kind=Kind.NEAR_EXACT,
@@ -101,16 +118,17 @@ def _as_one_copy(matches: Sequence[Match]) -> Match:
     )
 
 
-def _uncovered(matches: Sequence[Match], durations_s: tuple[float, float]) -> list[str]:
-    """Name the parts that only one of two cuts of a recording has. Files that just share a passage are not cuts."""
-    if min(matches[0].query_coverage, matches[0].reference_coverage) < 0.5:
+def _added_and_cut(matches: Sequence[Match], durations_s: tuple[float, float]) -> list[str]:
+    """Describe the parts that only one of two cuts of a recording has."""
+    if min(matches[0].query_coverage, matches[0].reference_coverage) < _MIN_CUT_COVERAGE:
         return []
-    own = _gaps([(match.query_start, match.query_end) for match in matches], durations_s[0])
+    added = _gaps([(match.query_start, match.query_end) for match in matches], durations_s[0])
     cut = _gaps([(match.reference_start, match.reference_end) for match in matches], durations_s[1])
-    return [*(f"{span} added" for span in own), *(f"{span} of the reference cut" for span in cut)]
+    return [f"{span} added" for span in added] + [f"{span} of the reference cut" for span in cut]
 
 
 def _gaps(spans_s: Sequence[tuple[float, float]], duration_s: float) -> Iterator[str]:
+    """Yield the stretches that no span covers, as text such as "0:10.0-0:15.0"."""
     reached_s = 0.0
     for start_s, end_s in [*sorted(spans_s), (duration_s, duration_s)]:
         if start_s - reached_s >= WHOLE_FILE_MISSING_S:

@@ -1,29 +1,37 @@
-"""What the parts of a close comparison have to say, in words. Side 0 is the query and side 1 the reference."""
+"""Close comparison: its result, in words for the user.
+
+The two files are called sides, and anything that holds a value for each has the query's first.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-QUERY, REFERENCE = SIDES = 0, 1
+QUERY = 0
+REFERENCE = 1
+SIDES = (QUERY, REFERENCE)
 UNDECIDED = "neither can be shown to be the better copy"
 
 
 @dataclass
 class Observations:
-    # How the query differs from the reference. Any of these makes the pair two versions, and both stay.
+    """What a close comparison found. Each stage adds to it in turn."""
+
+    # How the query differs from the reference. With any difference, the files are two versions and both must be kept.
     differences: list[str] = field(default_factory=list)
-    # The ways in which each side is a poorer copy of the same audio. A side that has one cannot stand in for the other.
+    # The ways in which each side is a poorer copy of the same audio. A side with a shortfall cannot replace the other.
     shortfalls: tuple[list[str], list[str]] = field(default_factory=lambda: ([], []))
     # Whether each side is plainly not the original: clipped, cut short, muffled, or with a dropout or a lost channel.
     flawed: list[bool] = field(default_factory=lambda: [False, False])
-    # Why neither side can stand in for the other, though nothing was found against one of them.
+    # If this is not empty, it says why neither side can replace the other, even a side that has no shortfall.
     doubt: str = ""
 
     def swapped(self) -> Observations:
-        """Return the same from the other side. Only a pair without differences can be turned round."""
-        return Observations([], (self.shortfalls[1], self.shortfalls[0]), self.flawed[::-1], self.doubt)
+        """Return the result with query and reference exchanged. This is only valid if there are no differences."""
+        shortfalls = self.shortfalls[REFERENCE], self.shortfalls[QUERY]
+        return Observations(differences=[], shortfalls=shortfalls, flawed=self.flawed[::-1], doubt=self.doubt)
 
 
 def on_side(phrase: str, side: int) -> str:
-    """Differences speak of the query, so one that speaks of the reference says so."""
+    """Add "in the reference" to a phrase about the reference. Without that, a difference describes the query."""
     return f"{phrase} in the reference" if side == REFERENCE else phrase

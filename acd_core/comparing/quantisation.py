@@ -1,8 +1,11 @@
-"""Finds the frames of a lossy codec in decoded audio, and sees whether the other file is what that codec was given.
+"""Close comparison: finds a lossy codec's frames in decoded audio, and tests whether the other file was its source.
 
-A codec rounds the lines of a transform to whole steps, and many of them to zero. Transforming its output again at the
-very same sample brings the zeros and the steps back, even from a FLAC. The audio that the codec was given lies within
-half a step of each zero. Audio that came by another road does not, and audio made from the output hugs the zeros.
+A codec rounds the lines of a transform to whole steps, and many of them to zero. Transforming its output again, from
+the very same sample, brings the zeros and the steps back, even from a FLAC. The codec's source lies within about half a
+step of each zero. Audio that has been through something else lies further off, and audio that was made from the
+codec's output lies much closer.
+
+In this module `own` belongs to the side that is searched for frames, and `other` to the side that may be its source.
 """
 
 from __future__ import annotations
@@ -10,156 +13,229 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats
-from acd_core.comparing.filterbanks import FILTERBANKS, FRAME_SAMPLES, Filterbank
-from acd_core.comparing.mixing import Mixed
+from acd_core.comparing.filterbanks import CODEC_FRAME_SAMPLES, FILTERBANKS, Filterbank
+from acd_core.comparing.mixing import MixedPiece
+from acd_core.comparing.observations import QUERY
 
-_PROBE_SAMPLES, _MIN_PROBES = 4 * FRAME_SAMPLES, 6
-# The search tries this many lines at every sample. By chance about one of them is near zero, and seldom eight.
-_SEARCH_LINES, _NEAR_ZERO, _MIN_ZEROS = 64, 0.025, 9
-# Neighbouring lines share a step. A run of them shows it if some are zero and some are one step, with nothing between.
+# All these values were set by hand, and the fitted limits depend on them.
+# From this many to twice this many excerpts of a long file are kept. More would take more time and memory.
+_MIN_EXCERPTS = 6
+_EXCERPT_SAMPLES = 4 * CODEC_FRAME_SAMPLES
+
+# The search for a frame's start tries this many lines at every sample, and counts those under this share of their mean
+# size. By chance about one line is that near zero, and seldom eight.
+_SEARCH_LINES = 64
+_NEAR_ZERO_SHARE = 0.025
+_MIN_ZEROS = 9
+# With this many zeros or small lines the start is certain, and no other is looked for.
+_SURE_COUNT = 2 * _MIN_ZEROS
+# The search is slow, so it is given up after it has failed in this many excerpts.
+_MAX_FAILED_SEARCHES = 4
+
+# Neighbouring lines share a step, so they are studied in runs of this many. A run shows its step if some of its lines
+# are zero and some are one step, with nothing between.
 _RUN_LINES = 12
-_MIN_LINES, _ENOUGH_LINES = 100, 4000
+# One step must be this many times the largest zero, and no smaller than this.
+_MIN_STEP_RATIO = 8
+_MIN_STEP = 1e-6
+# Lines of one step are equal to within this share.
+_STEP_TOLERANCE = 0.05
+# To tell which pair of channels was coded, a line counts as zero if it is under this share of its run's largest.
+_ROUGH_ZERO_SHARE = 0.05
+
+# A fit needs this many lines, uses at most this many, and stops collecting them at this many.
+_MIN_LINES = 100
+_MAX_USED_LINES = 1500
+_ENOUGH_LINES = 4000
+# A codec rounds at about half a step. A line over the first size cannot have become a zero, and a line under the
+# second cannot have become one step.
+_MAX_ZERO_STEPS = 0.6
+_MIN_ONE_STEPS = 0.4
+# An encoder is often fed 16-bit samples, whose step is this. Their rounding must not count as added hiss.
+_SIXTEEN_BIT_STEP = 2.0**-15
+
+# A table of small lines has a row for each line that is zero or one step, and these columns: the first line of its run,
+# its step, and the size of that line in the own and the other side, in steps.
+_LINE, _STEP, _OWN, _OTHER = range(4)
 
 
 @dataclass(frozen=True)
-class Grid:
-    """A codec's frames in one file, and where the other file lies at their zeros, in steps."""
+class QuantisationFit:
+    """How the other side's lines lie relative to the quantisation steps that were found in one side."""
 
+    # The `name` of the filterbank whose frames were found.
     name: str
     n_zeros: int
-    # The upper quartile. Rounding alone spreads the distances almost evenly from 0 to 0.5, and so gives about 0.36.
+    # The upper quartile of the other side's distance from the zeros, in steps. Rounding alone spreads the distances
+    # almost evenly from 0 to 0.5, and so gives about 0.36.
     distance: float
-    # The share that is too far to have been rounded to zero.
+    # The share of the zeros at which the other side is too large to have been rounded to zero.
     overflow: float
-    # The share of the lines of one step at which it is too small to have been rounded up.
+    # The share of the lines of one step at which the other side is too small to have been rounded up.
     underflow: float
     # The overflow where the steps are smallest, which is where added hiss shows.
     finest_overflow: float
 
     @property
-    def outflow(self) -> float:
+    def outlier_share(self) -> float:
+        """The share of lines at which the other side lies outside the step, in either direction."""
         return (self.overflow + self.underflow) / 2
 
 
-class Probes:
-    """Keeps a few short stretches of both files, evenly spread however long they are."""
+class _Excerpt(NamedTuple):
+    position: int
+    # Shaped (2 sides, n_channels, n_samples), where the channels are the mid and any side channel.
+    samples: Floats
+
+
+class QuantisationMeter:
+    """Keeps a few short excerpts of both sides, evenly spread however long the files are, and searches them."""
 
     def __init__(self) -> None:
-        self._kept: list[tuple[int, Floats]] = []
-        self._n_offered, self._every = 0, 1
+        self._excerpts: list[_Excerpt] = []
+        self._n_offered = 0
+        self._keep_every = 1
 
-    def feed(self, mixed: Mixed) -> None:
+    def feed(self, mixed: MixedPiece) -> None:
         samples = mixed.frames[:, :2].reshape(2, min(2, mixed.frames.shape[1]), -1)
-        starts = range(mixed.inner.start, mixed.inner.stop - 2 * FRAME_SAMPLES, _PROBE_SAMPLES)
-        for start in starts:
-            if self._n_offered % self._every == 0:
-                self._kept.append((mixed.position + start, samples[:, :, start : start + _PROBE_SAMPLES].copy()))
+        for start in range(mixed.inner.start, mixed.inner.stop - 2 * CODEC_FRAME_SAMPLES, _EXCERPT_SAMPLES):
+            if self._n_offered % self._keep_every == 0:
+                excerpt = _Excerpt(mixed.position + start, samples[:, :, start : start + _EXCERPT_SAMPLES].copy())
+                self._excerpts.append(excerpt)
             self._n_offered += 1
-            if len(self._kept) == 2 * _MIN_PROBES:
-                self._kept, self._every = self._kept[::2], 2 * self._every
+            if len(self._excerpts) == 2 * _MIN_EXCERPTS:
+                self._excerpts = self._excerpts[::2]
+                self._keep_every *= 2
 
-    def grid(self, side: int, codec: str | None) -> Grid | None:
-        """Look for the frames of `codec` in one side, or for those of any codec."""
-        probes = [(position, samples[:: 1 - 2 * side]) for position, samples in self._kept]
-        # The first few often give enough, so they should come from all over the file.
-        probes = [*probes[1::3], *probes[2::3], *probes[::3]]
-        # The windows of AAC and Vorbis are so alike that each shows some of the other's zeros.
-        found = {bank: _small_lines(bank, probes) for bank in FILTERBANKS if codec in (None, bank.codec)}
-        bank = max(found, key=lambda bank: len(found[bank]), default=None)
-        if bank is None or len(lines := found[bank]) < _MIN_LINES:
+    def fit(self, side: int, codec: str | None) -> QuantisationFit | None:
+        """Look in one side for the frames of `codec`, or of any codec. Return None if no frames are found."""
+        excerpts = self._excerpts
+        if side != QUERY:
+            excerpts = [_Excerpt(position, samples[::-1]) for position, samples in excerpts]
+        # The first few excerpts often give enough lines, so they should come from all over the file.
+        excerpts = [*excerpts[1::3], *excerpts[2::3], *excerpts[::3]]
+        # AAC and Vorbis each show some of the other's zeros, so the filterbank that shows the most is taken.
+        tables = {bank: _small_lines(bank, excerpts) for bank in FILTERBANKS if codec in (None, bank.codec)}
+        bank = max(tables, key=lambda bank: len(tables[bank]), default=None)
+        if bank is None or len(tables[bank]) < _MIN_LINES:
             return None
-        # Higher up, codecs merge the channels, which moves the sound further than rounding does.
-        _, _, ours, theirs = lines[np.argsort(lines[:, 0])[: np.clip(len(lines) // 3, _MIN_LINES, 1500)]].T
-        at_zeros, at_ones = theirs[ours < 0.5], theirs[ours > 0.5]
-        if not len(at_zeros) or not len(at_ones):
-            return None
-        distance, overflow, underflow = np.quantile(at_zeros, 0.75), np.mean(at_zeros > 0.6), np.mean(at_ones < 0.4)
-        zeros = lines[lines[:, 2] < 0.5]
-        _, steps, _, finest = zeros[np.argsort(zeros[:, 1])[: max(len(zeros) // 4, _MIN_LINES)]].T
-        # An encoder is often fed 16 bits, whose rounding is no hiss.
-        finest_overflow = np.mean(finest > 0.6 + 2.0**-15 * np.linalg.norm(bank.matrix[0]) / steps)
-        return Grid(bank.name, len(at_zeros), *map(float, (distance, overflow, underflow, finest_overflow)))
+        return _fit_table(bank, tables[bank])
 
 
-def _small_lines(bank: Filterbank, probes: Sequence[tuple[int, Floats]]) -> Floats:
-    """Return a row for each line of no steps or one: about which line, its step, and each side's size in steps."""
-    found, phase, n_failed = [np.empty((0, 4), np.float32)], None, 0
-    for position, samples in probes:
-        lines = found[0] if phase is None else _rounded_lines(bank, samples, (phase - position) % bank.hop_samples)
-        # Vorbis shifts its frames at each attack, so the phase is sought again where it stops fitting.
-        if len(lines) < 2 * _MIN_ZEROS and n_failed < 4:
-            if (start := _frame_start(bank, samples[0])) is not None:
-                lines = _rounded_lines(bank, samples, start % bank.hop_samples)
-            if start is not None and len(lines) >= 2 * _MIN_ZEROS:
-                phase = position + start
+def _fit_table(bank: Filterbank, table: Floats) -> QuantisationFit | None:
+    # Only the lowest third is used. Higher up, codecs merge the channels, which moves lines more than rounding does.
+    lowest = table[np.argsort(table[:, _LINE])[: np.clip(len(table) // 3, _MIN_LINES, _MAX_USED_LINES)]]
+    at_zeros, at_ones = lowest[lowest[:, _OWN] < 0.5, _OTHER], lowest[lowest[:, _OWN] > 0.5, _OTHER]
+    if not len(at_zeros) or not len(at_ones):
+        return None
+    zeros = table[table[:, _OWN] < 0.5]
+    finest = zeros[np.argsort(zeros[:, _STEP])[: max(len(zeros) // 4, _MIN_LINES)]]
+    rounding_steps = _SIXTEEN_BIT_STEP * np.linalg.norm(bank.matrix[0]) / finest[:, _STEP]
+    return QuantisationFit(
+        name=bank.name,
+        n_zeros=len(at_zeros),
+        distance=float(np.quantile(at_zeros, 0.75)),
+        overflow=float(np.mean(at_zeros > _MAX_ZERO_STEPS)),
+        underflow=float(np.mean(at_ones < _MIN_ONE_STEPS)),
+        finest_overflow=float(np.mean(finest[:, _OTHER] > _MAX_ZERO_STEPS + rounding_steps)),
+    )
+
+
+def _small_lines(bank: Filterbank, excerpts: Sequence[_Excerpt]) -> Floats:
+    """Return the table of small lines for excerpts that have the own side first."""
+    empty = np.empty((0, 4), np.float32)
+    tables = [empty]
+    # The position of any one frame, once it is known, gives those of the others.
+    frame_position = None
+    n_failed = 0
+    for position, samples in excerpts:
+        table = empty
+        if frame_position is not None:
+            table = _small_lines_from(bank, samples, (frame_position - position) % bank.hop_samples)
+        # Vorbis shifts its frames at each attack, so the search is repeated wherever the known position stops fitting.
+        if len(table) < _SURE_COUNT and n_failed < _MAX_FAILED_SEARCHES:
+            start = _find_frame_start(bank, samples[0])
+            if start is not None:
+                table = _small_lines_from(bank, samples, start % bank.hop_samples)
+            if start is not None and len(table) >= _SURE_COUNT:
+                frame_position = position + start
             else:
                 n_failed += 1
-        found.append(lines)
-        if sum(map(len, found)) > _ENOUGH_LINES:
+        tables.append(table)
+        if sum(map(len, tables)) > _ENOUGH_LINES:
             break
-    return np.concatenate(found)
+    return np.concatenate(tables)
 
 
-def _views(mid_side: Floats) -> Floats:
-    """Add the left and the right channel, since a codec chooses between the two pairs as it goes."""
-    if len(mid_side) == 1:
-        return mid_side
-    mid, side = mid_side
-    return np.stack([mid, side, mid + side, mid - side])
+def _with_left_and_right(mid_and_side: Floats) -> Floats:
+    """Append the left and the right channel, since a codec chooses between the two pairs as it goes."""
+    if len(mid_and_side) == 1:
+        return mid_and_side
+    mid, side_channel = mid_and_side
+    return np.stack([mid, side_channel, mid + side_channel, mid - side_channel])
 
 
 @cache
 def _search_spectra(bank: Filterbank) -> NDArray[np.complex64]:
+    """Return spectra with which one multiplication gives some of the bank's lines at every sample."""
     lines = np.linspace(len(bank.matrix) // 16, len(bank.matrix) - 1, _SEARCH_LINES).astype(int)
-    return np.fft.rfft(bank.matrix[lines], 2 * FRAME_SAMPLES).conj().astype(np.complex64)
+    return np.fft.rfft(bank.matrix[lines], 2 * CODEC_FRAME_SAMPLES).conj().astype(np.complex64)
 
 
-def _frame_start(bank: Filterbank, samples: Floats) -> int | None:
-    """Return the sample at which a frame has more zeros than chance gives, in the mid or in the left channel."""
-    best, start = _MIN_ZEROS - 1, None
-    for channel in _views(samples[:, : 2 * FRAME_SAMPLES])[::2]:
+def _find_frame_start(bank: Filterbank, own: Floats) -> int | None:
+    """Return the sample from which a frame has more zeros than chance gives, in the mid or in the left channel."""
+    most_zeros = _MIN_ZEROS - 1
+    start = None
+    for channel in _with_left_and_right(own[:, : 2 * CODEC_FRAME_SAMPLES])[::2]:
         spectrum = np.fft.rfft(channel, norm="ortho")
-        lines = np.abs(np.fft.irfft(spectrum * _search_spectra(bank), norm="ortho")[:, :FRAME_SAMPLES])
-        n_zeros = (lines < _NEAR_ZERO * lines.mean(axis=1, keepdims=True)).sum(axis=0, dtype=np.uint8)
-        if n_zeros.max() > best:
-            best, start = n_zeros.max(), int(n_zeros.argmax())
-        if best >= 2 * _MIN_ZEROS:
+        lines = np.abs(np.fft.irfft(spectrum * _search_spectra(bank), norm="ortho")[:, :CODEC_FRAME_SAMPLES])
+        n_zeros = (lines < _NEAR_ZERO_SHARE * lines.mean(axis=1, keepdims=True)).sum(axis=0, dtype=np.uint8)
+        if n_zeros.max() > most_zeros:
+            most_zeros, start = n_zeros.max(), int(n_zeros.argmax())
+        if most_zeros >= _SURE_COUNT:
             break
     return start
 
 
 def _coded_runs(bank: Filterbank, samples: Floats, start: int) -> list[Floats]:
-    """Return the size of each side's lines in the channels that were coded, with a row for each run of lines."""
-    frames = np.ascontiguousarray(sliding_window_view(samples, FRAME_SAMPLES, axis=2)[:, :, start :: bank.hop_samples])
-    lines = (frames.reshape(-1, FRAME_SAMPLES) @ bank.matrix.T).reshape(*frames.shape[:3], -1)
-    # Each is shaped (n_pairs, n_channels, n_runs, _RUN_LINES).
-    sides = [np.abs(_views(side)).reshape(-1, len(side), side[0].size // _RUN_LINES, _RUN_LINES) for side in lines]
+    """Return the sizes of each side's lines in the channels that were coded, shaped (n_runs, _RUN_LINES)."""
+    windows = sliding_window_view(samples, CODEC_FRAME_SAMPLES, axis=2)
+    frames = np.ascontiguousarray(windows[:, :, start :: bank.hop_samples])
+    lines = (frames.reshape(-1, CODEC_FRAME_SAMPLES) @ bank.matrix.T).reshape(*frames.shape[:3], -1)
+    # Each is shaped (n_pairs_of_channels, n_channels, n_runs, _RUN_LINES).
+    own, other = (
+        np.abs(_with_left_and_right(side)).reshape(-1, len(side), side[0].size // _RUN_LINES, _RUN_LINES)
+        for side in lines
+    )
     # Of the two pairs of channels, the one that was coded has more zeros.
-    is_zero = sides[0] < 0.05 * sides[0][0].max(axis=(0, 2), keepdims=True)
-    coded = is_zero.sum(axis=(1, 3)).argmax(axis=0)[None, None, :, None]
-    return [np.take_along_axis(side, coded, axis=0).reshape(-1, _RUN_LINES) for side in sides]
+    is_zero = own < _ROUGH_ZERO_SHARE * own[0].max(axis=(0, 2), keepdims=True)
+    coded_pair = is_zero.sum(axis=(1, 3)).argmax(axis=0)[None, None, :, None]
+    return [np.take_along_axis(side, coded_pair, axis=0).reshape(-1, _RUN_LINES) for side in (own, other)]
 
 
-def _rounded_lines(bank: Filterbank, samples: Floats, start: int) -> Floats:
-    """Return the rows of `_small_lines` for one probe, whose first frame begins at `start`."""
-    ours, theirs = _coded_runs(bank, samples, start)
-    # The widest gap among a run's sorted lines lies between its zeros and its lines of one step.
-    ordered = np.sort(ours, axis=1) + 1e-12
+def _small_lines_from(bank: Filterbank, samples: Floats, start: int) -> Floats:
+    """Return the table of small lines for one excerpt, whose first frame begins at `start`."""
+    own, other = _coded_runs(bank, samples, start)
+    # The widest gap among a run's sorted lines lies between its zeros and its lines of one step. It must have at least
+    # three lines on either side.
+    ordered = np.sort(own, axis=1) + 1e-12
     n_zeros = 3 + np.argmax(ordered[:, 3:-2] / ordered[:, 2:-3], axis=1)[:, None]
-    zero, step, second = (np.take_along_axis(ordered, n_zeros + each, axis=1) for each in (-1, 0, 1))
-    shows_step = ((step > 8 * zero) & (second < 1.05 * step) & (step > 1e-6))[:, 0]
-    ours, theirs = (each[shows_step] / step[shows_step] for each in (ours, theirs))
+    last_zero, step, second_one = (np.take_along_axis(ordered, n_zeros + shift, axis=1) for shift in (-1, 0, 1))
+    has_gap = (step > _MIN_STEP_RATIO * last_zero) & (step > _MIN_STEP)
+    shows_step = (has_gap & (second_one < (1 + _STEP_TOLERANCE) * step))[:, 0]
+    step = step[shows_step]
+    own, other = own[shows_step] / step, other[shows_step] / step
     # A run may reach into a band with another step, so only zeros that lie between lines of one step are trusted.
-    n_ones = np.cumsum(is_one := np.abs(ours - 1) < 0.05, axis=1)
-    is_trusted = (ours < 0.5) & (n_ones > 0) & (n_ones < n_ones[:, -1:])
+    is_one = np.abs(own - 1) < _STEP_TOLERANCE
+    n_ones = np.cumsum(is_one, axis=1)
+    is_trusted_zero = (own < 0.5) & (n_ones > 0) & (n_ones < n_ones[:, -1:])
+    runs, places = np.nonzero(is_trusted_zero | (is_one & is_trusted_zero.any(axis=1, keepdims=True)))
     first_lines = np.flatnonzero(shows_step) * _RUN_LINES % len(bank.matrix)
-    runs, places = np.nonzero(is_trusted | (is_one & is_trusted.any(axis=1, keepdims=True)))
-    return np.column_stack(
-        [first_lines[runs], step[shows_step][runs], ours[runs, places], theirs[runs, places]]
-    ).astype(np.float32)
+    return np.column_stack([first_lines[runs], step[runs], own[runs, places], other[runs, places]]).astype(np.float32)

@@ -1,7 +1,8 @@
-"""The close comparison by itself, with no search before it."""
+"""The whole close comparison on files from real codecs and filters, with no search before it."""
 
 import re
 import tracemalloc
+from itertools import repeat
 
 import numpy as np
 import pytest
@@ -13,8 +14,9 @@ from acd_core import Audio, Block
 from acd_core.audio import split
 from acd_core.comparing.alignment import PIECE_FRAMES
 from acd_core.comparing.close import compare_closely
+from acd_core.comparing.frames import frame_samples
 from acd_core.comparing.kinds import Line
-from acd_core.comparing.tape import frame_samples
+from acd_core.comparing.observations import QUERY, REFERENCE
 from acd_core.decoding.ffmpeg import decode
 from tests.helpers.pairs_of_copies import DAMAGE, ENCODINGS, LENGTH_S, RATE_HZ, each_sample, encoded, music, save
 
@@ -26,17 +28,20 @@ def master(tmp_path_factory):
 
 @pytest.fixture
 def copy(master, tmp_path):
+    """Return a function that filters and encodes the master, as `encoded` does."""
     (tmp_path / "copies").mkdir()
-    return lambda *steps, name="copy", filters=None: encoded(
-        master, tmp_path / "copies" / name, *steps, filters=filters
-    )
+
+    def make(*steps, name="copy", filters=None):
+        return encoded(master, tmp_path / "copies" / name, *steps, filters=filters)
+
+    return make
 
 
 def compare(query, reference, offset_s=0.0):
     return compare_closely(decode(query), decode(reference), Line(LENGTH_S, offset_s))
 
 
-def can_go(found, side):
+def is_removable(found, side):
     return not (found.differences or found.doubt or found.shortfalls[1 - side])
 
 
@@ -50,8 +55,8 @@ def test_a_re_encode_has_no_difference_and_is_the_poorer_copy(master, copy, enco
     found = compare(copy(encoding), master)
 
     assert found.differences == []
-    assert found.shortfalls[0][-1].startswith("re-encoded as")
-    assert found.shortfalls[1] == []
+    assert found.shortfalls[QUERY][-1].startswith("re-encoded as")
+    assert found.shortfalls[REFERENCE] == []
     assert found.doubt == ""
 
 
@@ -90,6 +95,7 @@ def test_an_edit_is_named_beside_a_lossless_or_a_lossy_original(copy, filters, d
 
 
 def singing():
+    """Return a tone with a voice's harmonics and a gliding pitch, shaped (n_samples, 1)."""
     times_s = np.arange(LENGTH_S * RATE_HZ) / RATE_HZ
     turns = np.cumsum(170 + 50 * np.sin(2 * np.pi * 1.3 * times_s)) / RATE_HZ
     return sum(np.sin(2 * np.pi * harmonic * turns) / harmonic for harmonic in range(1, 12))[:, None] * 0.02
@@ -102,7 +108,7 @@ def test_a_lossy_copy_with_a_phrase_sung_25_db_under_the_band_stays(master, tmp_
 
     found = compare(encoded(save(tmp_path / "sung.wav", sung), tmp_path / "copy", encoding), master)
 
-    assert not can_go(found, 0)
+    assert not is_removable(found, QUERY)
 
 
 @pytest.mark.parametrize("encoding", ["flac", "mp3-128", "opus", "aac"])
@@ -132,16 +138,19 @@ def test_what_a_lossless_copy_lacks_is_measured(master, copy, steps, shortfalls)
     found = compare(copy(*steps), master)
 
     assert found.differences == []
-    assert re.fullmatch(shortfalls, ", ".join(found.shortfalls[0]))
-    assert found.shortfalls[1] == []
+    assert re.fullmatch(shortfalls, ", ".join(found.shortfalls[QUERY]))
+    assert found.shortfalls[REFERENCE] == []
 
 
-@pytest.mark.parametrize("step", ["flac -ar 96000 -sample_fmt s32", "flac -ac 6", "wav -af adelay=900:all=1"])
-def test_padding_and_upsampling_count_for_nothing(master, copy, step):
-    found = compare(copy(step), master, offset_s=-0.9 * ("adelay" in step))
+@pytest.mark.parametrize(
+    ("step", "offset_s"), [("flac -ar 96000 -sample_fmt s32", 0), ("flac -ac 6", 0), ("wav -af adelay=900:all=1", -0.9)]
+)
+def test_padding_and_upsampling_count_for_nothing(master, copy, step, offset_s):
+    found = compare(copy(step), master, offset_s)
 
     assert found.differences == []
-    assert found.shortfalls == ([], [])
+    assert found.shortfalls[QUERY] == []
+    assert found.shortfalls[REFERENCE] == []
 
 
 @pytest.mark.parametrize("error_s", [-0.03, 0.011])
@@ -174,8 +183,10 @@ def test_dither_is_no_bandwidth(copy, method):
 
     found = compare(dithered, fine)
 
-    assert (found.differences, found.doubt) == ([], "")
-    assert found.shortfalls == (["only 16 bits"], [])
+    assert found.differences == []
+    assert found.doubt == ""
+    assert found.shortfalls[QUERY] == ["only 16 bits"]
+    assert found.shortfalls[REFERENCE] == []
 
 
 def test_treble_that_only_one_channel_has_lost_is_a_difference(master, copy, tmp_path):
@@ -198,7 +209,7 @@ def test_faint_treble_that_one_channel_has_lost_keeps_the_mp3(tmp_path):
 
     found = compare(mp3, save(tmp_path / "lopsided.flac", np.column_stack([dark[:, 0], whole[:, 1]])))
 
-    assert found.shortfalls[1] == ["less treble in the left channel"]
+    assert found.shortfalls[REFERENCE] == ["less treble in the left channel"]
 
 
 def test_treble_that_is_missing_for_just_one_piece_of_the_comparison_is_a_difference(tmp_path):
@@ -234,7 +245,7 @@ def test_a_mono_file_stays_beside_stereo_that_adds_only_noise(side_channel):
 def test_a_flac_that_once_had_eight_bits_cannot_stand_in_for_an_mp3(copy, step):
     flac = copy(step, "flac -sample_fmt s16 -af volume=0.9", name="once-coarse")
 
-    assert not can_go(compare(copy("mp3-128"), flac), 0)
+    assert not is_removable(compare(copy("mp3-128"), flac), QUERY)
 
 
 @pytest.mark.parametrize("encoding", ["mp3-128", "opus", "aac"])
@@ -255,7 +266,7 @@ def test_a_click_is_found_whichever_way_it_points(copy, encoding, height):
 def test_dither_on_an_upsampled_copy_does_not_make_it_the_better_one(master, copy):
     upsampled = copy("flac", filters="aresample=96000:resampler=soxr:osf=s16:dither_method=triangular")
 
-    assert not can_go(compare(upsampled, master), 1)
+    assert not is_removable(compare(upsampled, master), REFERENCE)
 
 
 def test_a_pop_in_the_first_samples_of_a_lossless_copy_is_a_difference():
@@ -302,7 +313,7 @@ def test_memory_does_not_grow_with_the_length():
     samples = np.ascontiguousarray(music(1).T, np.float32)
 
     def peak_bytes(n_plays):
-        sides = [Audio(Block(samples * gain, RATE_HZ) for gain in [gain] * n_plays) for gain in (1, 0.5)]
+        sides = [Audio(Block(samples * gain, RATE_HZ) for gain in repeat(level, n_plays)) for level in (1, 0.5)]
         tracemalloc.start()
         compare_closely(*sides, Line(n_plays * LENGTH_S))
         peak = tracemalloc.get_traced_memory()[1]
@@ -312,12 +323,16 @@ def test_memory_does_not_grow_with_the_length():
     assert peak_bytes(24) < 1.2 * peak_bytes(6)
 
 
+def one_for_each_side(*choices):
+    return st.tuples(st.sampled_from(choices), st.sampled_from(choices))
+
+
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(
-    rates_hz=st.tuples(*[st.sampled_from([1000, 8000, 44_100, 192_000])] * 2),
-    n_channels=st.tuples(*[st.sampled_from([1, 2, 3, 8])] * 2),
-    lengths_s=st.tuples(*[st.sampled_from([0.01, 0.07, 0.3, 3])] * 2),
-    levels=st.tuples(*[st.sampled_from([0.001, 0.2, 50])] * 2),
+    rates_hz=one_for_each_side(1000, 8000, 44_100, 192_000),
+    n_channels=one_for_each_side(1, 2, 3, 8),
+    lengths_s=one_for_each_side(0.01, 0.07, 0.3, 3),
+    levels=one_for_each_side(0.001, 0.2, 50),
     offset_s=st.sampled_from([0, -0.02, 2]),
 )
 @pytest.mark.filterwarnings("error")

@@ -1,4 +1,4 @@
-"""People delete files by `kind` and coverage, so these use real codecs and filters."""
+"""The kind and coverage that a search reports. People delete files by them, so these tests use real codecs."""
 
 import numpy as np
 import pytest
@@ -19,6 +19,7 @@ def original(tmp_path_factory, tunes):
 
 @pytest.fixture(scope="module")
 def versus(original):
+    """Return a function that converts the original with FFmpeg, and matches the result against the original."""
     with Library.temporary() as library:
         library.add(original)
         yield lambda name, options: library.match(ffmpeg(original, original.with_name(name), *options.split()))
@@ -28,7 +29,11 @@ def versus(original):
     ("name", "options"), [("a.wav", ""), ("a.aiff", ""), ("a.m4a", "-c:a alac"), ("b.wav", "-c:a pcm_f32le")]
 )
 def test_the_same_samples_are_exact_in_any_container(versus, name, options):
-    assert [(found.kind, found.score, found.whole_file) for found in versus(name, options)] == [(Kind.EXACT, 1, True)]
+    (found,) = versus(name, options)
+
+    assert found.kind == Kind.EXACT
+    assert found.score == 1
+    assert found.whole_file
 
 
 @pytest.mark.parametrize(
@@ -46,8 +51,12 @@ def test_the_same_samples_are_exact_in_any_container(versus, name, options):
 def test_a_re_encode_is_a_whole_file_near_exact_copy(versus, name, options):
     (found,) = versus(name, options)
 
-    assert (found.kind, found.whole_file, found.tempo, found.semitones) == (Kind.NEAR_EXACT, True, 1, 0)
-    assert found.query_coverage == found.reference_coverage == 1
+    assert found.kind == Kind.NEAR_EXACT
+    assert found.whole_file
+    assert found.tempo == 1
+    assert found.semitones == 0
+    assert found.query_coverage == 1
+    assert found.reference_coverage == 1
 
 
 @pytest.mark.parametrize(
@@ -77,27 +86,32 @@ def test_a_subtle_edit_is_an_edit(versus, filters):
 def test_an_untouched_excerpt_is_near_exact_but_not_whole(versus):
     (found,) = versus("excerpt.mp3", "-ss 10 -t 12 -b:a 192k")
 
-    assert (found.kind, found.whole_file) == (Kind.NEAR_EXACT, False)
-    assert (found.query_coverage, found.reference_coverage) == pytest.approx((1, 0.3), abs=0.02)
+    assert found.kind == Kind.NEAR_EXACT
+    assert not found.whole_file
+    assert found.query_coverage == pytest.approx(1, abs=0.02)
+    assert found.reference_coverage == pytest.approx(0.3, abs=0.02)
 
 
 def test_added_silence_leaves_a_copy_whole(versus):
     (found,) = versus("padded.flac", "-af adelay=3000:all=1,apad=pad_dur=4")
 
-    assert (found.kind, found.whole_file) == (Kind.NEAR_EXACT, True)
+    assert found.kind == Kind.NEAR_EXACT
+    assert found.whole_file
     assert found.query_start - found.reference_start == pytest.approx(3, abs=0.01)
 
 
 @pytest.mark.parametrize(("name", "options"), [("a.ogg", "-b:a 96k"), ("a.opus", "-b:a 96k")])
 def test_merged_treble_and_removed_rumble_are_a_codecs_doing(empty, tmp_path, tunes, name, options):
     music = np.stack([sped_up(tunes[0], 0.5), sped_up(tunes[0] + 0.5 * tunes[1], 0.5)], axis=1)
-    # Unrelated in the two channels, so that merging them makes the mix louder.
+    # The hiss is unrelated in the two channels, so that merging them makes the mono mix louder.
     hiss = np.diff(np.random.default_rng(0).normal(0, 0.03, (len(music) + 1, 2)), axis=0)
     rumble = 0.15 * np.sin(np.arange(len(music)) / 44_100 * 2 * np.pi * 0.3)[:, None]
-    soundfile.write(original := tmp_path / "original.flac", music + hiss + rumble, 44_100)
+    original = tmp_path / "original.flac"
+    soundfile.write(original, music + hiss + rumble, 44_100)
     empty.add(original)
 
     (copy,) = empty.match(ffmpeg(original, tmp_path / name, *options.split()))
     (edit,) = empty.match(ffmpeg(original, tmp_path / "edit.flac", "-af", "treble=g=3:f=5000"))
 
-    assert (copy.kind, edit.kind) == (Kind.NEAR_EXACT, Kind.EDITED_EASY)
+    assert copy.kind == Kind.NEAR_EXACT
+    assert edit.kind == Kind.EDITED_EASY

@@ -8,7 +8,9 @@ import soundfile
 from acd_core.cli.demo_music import compose, sped_up
 from tests.helpers.programs import ffmpeg
 
-RATE_HZ, LENGTH_S = 44_100, 12
+RATE_HZ = 44_100
+LENGTH_S = 12
+# Each value is a file's suffix, followed by FFmpeg's options.
 ENCODINGS = {
     "flac": "flac -sample_fmt s16",
     "mp3-128": "mp3 -b:a 128k",
@@ -20,10 +22,11 @@ ENCODINGS = {
 
 
 def each_sample(expression):
+    """Return an FFmpeg filter that replaces each sample by the value of an expression."""
     return f"aeval='{expression}':c=same"
 
 
-# Each takes the time at which it happens, if it is a matter of a moment.
+# Each function returns an FFmpeg filter. Damage that lasts only a moment happens at `at_s`, and the rest ignore it.
 DAMAGE = {
     "clipping": lambda at_s: "volume=3,aformat=s16",
     "dropout": lambda at_s: each_sample(f"val(ch)*not(between(t,{at_s},{at_s + 0.02}))"),
@@ -40,12 +43,11 @@ DAMAGE = {
 
 
 def music(seed):
-    """Two tunes across the stereo image, under a shaker."""
+    """Return two tunes spread across the stereo image, with a shaker for treble, shaped (n_samples, 2)."""
     one, other = (sped_up(compose(seed + number, LENGTH_S), 0.5)[: LENGTH_S * RATE_HZ] for number in (0, 1000))
     times_s = np.arange(len(one)) / RATE_HZ
-    shaker = (
-        np.random.default_rng(seed).normal(0, 0.02, (len(one), 2)) * (0.1 + np.exp(-20 * (times_s % 0.31)))[:, None]
-    )
+    shakes = 0.1 + np.exp(-20 * (times_s % 0.31))
+    shaker = np.random.default_rng(seed).normal(0, 0.02, (len(one), 2)) * shakes[:, None]
     mix = np.stack([one + 0.3 * other, 0.6 * one + 0.7 * other], axis=1)
     return 0.6 * mix / np.abs(mix).max() + shaker
 
@@ -56,10 +58,14 @@ def save(path, samples, subtype="PCM_16"):
 
 
 def encoded(source, stem, *steps, filters=None):
-    """Filter a file and pass it through each step, which is a name from ENCODINGS, or a suffix and options."""
+    """Filter a file, encode it with each step in turn, and return the last file, which is `stem` with a suffix.
+
+    A step is a name from ENCODINGS, or else a suffix followed by FFmpeg's options.
+    """
     for number, step in enumerate(steps):
         suffix, *options = shlex.split(ENCODINGS.get(step, step))
-        options += ["-af", filters] * bool(filters and not number)
+        if filters and number == 0:
+            options += ["-af", filters]
         # Earlier generations stay out of the folder that is searched.
         place = stem if number == len(steps) - 1 else stem.parent.with_name(f"{stem.name}-step{number}")
         source = ffmpeg(source, place.with_suffix(f".{suffix}"), *options)
