@@ -1,4 +1,8 @@
-"""Audio on its way in: the blocks that decoders yield and engines are fed."""
+"""The types in which audio passes from decoders to engines.
+
+A decoder returns an `Audio`, which yields `Block`s at the file's own rate. `listen` turns each block into a `Sound`,
+which also holds the audio in mono at a low rate, and engines are fed with those.
+"""
 
 from __future__ import annotations
 
@@ -20,14 +24,28 @@ Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
+# The usual length of a block, which is about 6 s at 44.1 kHz. It is set by hand: shorter blocks spend more time in
+# Python for each second of audio, and longer ones take more memory.
 BLOCK_SAMPLES = 1 << 18
+# The rate at which engines listen. It is the telephone's, and holds the band under 4 kHz, which even poor copies keep.
 NARROWBAND_HZ = 8000
-# Audio under this level, relative to full scale, counts as silence.
+# Audio under this level, relative to full scale, counts as silence. It is set by hand, above the dither of 16-bit
+# audio (about -96 dB) and under the quiet passages of music.
 SILENCE_DB = -75.0
-MIN_RATE_HZ, MAX_RATE_HZ = 1000, 1_536_000
+
+# These limits are set by hand, well beyond real recordings. They keep a damaged header from using up memory or time.
+MIN_RATE_HZ = 1000
+MAX_RATE_HZ = 1_536_000
 MAX_CHANNELS = 64
-# Of a file or a clip. A stream may go on for ever.
+# This one applies to a file or a clip. A stream may go on for ever.
 MAX_HOURS = 168
+
+# If a block's energy overflows, its samples are clipped to this, which is 120 dB over full scale.
+_MAX_SAMPLE = 1e6
+# Channels are taken to cancel when their mean has less than this share of the first channel's energy. It is set by
+# hand at -30 dB, far under the -3 dB of two unrelated channels.
+_CANCELLED_ENERGY_SHARE = 1e-3
+
 _WIDE_ENCODINGS = ("s16", "s24", "s32", "u16", "u24", "u32", "f32", "f64")
 RAW_ENCODINGS = (*(name + order for name in _WIDE_ENCODINGS for order in ("le", "be")), "s8", "u8", "alaw", "mulaw")
 
@@ -45,59 +63,66 @@ class Block:
 
     @cached_property
     def mono(self) -> Floats:
-        """The mean of the channels, free of NaN and infinity."""
+        """The mean of the channels, shaped (n_samples,) and free of NaN and infinity."""
         n_channels = len(self.samples)
         with np.errstate(invalid="ignore", over="ignore"):
             weights = np.full(n_channels, 1 / n_channels, np.float32)
             mono: Floats = weights @ self.samples if n_channels > 1 else self.samples[0]
             energy = mono @ mono
             if not np.isfinite(energy):
-                clean = np.nan_to_num(self.samples, posinf=0, neginf=0).clip(-1e6, 1e6)
+                clean = np.nan_to_num(self.samples, posinf=0, neginf=0).clip(-_MAX_SAMPLE, _MAX_SAMPLE)
                 return Block(clean, self.sample_rate_hz).mono
-        # Channels wired in opposite polarity cancel, and one of them is then the whole sound.
+        # Channels that were wired in opposite polarity cancel in the mean. Either one then holds the whole sound.
         first: Floats = self.samples[0]
-        return first if energy < 1e-3 * (first @ first) else mono
+        return first if energy < _CANCELLED_ENERGY_SHARE * (first @ first) else mono
 
 
 class Coded(Protocol):
-    """A file's audio as it is stored, without tags, covers or video. It lets a tag edit pass without analysis."""
+    """Identifies a file's audio as it is stored, still encoded, and without its tags, covers or video.
+
+    With it, a library can see that only the tags of a file have changed, and need not analyse the file again.
+    """
 
     @property
     def header_hash(self) -> bytes:
-        """Known at once, and different for most recordings."""
+        """A hash that is known as soon as the file is open, and that differs between most recordings."""
 
     @property
     def size_bytes(self) -> int:
-        """Known once the blocks are read."""
+        """The size of the encoded audio. It is known once the blocks have been read."""
 
     def hash(self) -> bytes:
-        """Equal only for audio that decodes alike. Called in place of reading the blocks, it skips the decoding."""
+        """Return a hash that is equal only for audio that decodes to the same samples.
+
+        It may be called after reading the blocks, or instead of reading them, which saves decoding the file.
+        """
 
 
 @dataclass(frozen=True)
 class Audio:
-    """One recording, to be read once. The rate and channel count may change between blocks."""
+    """One open recording, whose blocks can be read once. The rate and the channels may change between blocks."""
 
     blocks: Iterator[Block]
     codec: str = "pcm"
     lossless: bool = True
     coded: Coded | None = None
-    # Says whether some of the audio was lost, once the blocks are read.
+    # Once the blocks have been read, this says whether some of the audio was lost.
     damaged: Callable[[], bool] = lambda: False
-    # Reads what the file holds beside this audio. It decodes nothing, and may be called before or after the blocks.
+    # This reads the file's tags, chapters and other streams. It decodes nothing, and may be called at any time.
     extras: Callable[[], Extras] = Extras
 
 
 @runtime_checkable
 class Readable(Protocol):
-    """Bytes that may still be arriving. `read` returns what is there, waits if nothing is, and ends with none."""
+    """A source of bytes that may still be arriving, such as a pipe."""
 
-    def read(self, size: int, /) -> bytes: ...
+    def read(self, size: int, /) -> bytes:
+        """Return up to `size` bytes, and wait only if none have arrived. An empty result marks the end."""
 
 
 @dataclass(frozen=True)
 class Raw:
-    """Describes interleaved samples that have no header. The encoding has ffmpeg's name for it."""
+    """Describes interleaved samples that have no header. `encoding` is ffmpeg's name, such as "s16le"."""
 
     encoding: str
     rate_hz: int
@@ -113,7 +138,7 @@ class Raw:
 
 
 def to_floats(samples: NDArray[Any]) -> Floats:
-    """Return contiguous floats, with an integer type's full range scaled to -1 to 1."""
+    """Return the samples as contiguous float32. The full range of an integer type is scaled to run from -1 to 1."""
     floats = np.ascontiguousarray(samples, np.float32)
     if samples.dtype.kind != "f":
         floats *= 2.0 ** (1 - 8 * samples.itemsize)
@@ -123,24 +148,28 @@ def to_floats(samples: NDArray[Any]) -> Floats:
 
 
 def split(samples: Floats, sample_rate_hz: int) -> Iterator[Block]:
-    """Cut (n_channels, n_samples) into blocks, so that long arrays are worked on in small parts."""
+    """Cut an array shaped (n_channels, n_samples) into blocks, so that long audio is worked on in small parts."""
     for start in range(0, samples.shape[1], BLOCK_SAMPLES):
         yield Block(samples[:, start : start + BLOCK_SAMPLES], sample_rate_hz)
 
 
 def join(blocks: Iterable[Block]) -> Iterator[Block]:
-    """Make one block of each run that has the same rate and channels. Empty ones are dropped."""
+    """Join consecutive blocks that have the same rate and number of channels. Empty blocks are dropped."""
     filled = (block for block in blocks if block.duration_s)
     for _, run in groupby(filled, key=lambda block: (block.sample_rate_hz, len(block.samples))):
         first, *rest = run
-        yield Block(np.hstack([each.samples for each in (first, *rest)]), first.sample_rate_hz) if rest else first
+        if rest:
+            yield Block(np.hstack([block.samples for block in (first, *rest)]), first.sample_rate_hz)
+        else:
+            yield first
 
 
 @dataclass(frozen=True)
 class Sound:
-    """What an engine is fed: a block, and about the same stretch in mono at NARROWBAND_HZ.
+    """What an engine is fed: a block, and about the same stretch of audio in mono at NARROWBAND_HZ.
 
-    Each of the two is gapless from one Sound to the next, and either may be empty.
+    The resampler holds a few samples back, so the two do not line up exactly. Each continues without a gap from one
+    Sound to the next, and either may be empty.
     """
 
     block: Block
@@ -148,6 +177,7 @@ class Sound:
 
 
 def check_limits(rate_hz: int, n_channels: int, duration_s: float = 0.0) -> None:
+    """Raise DecodeError if the rate, the number of channels or the length is beyond what acd accepts."""
     if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
         raise DecodeError(f"its sample rate of {rate_hz:,} Hz is outside {MIN_RATE_HZ:,} to {MAX_RATE_HZ:,}")
     if not 1 <= n_channels <= MAX_CHANNELS:
@@ -157,17 +187,23 @@ def check_limits(rate_hz: int, n_channels: int, duration_s: float = 0.0) -> None
 
 
 def listen(blocks: Iterable[Block], mono_hz: int = NARROWBAND_HZ, *, endless: bool = False) -> Iterator[Sound]:
-    """Resample once for everything that needs it. Audio without a sample raises DecodeError."""
-    empty, heard_s = True, 0.0
+    """Pair each block with its audio in mono at `mono_hz`, so that all who need that share one resampling.
+
+    Audio that is empty or beyond the limits raises DecodeError. An `endless` stream has no limit on its length.
+    """
+    is_empty = True
+    heard_s = 0.0
     for rate_hz, run in groupby(blocks, key=attrgetter("sample_rate_hz")):
-        empty = False
+        is_empty = False
         check_limits(rate_hz, 1)
         resampler = soxr.ResampleStream(rate_hz, mono_hz, 1, quality="MQ")
         for block in run:
-            heard_s += 0 if endless else block.duration_s
+            if not endless:
+                heard_s += block.duration_s
             check_limits(rate_hz, len(block.samples), heard_s)
             yield Sound(block, resampler.resample_chunk(np.ascontiguousarray(block.mono)))
-        nothing = Block(np.empty((1, 0), np.float32), rate_hz)
-        yield Sound(nothing, resampler.resample_chunk(nothing.mono, last=True))
-    if empty:
+        # The samples that the resampler has held back come out with an empty block.
+        empty_block = Block(np.empty((1, 0), np.float32), rate_hz)
+        yield Sound(empty_block, resampler.resample_chunk(empty_block.mono, last=True))
+    if is_empty:
         raise DecodeError("it holds no audio")

@@ -1,5 +1,5 @@
 """Registers acd's own decoders, engine, transforms and commands by entry point, as any plugin does.
 
-These modules load at every start, so each hook imports its code only when it is called. They are all marked `trylast`,
-which lets any other plugin answer first.
+These modules are loaded at every start, so each hook imports its code only when it is called. Every hook is marked
+`trylast`, which lets any other plugin answer first.
 """

@@ -1,4 +1,4 @@
-"""Registers the built-in decoders."""
+"""Registers the built-in decoders, FFmpeg and libsndfile, and the file suffixes that they read."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Registers the built-in transforms, which make the edited copies of datasets and training."""
+"""Registers the built-in transforms, which make edited copies of audio for datasets and for training."""
 
 from __future__ import annotations
 

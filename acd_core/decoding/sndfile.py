@@ -1,4 +1,4 @@
-"""The second decoder, libsndfile: for the healthy Ogg Vorbis files that FFmpeg calls invalid, and for old formats."""
+"""The fallback decoder, libsndfile. It reads old formats, and the healthy Ogg Vorbis files that FFmpeg refuses."""
 
 from __future__ import annotations
 
@@ -14,52 +14,54 @@ from acd_core.decoding.truncation import lacks_its_end
 from acd_core.errors import DecodeError
 from acd_core.extras import Extras
 
+# libsndfile gives a length of about 2**63 frames when it does not know the length.
 _UNKNOWN_FRAMES = 1 << 62
-_LOSSLESS = ("PCM", "FLOAT", "DOUBLE", "ALAC", "DPCM", "DWVW")
+_LOSSLESS_SUBTYPES = ("PCM", "FLOAT", "DOUBLE", "ALAC", "DPCM", "DWVW")
 
 
 def decode(path: Path) -> Audio | None:
-    """Return None for a file that it cannot open."""
+    """Open `path`, or return None if libsndfile cannot."""
     with path.open("rb") as file:
-        # FFmpeg knows MP3 better, and this decoder would print its complaints.
-        if (head := os.pread(file.fileno(), 3, 0)) == b"ID3" or head[:1] == b"\xff":
+        # MP3 is left to FFmpeg, which reads it better. libsndfile would also print its complaints to stderr.
+        head = os.pread(file.fileno(), 3, 0)
+        if head.startswith((b"ID3", b"\xff")):
             return None
         try:
-            # Given a name, it would take any file with certain suffixes for bare samples.
+            # If it knew the file's name, libsndfile would read any file with certain suffixes as raw samples.
             sound = soundfile.SoundFile(os.dup(file.fileno()))
         except soundfile.LibsndfileError:
             return None
-    check_limits(
-        sound.samplerate, sound.channels, sound.frames / sound.samplerate if sound.frames < _UNKNOWN_FRAMES else 0
-    )
-    reading = _Reading(sound, path)
+    stated_s = sound.frames / sound.samplerate if sound.frames < _UNKNOWN_FRAMES else 0
+    check_limits(sound.samplerate, sound.channels, stated_s)
+    reader = _Reader(sound, path)
     # libsndfile knows only ten tags, so the rest are read from the file itself.
     tags = sound.copy_metadata()
     return Audio(
-        reading.blocks(),
-        sound.subtype.lower(),
-        sound.subtype.startswith(_LOSSLESS),
-        damaged=reading.damaged,
+        reader.blocks(),
+        codec=sound.subtype.lower(),
+        lossless=sound.subtype.startswith(_LOSSLESS_SUBTYPES),
+        damaged=reader.damaged,
         extras=lambda: Extras.of([*tags.items(), *hidden_tags(path)]),
     )
 
 
-class _Reading:
+class _Reader:
     def __init__(self, sound: soundfile.SoundFile, path: Path) -> None:
-        self._sound, self._is_damaged = sound, lacks_its_end(path)
+        self._sound = sound
+        self._is_damaged = lacks_its_end(path)
 
     def damaged(self) -> bool:
         return self._is_damaged
 
     def blocks(self) -> Iterator[Block]:
-        n_blocks = 0
+        has_audio = False
         with self._sound as sound:
             try:
-                # Not `sound.blocks()`, which invents audio up to the length in the header.
+                # `sound.blocks()` is not used, because it invents audio up to the length in the header.
                 while len(samples := sound.read(BLOCK_SAMPLES, dtype="float32", always_2d=True)):
-                    n_blocks += 1
+                    has_audio = True
                     yield Block(to_floats(samples.T), sound.samplerate)
             except soundfile.LibsndfileError as error:
-                if not n_blocks:
+                if not has_audio:
                     raise DecodeError("it is damaged") from error
                 self._is_damaged = True

@@ -23,9 +23,14 @@ from acd_core.tally import Tally
 
 PathLike = str | os.PathLike[str]
 
+_HASH_CHUNK_BYTES = 1 << 20
+# These give a rough CPU time for indexing a file. They are set by hand, and decide only how work is shared out.
+_COST_PER_FILE_S = 0.008
+_INDEXED_BYTES_PER_S = 15e6
+
 
 @runtime_checkable
-class Segment(Protocol):
+class PydubSegment(Protocol):
     """The part of `pydub.AudioSegment` that acd reads."""
 
     frame_rate: int
@@ -36,11 +41,14 @@ class Segment(Protocol):
 
 @dataclass(frozen=True)
 class File:
+    """An audio file, with the stamp that it had when it was found."""
+
     path: Path
     stamp: Stamp
 
     @classmethod
     def at(cls, path: Path, status: os.stat_result | None = None) -> File:
+        """Stamp the file at `path`. Passing its `status` saves asking the system again."""
         return cls(path, Stamp.of(status or path.stat()))
 
     @property
@@ -55,29 +63,35 @@ class File:
             return True
 
     def content_hash(self) -> bytes:
+        """Hash all of the file's bytes, including its tags."""
         digest = xxhash.xxh3_128()
         with self.path.open("rb") as file:
-            while chunk := file.read(1 << 20):
+            while chunk := file.read(_HASH_CHUNK_BYTES):
                 digest.update(chunk)
         return digest.digest()
 
     def audio(self, plugins: pluggy.PluginManager) -> Audio:
+        """Open the file with the first plugin that can decode it."""
         audio: Audio = plugins.hook.acd_decode(path=self.path)
         return audio
 
 
 class Identities:
-    """Gives the same key to the names of one file: links to it, and the names that it has through other mounts."""
+    """Recognises the names that lead to one file: hard links, symbolic links, and names through other mounts."""
 
     def __init__(self) -> None:
+        # Maps an inode number and a stamp to the first path that had them, and to that path's device.
         self._first_seen: dict[tuple[int, Stamp], tuple[Path, int]] = {}
 
     def of(self, path: Path, status: os.stat_result) -> Hashable:
+        """Return a key that is equal for all the names of one file."""
+        # Some file systems have no inode numbers.
         if not status.st_ino:
             return path
-        inode = status.st_ino, Stamp.of(status)
-        first_path, first_device = self._first_seen.setdefault(inode, (path, status.st_dev))
-        # An overlay shows a file with its own inode number and times, but on another device.
+        inode_and_stamp = status.st_ino, Stamp.of(status)
+        first_path, first_device = self._first_seen.setdefault(inode_and_stamp, (path, status.st_dev))
+        # An overlay mount shows a file with its original inode number and times, but on another device. Unrelated
+        # files on two devices could agree in those by chance, so their bytes are compared.
         with suppress(OSError):
             if status.st_dev != first_device and filecmp.cmp(first_path, path, shallow=False):
                 return first_device, status.st_ino
@@ -86,7 +100,10 @@ class Identities:
 
 @dataclass(frozen=True)
 class Clip:
-    """Audio in memory. `samples` is 1-D, or 2-D with the channels on its shorter axis."""
+    """Audio in memory. `samples` is 1-D, or 2-D with the channels on its shorter axis.
+
+    Floats have full scale at 1, and integers at the limits of their type. By default the name is made from a hash.
+    """
 
     samples: NDArray[Any]
     sample_rate_hz: int
@@ -122,11 +139,11 @@ class Clip:
 
 
 Source = File | Clip
-AudioLike = PathLike | Clip | Segment | NDArray[Any]
+AudioLike = PathLike | Clip | PydubSegment | NDArray[Any]
 
 
 def absolute(path: PathLike) -> Path:
-    """Resolve the folders of `path`, but keep the name of a link to a file: it is the user's name for it."""
+    """Resolve the links among the folders of `path`. A link to a file keeps its name, as the user knows it by that."""
     if not os.fspath(path):
         raise UsageError("an empty path names nothing")
     path = Path(path)
@@ -138,7 +155,7 @@ def audio_suffixes(plugins: pluggy.PluginManager) -> set[str]:
 
 
 def looks_like_audio(path: Path, suffixes: Collection[str]) -> bool:
-    # "._" marks the metadata that macOS leaves beside each file on a foreign disk.
+    # On a disk that is not its own, macOS keeps the metadata of "a.mp3" in a file called "._a.mp3".
     return path.suffix.lower() in suffixes and not path.name.startswith("._")
 
 
@@ -148,39 +165,45 @@ def gather(
     tally: Tally,
     sample_rate_hz: int | None = None,
 ) -> list[Source]:
-    """Return each clip, and each file once however many links lead to it."""
+    """Turn files, folders and audio in memory into sources, with each file once however many links lead to it.
+
+    Folders are searched to any depth. `tally` is told of whatever is skipped or cannot be read, and `sample_rate_hz`
+    applies to bare arrays.
+    """
     suffixes = audio_suffixes(plugins)
-    single = isinstance(items, str | os.PathLike | Clip | Segment | np.ndarray)
+    is_single = isinstance(items, str | os.PathLike | Clip | PydubSegment | np.ndarray)
     sources: dict[object, Source] = {}
     seen_folders: set[Path] = set()
     identities = Identities()
-    for item in [items] if single else items:  # type: ignore[union-attr]
+    for item in [items] if is_single else items:  # type: ignore[union-attr]
         if not isinstance(item, str | os.PathLike):
             clip = as_clip(item, sample_rate_hz)
             if clip.name in sources:
                 clip = replace(clip, name=f"{clip.name} #{len(sources) + 1}")
             sources[clip.name] = clip
             continue
-        for path, status in _walk(absolute(item), suffixes, seen_folders, tally, named=True):
-            # A file and a link to it must never look like two copies, one of which could go.
+        for path, status in _walk(absolute(item), suffixes, seen_folders, tally, is_named=True):
+            # If a file and a link to it looked like two copies, the user could be told to delete the only one.
             identity = identities.of(path, status)
             known = sources.get(identity)
             if known is not None and known.name != str(path):
-                tally.skip(str(path))
+                tally.skip_second_link(str(path))
+            # The first name is kept, except that a file's own name is preferred to a symbolic link.
             if known is None or (os.path.islink(known.name) and not path.is_symlink()):
                 sources[identity] = File.at(path, status)
     return list(sources.values())
 
 
 def reading_cost_s(sources: Collection[Source]) -> float:
-    """Guess the CPU time that indexing would take."""
-    return sum(0.008 + source.stamp.size_bytes / 15e6 for source in sources)
+    """Estimate the CPU time that indexing the sources would take."""
+    return sum(_COST_PER_FILE_S + source.stamp.size_bytes / _INDEXED_BYTES_PER_S for source in sources)
 
 
 def as_clip(item: object, sample_rate_hz: int | None) -> Clip:
+    """Wrap a pydub segment, or an array at `sample_rate_hz`, as a Clip."""
     if isinstance(item, Clip):
         return item
-    if isinstance(item, Segment):
+    if isinstance(item, PydubSegment):
         return Clip(np.array(item.get_array_of_samples()).reshape(-1, item.channels), item.frame_rate)
     if not isinstance(item, np.ndarray):
         raise UsageError(f"audio must be a path, a numpy array, a Clip or an AudioSegment, not {type(item).__name__}")
@@ -190,13 +213,14 @@ def as_clip(item: object, sample_rate_hz: int | None) -> Clip:
 
 
 def _walk(
-    path: Path, suffixes: Collection[str], seen_folders: set[Path], tally: Tally, *, named: bool = False
+    path: Path, suffixes: Collection[str], seen_folders: set[Path], tally: Tally, *, is_named: bool = False
 ) -> Iterator[tuple[Path, os.stat_result]]:
-    """Yield what is worth decoding. A file that the user named is tried whatever its suffix."""
-    wanted = named or looks_like_audio(path, suffixes)
+    """Yield the audio files at or under `path`. A file that the user named is yielded whatever its suffix."""
+    is_wanted = is_named or looks_like_audio(path, suffixes)
     try:
-        if not wanted and not path.is_dir():
-            return tally.skip(str(path))
+        if not is_wanted and not path.is_dir():
+            tally.skip_not_audio(str(path))
+            return
         status = path.stat()
         if stat.S_ISREG(status.st_mode):
             yield path, status

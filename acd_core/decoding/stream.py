@@ -1,4 +1,4 @@
-"""Decodes bytes as they arrive, with no way back but a short memory."""
+"""Decodes audio from bytes that are still arriving, such as a pipe, in which it is not possible to seek."""
 
 from __future__ import annotations
 
@@ -14,68 +14,97 @@ from av.container import InputContainer
 from av.packet import Packet
 
 from acd_core.audio import Block, Raw, Readable
-from acd_core.decoding.ffmpeg import CONTAINERS, LINK_START, LINK_WITHIN_BYTES, audio_stream, to_blocks
-from acd_core.decoding.timestamps import on_time
+from acd_core.decoding.containers import ALLOWED_FORMATS, OGG_LINK_SEARCH_BYTES, OGG_LINK_START, audio_stream
+from acd_core.decoding.frames import to_blocks
+from acd_core.decoding.timestamps import fill_gaps
 from acd_core.errors import DecodeError
 
+# This is 4,096 samples at the narrowband rate, and was set by hand. Longer blocks delay the report of a copy, and
+# shorter ones cost more time for each second of audio.
 STREAM_BLOCK_S = 0.512
 
 
 def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
-    """Yield short blocks as the bytes arrive. Where they are cut depends only on the audio."""
-    # A writer on a pipe cannot know the length that it puts in a header, and probing is time that nobody hears.
-    options = {"format_whitelist": CONTAINERS, "ignore_length": "1", "max_probe_packets": "1", "analyzeduration": "1"}
-    format_ = raw.encoding if raw else None
+    """Yield short blocks as the bytes arrive. `raw` describes a stream that has no header.
+
+    Where the blocks are cut depends only on the audio, and not on how the bytes happened to arrive.
+    """
+    source = _RewindableStream(stream)
+    while True:
+        with _open(source, raw) as container:
+            try:
+                frames = _decode_packets(source.packets(container))
+                yield from to_blocks(fill_gaps(frames, container), STREAM_BLOCK_S)
+            except av.FFmpegError as error:
+                cause = f"it is damaged, or needs `ffmpeg -f wav -` in front, as MP4 does ({error.strerror})"
+                raise DecodeError(cause) from error
+        if not source.is_at_new_link:
+            return
+
+
+def _open(source: _RewindableStream, raw: Raw | None) -> InputContainer:
+    options = {
+        "format_whitelist": ALLOWED_FORMATS,
+        # A program that writes to a pipe cannot know the length that it puts in the header.
+        "ignore_length": "1",
+        # No audio is matched while FFmpeg probes the stream, so it probes as little as it can.
+        "max_probe_packets": "1",
+        "analyzeduration": "1",
+    }
     if raw:
         options |= {
             "format_whitelist": raw.encoding,
             "sample_rate": str(raw.rate_hz),
             "ch_layout": f"{raw.n_channels}C",
         }
-    source = _Rewindable(stream)
-    while True:
-        try:
-            container = av.open(cast(BinaryIO, source), "r", format_, container_options=options)
-        except av.FFmpegError as error:
-            raise DecodeError("it is not in a known audio format") from error
-        with container:
-            try:
-                yield from to_blocks(on_time(_frames(source.packets(container)), container), STREAM_BLOCK_S)
-            except av.FFmpegError as error:
-                cause = f"it is damaged, or needs `ffmpeg -f wav -` in front, as MP4 does ({error.strerror})"
-                raise DecodeError(cause) from error
-        if not source.is_rewound:
-            return
+    try:
+        return av.open(cast(BinaryIO, source), "r", raw.encoding if raw else None, container_options=options)
+    except av.FFmpegError as error:
+        raise DecodeError("it is not in a known audio format") from error
 
 
-class _Rewindable:
-    """Keeps a stream's latest bytes, because FFmpeg has read into an Ogg link before it finds that it cannot follow."""
+class _RewindableStream:
+    """Keeps the latest bytes of a stream, so that it can go back to the start of a link of a chained Ogg.
+
+    FFmpeg has already read into a new link by the time that it finds that it cannot decode the link.
+    """
 
     def __init__(self, stream: Readable) -> None:
-        self._stream, self._recent, self._again = stream, bytearray(), io.BytesIO()
-        self._n_bytes, self.is_rewound = 0, False
+        self._stream = stream
+        self._recent = bytearray()
+        # After a rewind, these bytes are read again before any new ones.
+        self._replayed = io.BytesIO()
+        # FFmpeg counts the positions of packets from where it opened the container, and so does this.
+        self._n_bytes_read = 0
+        self.is_at_new_link = False
 
     def read(self, size: int, /) -> bytes:
-        data = self._again.read(size) or self._stream.read(size)
+        data = self._replayed.read(size) or self._stream.read(size)
         self._recent += data
-        self._n_bytes += len(data)
-        del self._recent[:-LINK_WITHIN_BYTES]
+        self._n_bytes_read += len(data)
+        del self._recent[:-OGG_LINK_SEARCH_BYTES]
         return data
 
     def packets(self, container: InputContainer) -> Iterator[Packet[AudioStream]]:
-        last_byte, self.is_rewound = 0, False
+        """Yield the audio packets up to the end of the stream, or up to a link that must be opened by itself."""
+        self.is_at_new_link = False
+        last_packet_byte = 0
         try:
             for packet in container.demux(audio_stream(container)):
-                last_byte = packet.pos or last_byte
+                last_packet_byte = packet.pos or last_packet_byte
                 yield packet
         except av.error.PatchWelcomeError:
-            if (start := self._recent.find(LINK_START, max(0, last_byte + 1 - self._n_bytes + len(self._recent)))) < 0:
+            first_kept_byte = self._n_bytes_read - len(self._recent)
+            link_start = self._recent.find(OGG_LINK_START, max(0, last_packet_byte + 1 - first_kept_byte))
+            if link_start < 0:
                 raise
-            self._again = io.BytesIO(self._recent[start:] + self._again.read())
-            self._recent, self._n_bytes, self.is_rewound = bytearray(), 0, True
+            self._replayed = io.BytesIO(self._recent[link_start:] + self._replayed.read())
+            self._recent = bytearray()
+            self._n_bytes_read = 0
+            self.is_at_new_link = True
 
 
-def _frames(packets: Iterable[Packet[AudioStream]]) -> Iterator[AudioFrame]:
+def _decode_packets(packets: Iterable[Packet[AudioStream]]) -> Iterator[AudioFrame]:
     for packet in packets:
         with suppress(av.FFmpegError):
             yield from packet.decode()

@@ -8,7 +8,11 @@ import av
 from av.audio.frame import AudioFrame
 from av.container import InputContainer
 
-# The longest gap that is taken as real, by container. In a broadcast format, ffmpeg too closes one over 10 s.
+from acd_core.decoding.containers import format_name
+
+# The longest gap that is filled with silence, by format. A longer jump is taken for a reset of the clock. In formats
+# that are broadcast, the ffmpeg program also closes any gap of over 10 s. The hour is set by hand, so that one damaged
+# timestamp cannot add days of silence.
 _LONGEST_GAP_S = {
     "matroska": 3600,
     "mov": 3600,
@@ -19,38 +23,52 @@ _LONGEST_GAP_S = {
     "mpeg": 10,
     "ogg": 10,
 }
-# Timestamps jitter by less than this.
+# Timestamps jitter, so a smaller difference is not a gap. It is set by hand: with a smaller value, silence could be
+# put into unbroken audio, and with a larger one, later matches could be out of place by that much.
 _SHORTEST_GAP_S = 0.1
+# A recording of an Ogg broadcast begins with a page at time 0, and then jumps to the time of the broadcast. This is set
+# by hand, to be longer than such a page, which usually holds up to a second of audio.
+_OGG_UNRELIABLE_START_S = 2.0
 
 
-def opening_s(format_: str) -> float:
-    """Return how much of a file's start may be wrongly timed: an Ogg stream that was joined late has a page at 0."""
-    return 2.0 if format_ == "ogg" else 0.0
+def unreliable_start_s(format_: str) -> float:
+    """Return how much audio at the start of a file of this format may have wrong timestamps."""
+    return _OGG_UNRELIABLE_START_S if format_ == "ogg" else 0.0
 
 
-def on_time(frames: Iterator[AudioFrame], container: InputContainer) -> Iterator[AudioFrame]:
-    """Put silence in the gaps, or a dropout would shift every later match away from the pictures."""
-    format_, start_s = container.format.name.partition(",")[0], (container.start_time or 0) / av.time_base
-    longest_s = _LONGEST_GAP_S.get(format_)
-    return _filled(frames, start_s, longest_s, opening_s(format_)) if longest_s else frames
+def fill_gaps(frames: Iterator[AudioFrame], container: InputContainer) -> Iterator[AudioFrame]:
+    """Put silence where the timestamps skip. Otherwise, every match after a dropout would be reported too early."""
+    format_ = format_name(container)
+    if format_ not in _LONGEST_GAP_S:
+        return frames
+    start_s = (container.start_time or 0) / av.time_base
+    return _with_silence(frames, start_s, _LONGEST_GAP_S[format_], unreliable_start_s(format_))
 
 
-def _filled(frames: Iterator[AudioFrame], expected_s: float, longest_s: float, doubt_s: float) -> Iterator[AudioFrame]:
+def _with_silence(
+    frames: Iterator[AudioFrame], start_s: float, longest_gap_s: float, unreliable_s: float
+) -> Iterator[AudioFrame]:
+    expected_s = start_s
     for frame in frames:
         gap_s = 0.0 if frame.time is None else frame.time - expected_s
         if abs(gap_s) > _SHORTEST_GAP_S:
             expected_s += gap_s
-            n_samples = round(gap_s * frame.sample_rate) if gap_s <= longest_s and doubt_s <= 0 else 0
-            for start in range(0, n_samples, frame.sample_rate):
-                yield _silence(frame, min(frame.sample_rate, n_samples - start))
+            if 0 < gap_s <= longest_gap_s and unreliable_s <= 0:
+                yield from _silence(gap_s, like=frame)
         length_s = frame.samples / frame.sample_rate
-        expected_s, doubt_s = expected_s + length_s, doubt_s - length_s
+        expected_s += length_s
+        unreliable_s -= length_s
         yield frame
 
 
-def _silence(like: AudioFrame, n_samples: int) -> AudioFrame:
-    frame = AudioFrame(like.format, like.layout, n_samples)
-    frame.sample_rate, frame.time_base = like.sample_rate, like.time_base
-    for plane in frame.planes:
-        plane.update((b"\x80" if like.format.name.startswith("u8") else b"\0") * plane.buffer_size)
-    return frame
+def _silence(length_s: float, *, like: AudioFrame) -> Iterator[AudioFrame]:
+    """Yield silent frames of at most one second each, so that a long gap takes little memory."""
+    n_samples = round(length_s * like.sample_rate)
+    silent_byte = b"\x80" if like.format.name.startswith("u8") else b"\0"
+    for start in range(0, n_samples, like.sample_rate):
+        frame = AudioFrame(like.format, like.layout, min(like.sample_rate, n_samples - start))
+        frame.sample_rate = like.sample_rate
+        frame.time_base = like.time_base
+        for plane in frame.planes:
+            plane.update(silent_byte * plane.buffer_size)
+        yield frame

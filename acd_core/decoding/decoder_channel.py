@@ -1,0 +1,79 @@
+"""Carries messages between a program and its decoder process, with the samples in shared memory.
+
+The memory is a file that has no name, so the system frees it however the two processes end. A block made by
+`multiprocessing.shared_memory` has a name, and needs a third process to remove that name after a crash.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+import pickle
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+# This holds a block of `audio.BLOCK_SAMPLES` with up to 15 channels. A larger block goes through the connection, which
+# is slower. Pages that are never written take up no memory.
+_SHARED_BYTES = 1 << 24
+
+
+class Summary(NamedTuple):
+    """The last answer about a file. The hash and the size are those of `audio.Coded`, if the decoder gives them."""
+
+    hash: bytes = b""
+    size_bytes: int = 0
+    damaged: bool = False
+
+
+def create_shared_file() -> int | None:
+    """Return the descriptor of a new file in memory, or None if this system cannot make one."""
+    if not hasattr(os, "memfd_create"):
+        return None
+    descriptor = os.memfd_create("acd")
+    try:
+        os.ftruncate(descriptor, _SHARED_BYTES)
+    except OSError:
+        # A limit on the size of files applies to files in memory too.
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+class Channel:
+    """One end of a connection, and the shared file that both ends have mapped.
+
+    The two ends must take turns to send, because the shared file holds the array of only one message.
+    """
+
+    def __init__(self, connection: Connection, shared_file: int | None) -> None:
+        self._connection = connection
+        self._shared = memoryview(bytearray() if shared_file is None else mmap.mmap(shared_file, _SHARED_BYTES))
+
+    def send(self, message: object) -> None:
+        """Send anything that can be pickled. The arrays in it are sent apart from the pickle, which saves a copy."""
+        buffers: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(message, protocol=5, buffer_callback=buffers.append)
+        arrays = [buffer.raw() for buffer in buffers]
+        sizes = [len(array) for array in arrays]
+        if self._fits_in_shared_file(sizes):
+            self._shared[: sizes[0]] = arrays.pop()
+        for part in (pickle.dumps((pickled, sizes)), *arrays):
+            self._connection.send_bytes(part)
+
+    def receive(self, timeout_s: float | None = None) -> Any:
+        """Return the next message. Raise TimeoutError if none comes, and EOFError or OSError if the sender died."""
+        if timeout_s is not None and not self._connection.poll(timeout_s):
+            raise TimeoutError
+        pickled, sizes = pickle.loads(self._connection.recv_bytes())
+        if self._fits_in_shared_file(sizes):
+            # The array is copied out, since the next message will overwrite the shared file.
+            arrays = [bytearray(self._shared[: sizes[0]])]
+        else:
+            arrays = [bytearray(self._connection.recv_bytes()) for _ in sizes]
+        return pickle.loads(pickled, buffers=arrays)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _fits_in_shared_file(self, sizes: list[int]) -> bool:
+        return len(sizes) == 1 and 0 < sizes[0] <= len(self._shared)
