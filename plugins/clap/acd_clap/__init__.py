@@ -1,4 +1,4 @@
-"""The fine-tuned CLAP baseline of Wen's *Audio Content Replication Detection*, as a descriptor."""
+"""The baseline of Wen's *Audio Content Replication Detection*: dense layers on a CLAP encoder, as a descriptor."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
     from acd_core.engine import ClipDescriptor
 
+# A model file keeps its settings under this key, which marks the file as this plugin's.
 KIND = "acd.clap"
 
 
@@ -18,7 +19,8 @@ KIND = "acd.clap"
 def acd_descriptor(model: bytes) -> ClipDescriptor | None:
     from acd_pretrained.heads import HeadFile
 
-    if (file := HeadFile.of(KIND, model)) is None:
+    file = HeadFile.of(KIND, model)
+    if file is None:
         return None
     from acd_core.cli.options import needing
 

@@ -1,4 +1,4 @@
-"""`acd clap train`."""
+"""The `acd clap train` command. It imports the heavy parts only when it runs, so that `--help` is quick."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,17 +18,16 @@ def train(
     out: Out = Path("clap.safetensors"),
     encoder_name: EncoderName = "laion/clap-htsat-unfused",
     layers: Layers = None,
-    steps: Annotated[int, Option(min=0, help="With 0, the frozen encoder is only calibrated.")] = 500,
-    clips: Annotated[int, Option(min=1, help="At most so many from the start of each file.")] = 2,
+    steps: Annotated[int, Option(min=0, help="Training steps. With 0, the frozen encoder is only calibrated.")] = 500,
+    clips: Annotated[int, Option(min=1, help="Use at most this many clips from the start of each file.")] = 2,
     work: Work = None,
     device: Device = None,
     seed: Seed = 0,
 ) -> None:
     """Train two dense layers on a frozen encoder, for `--model`. Run it again to resume."""
     from acd_core.cli import console
-    from acd_core.decoding.sources import gather
-    from acd_core.plugins import installed_plugins
     from acd_core.support.files import replace_file
+    from acd_learning.files import find_audio
 
     with needing("pretrained", "the CLAP baseline"):
         from acd_clap import training
@@ -36,7 +35,7 @@ def train(
         from acd_pretrained.encoder import Encoder
     encoder = Encoder(encoder_name, layers, depth=FROZEN_DEPTH).to(torch_device(device))
     with console.counted() as tally:
-        names = [file.name for file in gather(paths, installed_plugins(), tally)]
+        names = find_audio(paths, tally)
         plan = training.Plan(steps, clips, seed)
         replace_file(out, training.train(names, encoder, plan, work_folder(work, out), tally, console.say))
         console.say(f"Wrote {out}")

@@ -1,4 +1,4 @@
-"""acd between ffmpeg commands: `acd stream`, and the formats that ffmpeg takes back."""
+"""Lets acd stand between ffmpeg commands. It adds `acd stream`, and output formats that ffmpeg can read."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`acd stream`."""
+"""`acd stream`, which matches audio as it arrives on stdin."""
 
 import os
 import sys
@@ -35,7 +35,8 @@ def stream(
 ) -> None:
     """Match audio as it is piped in: ffmpeg -i INPUT -f wav - | acd stream"""
     format_ = resolve_format(format_name)
-    if len({raw is None, rate is None, channels is None}) > 1:
+    raw_options = (raw, rate, channels)
+    if None in raw_options and any(option is not None for option in raw_options):
         raise UsageError("--raw, --rate and --channels go together: bare samples do not say what they are")
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError("pipe audio in: ffmpeg -i INPUT -f wav - | acd stream")
@@ -46,30 +47,31 @@ def stream(
 
     with ExitStack() as stack:
         pipe = stack.enter_context(Pipe(passthrough=passthrough))
+        # The slow imports come after the Pipe has taken over the signals, so that an early Ctrl-C ends the run cleanly.
         from acd_core.cli.console import complain
 
-        described = None if raw is None else acd_core.Raw(raw, rate or 0, channels or 0)
+        raw_format = None if raw is None else acd_core.Raw(raw, rate or 0, channels or 0)
         library = stack.enter_context(acd_core.Library(db, create=False, effort=effort))
         file = sys.stderr if passthrough else sys.stdout
         if output:
             file = stack.enter_context(output.open("w", encoding="utf-8", errors="surrogateescape", newline=""))
         if not passthrough:
-            pipe.end_with(file)
+            pipe.stop_when_closed(file)
         try:
-            _follow(library, pipe, described, threshold, format_, file)
+            _follow(library, pipe, raw_format, threshold, format_, file)
         except BrokenPipeError:
-            # Whatever is left in the buffer has nowhere to go either.
+            # The reader has left. What is still in the buffer is sent to the null device, or closing would fail too.
             os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
         except (AcdError, OSError) as error:
             if not passthrough:
                 raise
-            # At once, since the copying may go on for days.
+            # The user is told at once, since the copying to stdout may go on for days.
             complain(f"matching has stopped: {error}")
             pipe.drain()
             raise Exit(1) from error
         if passthrough:
             pipe.drain()
-    # Stopping is how a live stream ends, but a script for half of a file must not pass for a whole one.
+    # A live stream normally ends by being stopped. But a document on half of a file must not pass for a complete one.
     if pipe.cut_short and not isinstance(format_, Format):
         raise Exit(1)
 
@@ -77,6 +79,7 @@ def stream(
 def _follow(
     library: "Library", pipe: Pipe, raw: "Raw | None", threshold: float, format_: Format | Document, file: TextIO
 ) -> None:
+    """Match the audio from `pipe` until it ends, and write the events or the document to `file`."""
     from acd_core.cli import console, output
 
     watch = library.watch(pipe, raw=raw, threshold=threshold)
@@ -87,9 +90,11 @@ def _follow(
             events = output.without_self_matches(watch, os.fstat(sys.stdin.fileno()), library)
             output.write_document(format_, events, watch.heard_s, threshold, file)
     except DecodeError as error:
+        # A stream that was stopped may end in the middle of a frame, which is no fault.
         if not pipe.cut_short:
             cause = error if pipe.n_bytes else "no bytes arrived, so the command that feeds it may have failed"
             raise DecodeError(f"cannot read stdin: {cause}") from error
+    # When stderr carries records or a document, a closing line would spoil them.
     if file is not sys.stderr or format_ == Format.TABLE:
         with suppress(OSError):
             console.say(f"{'Stopped after' if pipe.cut_short else 'Heard'} {clock(watch.heard_s)} of audio")

@@ -1,4 +1,4 @@
-"""Filter scripts that mute or cut the matches. They hold only numbers, never a name."""
+"""Writes ffmpeg filter scripts that mute or cut the matches. A script holds only numbers, never a name."""
 
 from __future__ import annotations
 
@@ -10,28 +10,36 @@ if TYPE_CHECKING:
 
     from acd_core import Match
 
-# Filters switch between frames, and a codec's own are up to 0.1 s long.
+# A filter can switch only between frames, and a codec's frames are up to 0.1 s long. This filter cuts the audio into
+# frames of 128 samples (3 ms at 44.1 kHz). The size was set by hand: smaller frames make ffmpeg slower.
 _SHORT_FRAMES = "asetnsamples=n=128:p=0"
+# A frame's time, plus the millisecond to which the edges are rounded. Rounding thus cannot put the first frame after a
+# cut before the cut's end.
+_FRAME_TIME = "T+0.001"
 
 
 def mute(matches: Sequence[Match], length_s: float) -> str:
+    """Return an audio filter that silences the matches."""
     return f"{_SHORT_FRAMES},volume=eval=frame:volume='{_outside(_edges_s(matches))}'\n"
 
 
 def cut(matches: Sequence[Match], length_s: float) -> str:
-    return f"{_SHORT_FRAMES},{_cut(matches, 'a')}"
+    """Return an audio filter that removes the matches and closes the gaps."""
+    return f"{_SHORT_FRAMES},{_cut(matches, select='aselect', setpts='asetpts')}"
 
 
 def cut_video(matches: Sequence[Match], length_s: float) -> str:
-    return _cut(matches, "")
+    """Return the video filter that goes with `cut`."""
+    return _cut(matches, select="select", setpts="setpts")
 
 
-def _cut(matches: Sequence[Match], prefix: str) -> str:
+def _cut(matches: Sequence[Match], *, select: str, setpts: str) -> str:
     edges_s = _edges_s(matches)
+    starts_s, ends_s = edges_s[::2], edges_s[1::2]
     # Moving each frame by the exact time removed keeps sound and pictures together, where counting frames would drift.
-    removed_s = [0, *accumulate(end_s - start_s for start_s, end_s in zip(edges_s[::2], edges_s[1::2], strict=True))]
-    moved_s = _lookup(edges_s[1::2], removed_s, "T+0.001")
-    return f"{prefix}select='{_outside(edges_s)}',{prefix}setpts='PTS-{moved_s}/TB'\n"
+    removed_s = [0, *accumulate(end_s - start_s for start_s, end_s in zip(starts_s, ends_s, strict=True))]
+    moved_s = _lookup(ends_s, removed_s, _FRAME_TIME)
+    return f"{select}='{_outside(edges_s)}',{setpts}='PTS-{moved_s}/TB'\n"
 
 
 def _edges_s(matches: Sequence[Match]) -> list[float]:
@@ -46,13 +54,14 @@ def _edges_s(matches: Sequence[Match]) -> list[float]:
 
 
 def _outside(edges_s: Sequence[float]) -> str:
+    """Return an ffmpeg expression that is 0 inside the matched stretches, and 1 outside them."""
     return _lookup(edges_s, [1 - n % 2 for n in range(len(edges_s) + 1)], "t")
 
 
 def _lookup(edges_s: Sequence[float], values: Sequence[float], time: str) -> str:
-    """Return an expression for the value between the edges around `time`.
+    """Return an ffmpeg expression that gives `values[n]` once `time` has passed n of the edges.
 
-    It is a binary search, because ffmpeg refuses a sum of over 100 terms, and works it out for every frame.
+    The expression is a binary search, because ffmpeg evaluates it for every frame, and refuses a sum of over 100 terms.
     """
     if not edges_s:
         return f"{round(values[0], 3)}"

@@ -1,4 +1,4 @@
-"""Chapters and WebVTT cues that name the matches."""
+"""Writes chapters and WebVTT cues that name the matches."""
 
 from __future__ import annotations
 
@@ -16,12 +16,18 @@ if TYPE_CHECKING:
     from acd_core import Match
 
 NO_MATCH = "(no match)"
-# Edges closer than this are one, or two copies of a track would give slivers of chapters around it.
+# Edges that are closer than this count as one. Otherwise two copies of a track, whose matches end at slightly different
+# times, would leave tiny chapters around it. The value was set by hand: a larger one moves true edges further.
 _SHORTEST_CHAPTER_MS = 250
 
 
 def chapters(matches: Sequence[Match], length_s: float) -> str:
-    """Chapters neither overlap nor leave gaps, since MP4 and Opus would stretch them over those."""
+    """Return chapters in ffmpeg's metadata format.
+
+    The chapters neither overlap nor leave gaps, because MP4 and Opus store only where each one starts.
+    """
+    if not matches:
+        return ";FFMETADATA1\n"
     spans = [(_ms(match.query_start), _ms(match.query_end)) for match in matches]
     edges = [0]
     for edge in sorted(edge for span in spans for edge in span):
@@ -29,20 +35,26 @@ def chapters(matches: Sequence[Match], length_s: float) -> str:
             edges.append(edge)
 
     def playing(stretch: tuple[int, int]) -> list[int]:
+        """Return the numbers of the matches that are playing in the middle of a stretch."""
         return [n for n, (start, end) in enumerate(spans) if start <= sum(stretch) / 2 < end]
 
     lines = [";FFMETADATA1"]
-    for numbers, same in groupby(pairwise([*edges, _ms(length_s)]) if matches else (), playing):
+    for numbers, same in groupby(pairwise([*edges, _ms(length_s)]), playing):
         stretches = list(same)
         title = " + ".join(dict.fromkeys(_title(matches[n]) for n in numbers)) or NO_MATCH
-        # ffmpeg takes even an escaped backslash at the end of a line to join the next.
-        escaped = re.sub(r"[=;#\\]", r"\\\g<0>", title) + " " * title.endswith("\\")
         lines += ["[CHAPTER]", "TIMEBASE=1/1000", f"START={stretches[0][0]}", f"END={stretches[-1][1]}"]
-        lines.append(f"title={escaped}")
+        lines.append(f"title={_escaped(title)}")
     return "\n".join(lines) + "\n"
 
 
+def _escaped(title: str) -> str:
+    escaped = re.sub(r"[=;#\\]", r"\\\g<0>", title)
+    # A backslash at the end of a line makes ffmpeg join the next line to it, even if the backslash is escaped.
+    return escaped + " " if title.endswith("\\") else escaped
+
+
 def webvtt(matches: Sequence[Match], length_s: float) -> str:
+    """Return WebVTT subtitles with a cue for each match."""
     cues = [
         f"{_timestamp(match.query_start)} --> {_timestamp(match.query_end)}\n"
         + html.escape(", ".join([_title(match), *match.changes()]), quote=False)
@@ -52,7 +64,7 @@ def webvtt(matches: Sequence[Match], length_s: float) -> str:
 
 
 def _title(match: Match) -> str:
-    """Only the file's own name: these end up in media that is passed on."""
+    """Return the reference's name without its folders, which should not end up in media that is passed on."""
     return printable(PurePath(match.reference).stem)
 
 

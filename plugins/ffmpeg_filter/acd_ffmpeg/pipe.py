@@ -1,4 +1,7 @@
-"""stdin as a stream that every kind of stop simply ends, so that what is open gets closed in the usual way."""
+"""Reads stdin so that a signal or a closed output looks like the end of the input.
+
+However a stream is stopped, the occurrences that are still open are then ended and reported in the usual way.
+"""
 
 from __future__ import annotations
 
@@ -10,43 +13,58 @@ import time
 from contextlib import suppress
 from typing import Self, TextIO
 
-_STDIN, _STDOUT = 0, 1
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_STDIN = 0
+_STDOUT = 1
+# This is the capacity of a pipe on Linux.
+_DRAIN_BYTES = 1 << 16
+# A wrapper script may pass on a signal that has reached this process too. Signals within this time of the first count
+# as one, and a later signal stops the process at once. The value was set by hand.
+_SAME_SIGNAL_S = 1
+# Polling for no events still reports that the other end of a pipe has been closed.
+_ONLY_HANG_UPS = 0
 
 
 class _Stopped(Exception):
-    pass
+    """A signal handler raises this to break out of a read that is waiting for input."""
 
 
 class Pipe:
-    """With `passthrough`, every byte that is read has been written to stdout first."""
+    """stdin as a binary stream. Inside a `with` block, the signals that would stop the process end the stream instead.
+
+    With `passthrough`, every byte that `read` returns has already been written to stdout.
+    """
 
     def __init__(self, *, passthrough: bool) -> None:
         self.n_bytes = 0
-        # By a signal or a closed output, rather than by the end of the input.
+        # Whether a signal or a closed output has ended the stream before the end of the input.
         self.cut_short = False
-        self._passthrough, self._waiting = passthrough, False
+        self._passthrough = passthrough
+        self._waiting = False
         self._signalled_at_s = math.inf
         self._poll = select.poll()
         self._poll.register(_STDIN, select.POLLIN)
         if passthrough:
-            self._poll.register(_STDOUT, 0)
+            self._poll.register(_STDOUT, _ONLY_HANG_UPS)
 
     def __enter__(self) -> Self:
-        # Under nohup, a hang-up stays ignored.
-        wanted = [*_SIGNALS, *[signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)]
+        wanted = [signal.SIGINT, signal.SIGTERM]
+        # Under nohup, SIGHUP is ignored, and must stay so.
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            wanted.append(signal.SIGHUP)
         self._handlers = {number: signal.signal(number, self._stop) for number in wanted}
         return self
 
     def __exit__(self, *error: object) -> None:
+        # After a stop the handlers stay, so that a repeat of the same signal cannot break into the program's exit.
         if not self.cut_short:
             self._restore_handlers()
 
-    def end_with(self, output: TextIO) -> None:
-        """End as soon as nobody reads `output`, without waiting for a match to write."""
-        self._poll.register(output, 0)
+    def stop_when_closed(self, output: TextIO) -> None:
+        """End the stream as soon as the reader of `output` leaves, even if there is no match to write."""
+        self._poll.register(output, _ONLY_HANG_UPS)
 
     def read(self, size: int, /) -> bytes:
+        """Wait for up to `size` bytes. Return no bytes at the end of the input, or once the stream is stopped."""
         data = b""
         with suppress(_Stopped):
             self._waiting = True
@@ -60,15 +78,19 @@ class Pipe:
         return data
 
     def drain(self) -> None:
-        """Pass on the rest, which the next command needs even if it cannot be matched."""
-        while self.read(1 << 16):
+        """Pass on the rest of the input, which the next command needs even if it cannot be matched."""
+        while self.read(_DRAIN_BYTES):
             pass
 
     def _transfer(self, size: int) -> bytes:
+        """Read from stdin, and copy to stdout if that was asked for. Raise BrokenPipeError if the output is closed."""
         ready = dict(self._poll.poll())
-        data = os.read(_STDIN, size) if _STDIN in ready else None
+        if _STDIN not in ready:
+            raise BrokenPipeError
+        data = os.read(_STDIN, size)
+        is_output_closed = len(ready) > 1
         # A reader that leaves once the input has ended has missed nothing.
-        if data is None or (data and len(ready) > 1):
+        if data and is_output_closed:
             raise BrokenPipeError
         unwritten = memoryview(data if self._passthrough else b"")
         while unwritten:
@@ -76,12 +98,12 @@ class Pipe:
         return data
 
     def _stop(self, number: int, _: object) -> None:
-        # A wrapper may pass on a signal that reached this process too, so only a later one means "at once".
-        if time.monotonic() - self._signalled_at_s > 1:
+        if time.monotonic() - self._signalled_at_s > _SAME_SIGNAL_S:
             self._restore_handlers()
             signal.raise_signal(number)
         self._signalled_at_s = min(self._signalled_at_s, time.monotonic())
-        was_running, self.cut_short = not self.cut_short, True
+        was_running = not self.cut_short
+        self.cut_short = True
         if self._waiting and was_running:
             raise _Stopped
 

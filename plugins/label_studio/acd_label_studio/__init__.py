@@ -1,4 +1,4 @@
-"""`acd label`: have people judge pairs in Label Studio, and learn from what they say."""
+"""`acd label`: has people judge pairs in Label Studio, and refits the model to their answers."""
 
 from __future__ import annotations
 

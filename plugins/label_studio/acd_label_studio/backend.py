@@ -1,4 +1,4 @@
-"""The ML backend: pre-annotations for tasks that have none, and the Train button."""
+"""The HTTP server that Label Studio calls an ML backend. It pre-annotates tasks, and answers the Train button."""
 
 import secrets
 import socket
@@ -17,10 +17,10 @@ from pydantic import BaseModel
 from acd_core import AcdError, DecodeError, UsageError
 from acd_core.cli.console import complain, say
 from acd_label_studio import choosing, loop, tasks
-from acd_label_studio.studio import Studio, is_loopback
+from acd_label_studio.client import LabelStudioClient, is_loopback
 from acd_label_studio.workspace import Workspace
 
-# Room for some 50,000 tasks.
+# A request of this size has room for about 50,000 tasks.
 MAX_REQUEST_BYTES = 1 << 26
 
 _basic = HTTPBasic(auto_error=False)
@@ -43,19 +43,25 @@ class Webhook(BaseModel):
 
 
 def make_app(workspace: Workspace, *, password: str | None = None, token: str | None = None) -> FastAPI:
+    """Return the backend. With a `password` every caller must give it, and without one only loopback is admitted.
+
+    `token` is used to call Label Studio back. Without it, the token that Label Studio offers at set-up is used.
+    """
+
     def admit(request: Request, given: Annotated[HTTPBasicCredentials | None, Depends(_basic)]) -> None:
         if password and not (given and secrets.compare_digest(given.password.encode(), password.encode())):
             raise HTTPException(401, headers={"WWW-Authenticate": "Basic"})
-        # With no password, a web page in a browser on this machine must not get through.
+        # A web page in a browser on this machine also reaches loopback, but it sends an Origin or a foreign Host.
         if not password and (not is_loopback(request.url.hostname) or "origin" in request.headers):
             raise HTTPException(403)
 
     app = FastAPI(dependencies=[Depends(admit)], openapi_url=None)
-    training, offered_token = threading.Lock(), None
+    training = threading.Lock()
+    offered_token = None
 
     @app.middleware("http")
     async def limit(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-        """Before the body is read, which FastAPI does even for a caller that it will not admit."""
+        """Refuse a large request before its body is read, which FastAPI would do even for a caller that it rejects."""
         if "transfer-encoding" in request.headers:
             return JSONResponse({"detail": "a request must state its length"}, 411)
         if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
@@ -64,10 +70,11 @@ def make_app(workspace: Workspace, *, password: str | None = None, token: str | 
 
     @app.exception_handler(RequestValidationError)
     async def refuse(request: Request, error: RequestValidationError) -> JSONResponse:
-        """The usual answer repeats the request, token and all, and Label Studio logs it."""
+        """Replace FastAPI's usual answer, which repeats the request with its token, and which Label Studio logs."""
         return JSONResponse({"detail": "that is not a request of Label Studio's"}, 422)
 
-    # These two come before every prediction and are given a second, so they never wait for a thread.
+    # Label Studio calls /health and /setup before every prediction and waits only a second for each. They are
+    # coroutines so that they never queue for a thread.
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "UP"}
@@ -84,7 +91,9 @@ def make_app(workspace: Workspace, *, password: str | None = None, token: str | 
 
     @app.post("/predict")
     def predict(body: Predict) -> dict[str, list[dict[str, Any]]]:
-        settings, tuning, known = workspace.settings(), workspace.tuning(), workspace.candidates()
+        settings = workspace.settings()
+        tuning = workspace.tuning()
+        known = workspace.candidates()
 
         def guess(task: Task) -> dict[str, Any]:
             if candidate := known.get(str(task.data.get("acd_pair"))):
@@ -104,7 +113,7 @@ def make_app(workspace: Workspace, *, password: str | None = None, token: str | 
     def train() -> None:
         with training:
             try:
-                for line in loop.learn(workspace, Studio(workspace.settings().url, token or offered_token)):
+                for line in loop.learn(workspace, LabelStudioClient(workspace.settings().url, token or offered_token)):
                     say(line)
             except (AcdError, OSError) as error:
                 complain(f"training failed: {error}")
@@ -119,6 +128,7 @@ def make_app(workspace: Workspace, *, password: str | None = None, token: str | 
 
 
 def listen(host: str, port: int, password: str | None) -> socket.socket:
+    """Open the backend's socket. Raise UsageError if other machines could reach it and there is no password."""
     if not password and not is_loopback(host):
         raise UsageError(f"a backend that others can reach on {host} needs ACD_LABEL_PASSWORD or --password")
     try:
@@ -132,11 +142,12 @@ def server(app: FastAPI) -> uvicorn.Server:
 
 
 @contextmanager
-def standing_in(workspace: Workspace, host: str, port: int, password: str | None) -> Iterator[None]:
-    """Answer for a moment, because Label Studio connects only to a backend that is up."""
+def serving_temporarily(workspace: Workspace, host: str, port: int, password: str | None) -> Iterator[None]:
+    """Run the backend in a thread during set-up, because Label Studio connects only to a backend that answers."""
     with listen(host, port, password) as bound:
         running = server(make_app(workspace, password=password))
-        (thread := threading.Thread(target=running.run, args=([bound],), daemon=True)).start()
+        thread = threading.Thread(target=running.run, args=([bound],), daemon=True)
+        thread.start()
         try:
             yield
         finally:

@@ -1,4 +1,4 @@
-"""The `acd label` commands. Each imports the heavy parts itself, so that `--help` is quick."""
+"""The `acd label` commands. Each imports the heavy parts only when it runs, so that `--help` is quick."""
 
 import json
 from itertools import chain
@@ -8,25 +8,32 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import acd_core
-import acd_core.decoding.decoder_process
 from acd_core import InputError, UsageError
 from acd_core.cli.options import Db, Jobs, needing
+from acd_core.decoding import decoder_process
 from acd_learning.selection import DEFAULT_ORDER, Order
 
 label = Typer(help="Have people judge pairs in Label Studio, and learn from it.", no_args_is_help=True)
 
-DEFAULT_WORK, DEFAULT_HOST, DEFAULT_PORT = Path("labelling"), "127.0.0.1", 9090
-Work = Annotated[Path, Option(metavar="DIR", help="Holds the project's clips, labels and model.", file_okay=False)]
+DEFAULT_WORK = Path("labelling")
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 9090
+Work = Annotated[
+    Path, Option(metavar="DIR", help="The folder for the project's clips, labels and model.", file_okay=False)
+]
 Token = Annotated[
     str | None, Option(envvar="LABEL_STUDIO_API_KEY", help="A personal access token, or a legacy one.", metavar="TEXT")
 ]
 Url = Annotated[
-    str | None, Option(envvar="LABEL_STUDIO_URL", help="Label Studio's.", show_default="http://localhost:8080")
+    str | None,
+    Option(envvar="LABEL_STUDIO_URL", help="The address of Label Studio.", show_default="http://localhost:8080"),
 ]
 Host = Annotated[str, Option(help="The address that the backend listens on.")]
 Password = Annotated[
     str | None,
-    Option(envvar="ACD_LABEL_PASSWORD", help="The backend's. Any host but loopback needs one.", metavar="TEXT"),
+    Option(
+        envvar="ACD_LABEL_PASSWORD", help="The backend's password. Any host but loopback needs one.", metavar="TEXT"
+    ),
 ]
 
 
@@ -50,12 +57,13 @@ def setup(
     token: Token = None,
     work: Work = DEFAULT_WORK,
     order: Annotated[Order | None, Option(help="Which pairs come first.", show_default=DEFAULT_ORDER.value)] = None,
-    limit: Annotated[int, Option(min=1, help="Import at most so many pairs, the most useful first.")] = 1000,
-    title: Annotated[str, Option(help="The project's.")] = "acd pairs",
+    limit: Annotated[int, Option(min=1, help="Import at most this many pairs, the most useful first.")] = 1000,
+    title: Annotated[str, Option(help="The title of the project.")] = "acd pairs",
     host: Host = DEFAULT_HOST,
-    port: Annotated[int, Option(min=1, max=65_535, help="The backend's.")] = DEFAULT_PORT,
+    port: Annotated[int, Option(min=1, max=65_535, help="The port that the backend listens on.")] = DEFAULT_PORT,
     backend_url: Annotated[
-        str | None, Option(help="The backend as Label Studio sees it.", show_default="from --host and --port")
+        str | None,
+        Option(help="The address at which Label Studio finds the backend.", show_default="from --host and --port"),
     ] = None,
     password: Password = None,
     jobs: Jobs = None,
@@ -65,21 +73,20 @@ def setup(
 
     with needing("label", "labelling"):
         from acd_label_studio import choosing, connecting, loop
-        from acd_label_studio.studio import DEFAULT_URL, Studio
+        from acd_label_studio.client import DEFAULT_URL, LabelStudioClient
         from acd_label_studio.workspace import Workspace
     if not queries and not pairs:
         raise UsageError("name some queries to match against the library, or pass --pairs")
     workspace = Workspace(work)
     if workspace.is_set_up and url and url.rstrip("/") != workspace.settings().url:
         raise UsageError(f"{work} belongs to {workspace.settings().url}: choose a new folder with --work")
-    studio = Studio(workspace.settings().url if workspace.is_set_up else url or DEFAULT_URL, token)
+    studio = LabelStudioClient(workspace.settings().url if workspace.is_set_up else url or DEFAULT_URL, token)
     opened = acd_core.Library(db, create=False, jobs=jobs) if queries or db else acd_core.Library.temporary()
     with opened as library, console.counted() as tally:
         connecting.adopt_model(workspace, library.model())
         if not workspace.is_set_up:
-            connecting.connect(
-                workspace, studio, title, order or DEFAULT_ORDER, connecting.Backend(host, port, backend_url, password)
-            )
+            backend = connecting.Backend(host, port, backend_url, password)
+            connecting.connect(workspace, studio, title, order or DEFAULT_ORDER, backend)
         elif order:
             loop.reorder(workspace, studio, order)
         found = chain(
@@ -95,7 +102,9 @@ def setup(
 def serve(
     work: Work = DEFAULT_WORK,
     host: Annotated[str | None, Option(help="The address to listen on.", show_default="as set up")] = None,
-    port: Annotated[int | None, Option(min=1, max=65_535, show_default="as set up")] = None,
+    port: Annotated[
+        int | None, Option(min=1, max=65_535, help="The port to listen on.", show_default="as set up")
+    ] = None,
     password: Password = None,
     token: Token = None,
 ) -> None:
@@ -105,13 +114,15 @@ def serve(
     with needing("label", "labelling"):
         from acd_label_studio import backend
         from acd_label_studio.workspace import Workspace
-    settings = (workspace := Workspace(work)).settings()
-    host, port = host or settings.host, port or settings.port
+    workspace = Workspace(work)
+    settings = workspace.settings()
+    host = host or settings.host
+    port = port or settings.port
     with backend.listen(host, port, password) as bound:
-        # So that the first prediction does not wait for these.
-        import acd_core.neural.engine
-
-        acd_core.decoding.decoder_process.prepare()
+        # The decoder and the engine are loaded now, so that the first prediction does not have to wait for them.
+        decoder_process.prepare()
+        with acd_core.Library.temporary():
+            pass
         console.say(f"Serving {work} on {host}, port {port}")
         backend.server(backend.make_app(workspace, password=password, token=token)).run([bound])
 
@@ -122,7 +133,9 @@ def pull(
     token: Token = None,
     export: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Read this JSON export, in place of asking.", exists=True, dir_okay=False),
+        Option(
+            metavar="FILE", help="Read this JSON export instead of calling Label Studio.", exists=True, dir_okay=False
+        ),
     ] = None,
 ) -> None:
     """Write people's answers to labels.csv, for `acd dataset build`, `acd score` and `acd train`."""
@@ -130,11 +143,16 @@ def pull(
 
     with needing("label", "labelling"):
         from acd_label_studio import labels
-        from acd_label_studio.studio import Studio
+        from acd_label_studio.client import LabelStudioClient
         from acd_label_studio.workspace import Workspace
-    settings = (workspace := Workspace(work)).settings()
+    workspace = Workspace(work)
+    settings = workspace.settings()
     try:
-        tasks = json.loads(export.read_bytes()) if export else Studio(settings.url, token).export(settings.project)
+        tasks = (
+            json.loads(export.read_bytes())
+            if export
+            else LabelStudioClient(settings.url, token).export(settings.project)
+        )
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{export or 'the answer'} is not Label Studio's full JSON export") from error
     pulled = labels.read(tasks, workspace)
@@ -150,7 +168,8 @@ def refit(work: Work = DEFAULT_WORK, token: Token = None) -> None:
 
     with needing("label", "labelling"):
         from acd_label_studio import loop
-        from acd_label_studio.studio import Studio
+        from acd_label_studio.client import LabelStudioClient
         from acd_label_studio.workspace import Workspace
-    for line in loop.learn(workspace := Workspace(work), Studio(workspace.settings().url, token)):
+    workspace = Workspace(work)
+    for line in loop.learn(workspace, LabelStudioClient(workspace.settings().url, token)):
         console.say(line)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from acd_core import UsageError
 from acd_core.support.files import replace_file
 from acd_core.tuning import Tuning
-from acd_label_studio.backend import standing_in
-from acd_label_studio.studio import Studio
+from acd_label_studio.backend import serving_temporarily
+from acd_label_studio.client import LabelStudioClient
 from acd_label_studio.tasks import CONFIG
 from acd_label_studio.workspace import Settings, Workspace
 from acd_learning.selection import Order
@@ -18,13 +18,16 @@ from acd_learning.selection import Order
 class Backend:
     host: str
     port: int
-    # Where Label Studio finds it, if not at the address that it listens on.
+    # The address at which Label Studio finds the backend, if that differs from the one that the backend listens on.
     url: str | None
     password: str | None
 
 
 def adopt_model(workspace: Workspace, model: bytes | None) -> None:
-    """Labels refit one network's scores, so a folder keeps to one."""
+    """Store a new workspace's base model, or check that an existing workspace has the same network as `model`.
+
+    Labels refit the scores of one particular network, so a workspace cannot change to another.
+    """
     tuning = Tuning.of(model)
     assert model
     if workspace.is_set_up:
@@ -37,14 +40,17 @@ def adopt_model(workspace: Workspace, model: bytes | None) -> None:
         replace_file(workspace.base_model, model)
 
 
-def connect(workspace: Workspace, studio: Studio, title: str, order: Order, backend: Backend) -> None:
-    """Do all of it, or leave no project behind."""
-    url = backend.url or f"http://{f'[{backend.host}]' if ':' in backend.host else backend.host}:{backend.port}"
+def connect(workspace: Workspace, studio: LabelStudioClient, title: str, order: Order, backend: Backend) -> None:
+    """Create the project with its storage and its backend. If any step fails, no project is left behind."""
+    host = f"[{backend.host}]" if ":" in backend.host else backend.host
+    url = backend.url or f"http://{host}:{backend.port}"
     with (
-        standing_in(workspace, backend.host, backend.port, backend.password),
+        serving_temporarily(workspace, backend.host, backend.port, backend.password),
         studio.creating_project(title, CONFIG) as project,
     ):
-        (probe := workspace.audio / "acd-probe.txt").write_text("acd")
+        # No clip has been cut yet, so this file is used to test that Label Studio serves the folder.
+        probe = workspace.audio / "acd-probe.txt"
+        probe.write_text("acd")
         try:
             prefix = studio.add_storage(project, workspace.audio, probe.name)
             studio.connect_backend(project, url, backend.password)

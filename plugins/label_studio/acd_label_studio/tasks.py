@@ -1,4 +1,4 @@
-"""A pair as Label Studio sees it: the page, the task and the pre-annotation."""
+"""Presents a pair to Label Studio: the layout of the page, the task, and its pre-annotation."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from acd_core.tuning import Tuning
 from acd_label_studio.workspace import Candidate, clip_url
 from acd_learning.selection import Order
 
-# Also the backend's title: Label Studio orders tasks by score only while the two are the same.
+# This is also the backend's title, because Label Studio orders tasks by score only while the two are the same.
 MODEL_VERSION = "acd"
-# From the nearest copy to none.
+# The verdicts are in order from the closest copy to no copy, which `labels.resolve` relies on.
 VERDICTS = {
     "exact": Kind.EXACT,
     "near_exact": Kind.NEAR_EXACT,
@@ -41,6 +41,7 @@ CONFIG = """<View>
 
 
 def task(candidate: Candidate, prefix: str, tuning: Tuning, order: Order) -> dict[str, Any]:
+    """Return the task to import for a pair. Side a is the query, and side b is the reference."""
     data = {"acd_pair": candidate.key}
     for side, path, clip in zip("ab", (candidate.query, candidate.reference), candidate.clip_names, strict=True):
         data |= {side: clip_url(prefix, clip), f"{side}_title": f"{side.upper()}: {printable(Path(path).name)}"}
@@ -48,13 +49,15 @@ def task(candidate: Candidate, prefix: str, tuning: Tuning, order: Order) -> dic
 
 
 def prediction(candidate: Candidate, tuning: Tuning, order: Order) -> dict[str, Any]:
-    match, logits = candidate.match, tuning.logits(candidate.match)
+    """Return the model's guess as a pre-annotation. Its score is the pair's place in `order`, and not its odds."""
+    match = candidate.match
+    logits = tuning.logits(match)
     kind = max(filter(None, logits), key=logits.__getitem__) if tuning.log_odds(match) > 0 else None
     verdict = next(name for name, each in VERDICTS.items() if each == kind)
     result: list[dict[str, Any]] = [
         {"from_name": "verdict", "to_name": "audio_a", "type": "choices", "value": {"choices": [verdict]}}
     ]
-    # Also where the guess is no copy: it shows where to listen.
+    # The regions are marked even when the guess is no copy, because they show people where to listen.
     if match:
         spans_s = candidate.shown_spans_s()
         for side, (start_s, end_s), offset_s in zip("ab", spans_s, candidate.offsets_s, strict=True):

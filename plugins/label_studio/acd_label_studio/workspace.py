@@ -1,4 +1,4 @@
-"""The folder behind one labelling project: its settings, pairs, clips and models. It never holds a secret."""
+"""The folder behind one labelling project, with its settings, pairs, clips and models. No secret is stored in it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ from acd_core.tuning import Tuning
 from acd_learning.selection import Order
 
 FORMAT_VERSION = 1
-LONGEST_SHOWN_S, CONTEXT_S = 26.0, 2.0
+# People hear at most this much of a match, with some context on each side, so that a clip lasts at most 30 s. Both
+# values were set by hand.
+LONGEST_SHOWN_S = 26.0
+CONTEXT_S = 2.0
 _LOCAL_FILES = "/data/local-files/"
 
 
@@ -24,7 +27,7 @@ _LOCAL_FILES = "/data/local-files/"
 class Settings:
     url: str
     project: int
-    # The audio folder as Label Studio names it, from its document root.
+    # The path of the audio folder from Label Studio's document root.
     audio_prefix: str
     order: Order
     host: str
@@ -33,12 +36,12 @@ class Settings:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A pair to be judged. Its match is in the files' times."""
+    """A pair to be judged. The times of its match are those of the whole files, and not of the clips."""
 
     query: str
     reference: str
     match: Match | None
-    # If not, Label Studio plays the two files themselves.
+    # Whether clips were cut for the pair. Otherwise Label Studio plays the two files themselves.
     is_cut: bool = False
 
     @property
@@ -46,17 +49,20 @@ class Candidate:
         return hashlib.sha256(os.fsencode(f"{self.query}\0{self.reference}")).hexdigest()[:16]
 
     def shown_spans_s(self) -> list[tuple[float, float]]:
-        """Return the part of each file that is played. Of a long match, the start is enough to judge it by."""
-        if not (match := self.match):
-            return [(0.0, LONGEST_SHOWN_S)] * 2
+        """Return the span of each file that people judge. For a long match, this is only its beginning."""
+        match = self.match
+        if not match:
+            return [(0.0, LONGEST_SHOWN_S), (0.0, LONGEST_SHOWN_S)]
         share = min(1, LONGEST_SHOWN_S / (match.query_end - match.query_start))
         sides = ((match.query_start, match.query_end), (match.reference_start, match.reference_end))
         return [(start_s, start_s + share * (end_s - start_s)) for start_s, end_s in sides]
 
     @property
     def offsets_s(self) -> list[float]:
-        """Where each clip begins in its file."""
-        return [max(0, start_s - CONTEXT_S) * self.is_cut for start_s, _ in self.shown_spans_s()]
+        """The time in each file at which its clip begins."""
+        if not self.is_cut:
+            return [0.0, 0.0]
+        return [max(0, start_s - CONTEXT_S) for start_s, _ in self.shown_spans_s()]
 
     @property
     def clip_names(self) -> tuple[str, str]:
@@ -66,10 +72,13 @@ class Candidate:
 class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
-        self.audio, self.labels = self.folder / "audio", self.folder / "labels.csv"
-        # The library's model, and the same with whatever the labels have improved.
-        self.base_model, self.model = self.folder / "base.onnx", self.folder / "model.onnx"
-        self._settings, self._pairs = self.folder / "project.json", self.folder / "pairs.json"
+        self.audio = self.folder / "audio"
+        self.labels = self.folder / "labels.csv"
+        # The base model is the library's. The other is the same network, refitted to the labels.
+        self.base_model = self.folder / "base.onnx"
+        self.model = self.folder / "model.onnx"
+        self._settings = self.folder / "project.json"
+        self._pairs = self.folder / "pairs.json"
 
     @property
     def is_set_up(self) -> bool:
@@ -87,6 +96,7 @@ class Workspace:
         replace_file(self._settings, json.dumps({"format": FORMAT_VERSION} | asdict(settings), indent=1).encode())
 
     def candidates(self) -> dict[str, Candidate]:
+        """Return every pair that has been added, by its key."""
         rows = json.loads(self._pairs.read_bytes()) if self._pairs.exists() else []
         found = (
             Candidate(
@@ -104,13 +114,14 @@ class Workspace:
         replace_file(self._pairs, json.dumps(list(map(asdict, every.values()))).encode())
 
     def current_model(self) -> Path:
+        """Return the refitted model if there is one, and otherwise the base model."""
         return self.model if self.model.exists() else self.base_model
 
     def tuning(self) -> Tuning:
         return Tuning.of(self.current_model().read_bytes())
 
     def locate(self, url: object, prefix: str) -> Path | None:
-        """Return the file below the audio folder that a task's URL stands for. Nothing is ever fetched."""
+        """Return the file under the audio folder that a task's URL stands for, or None. No URL is ever fetched."""
         if not isinstance(url, str) or not url.startswith(f"{_LOCAL_FILES}?"):
             return None
         try:
@@ -122,4 +133,5 @@ class Workspace:
 
 
 def clip_url(prefix: str, name: str) -> str:
+    """Return the URL at which Label Studio serves the file `name` from the audio folder `prefix`."""
     return f"{_LOCAL_FILES}?d={quote(f'{prefix}/{name}')}"

@@ -1,1 +1,1 @@
-"""What the plugins that learn from labelled audio share. It registers nothing itself."""
+"""Code that is shared by the plugins that learn from labelled audio. This package registers no hooks itself."""

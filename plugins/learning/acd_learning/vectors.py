@@ -1,4 +1,4 @@
-"""Remembers numbers that are slow to work out from audio, so that a long run resumes and the next one is quick."""
+"""Caches vectors that are slow to compute from audio, so that a long run resumes and the next run is quick."""
 
 from __future__ import annotations
 
@@ -10,35 +10,40 @@ from pathlib import Path
 
 import numpy as np
 
+from acd_core import AcdError, DecodeError, Tally
 from acd_core.audio import Floats
-from acd_core.decoding.sources import File
-from acd_core.errors import AcdError, DecodeError
-from acd_core.tally import Tally
 from acd_core.workers.parallel import Jobs, parallel_map
+from acd_learning.files import content_hash
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS vectors (method TEXT, key BLOB, numbers BLOB, UNIQUE (method, key))"
 
 
 @dataclass(frozen=True)
-class Vectors:
-    """What `describe` makes of each file, kept in `path` (if there is one) under the name of its `method`."""
+class VectorCache:
+    """Keeps what `describe` returns for each file in the SQLite database `path`, or only in memory if that is None.
+
+    `method` names the way of describing, and must change whenever `describe` would give other vectors.
+    """
 
     path: Path | None
     method: str
     describe: Callable[[str], Floats]
 
     def of_files(self, names: list[str], tally: Tally) -> dict[str, Floats]:
-        """Know files by their bytes, and work in this process."""
+        """Return the vectors of the files that can be read. They are keyed by content and computed in this process."""
         keys = {}
         for name in tally.track(names, "Hashing", len(names)):
             try:
-                keys[name] = File.at(Path(name)).content_hash()
+                keys[name] = content_hash(name)
             except OSError as error:
                 tally.fail(name, error)
         return self.of(keys, tally)
 
     def of(self, keys: Mapping[str, bytes], tally: Tally, *, jobs: Jobs = 1, cost_s: float = 0) -> dict[str, Floats]:
-        """Return a flat array for each file that can be read. Its key stands for its audio, and costs `cost_s`."""
+        """Return a flat array for each file that can be read.
+
+        `keys` maps each file's name to bytes that identify its audio. `cost_s` is the rough time to describe one file.
+        """
         try:
             with closing(sqlite3.connect(self.path or ":memory:", timeout=60, isolation_level=None)) as database:
                 for statement in ("PRAGMA journal_mode = WAL", "PRAGMA synchronous = NORMAL", _SCHEMA):
@@ -56,7 +61,8 @@ class Vectors:
                         tally.read(name)
         except sqlite3.Error as error:
             raise AcdError(f"cannot use {self.path}, which is safe to delete: {error}") from error
-        tally.n_skipped += len(keys) - len(new)
+        for name in keys.keys() - new:
+            tally.skip_unchanged(name)
         return {name: np.frombuffer(known[key], np.float32) for name, key in keys.items() if key in known}
 
 

@@ -1,4 +1,7 @@
-"""The file for what is learnt on top of an encoder: safetensors, with the settings in its metadata."""
+"""Reads and writes head files, which hold what was learnt on top of a pretrained encoder.
+
+A head file is in the safetensors format, with its settings as JSON in the metadata.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,7 @@ FORMAT_VERSION = 1
 
 
 def serialise(kind: str, encoder: Encoder, weights: Mapping[str, Tensor], **settings: object) -> bytes:
+    """Return a head file of the given `kind`. It names the encoder, whose weights it holds only if `weights` does."""
     from safetensors.torch import save
 
     settings |= {
@@ -36,8 +40,12 @@ class HeadFile:
 
     @classmethod
     def of(cls, kind: str, model: bytes) -> HeadFile | None:
-        """Return None unless `model` is of this kind. Every library's model is shown to it, so it imports nothing."""
+        """Read the settings of a head file, or return None if `model` is not a head file of this `kind`.
+
+        This is called for the model of every library, so it parses the header itself and imports nothing.
+        """
         try:
+            # A safetensors file begins with the length of its JSON header, in eight bytes.
             header = model[8 : 8 + int.from_bytes(model[:8], "little")] if model[8:9] == b"{" else b""
             settings = json.loads(json.loads(header)["__metadata__"][kind])
             is_newer = settings["format"] > FORMAT_VERSION
@@ -57,6 +65,7 @@ class HeadFile:
             raise InputError(f"the model file is damaged: {error}") from error
 
     def encoder(self) -> Encoder:
+        """Load the encoder that the head was trained on. Raise AcdError if its weights have changed since."""
         from acd_pretrained.encoder import Encoder
 
         encoder = Encoder(self.settings["encoder"], self.settings["layers"])

@@ -1,4 +1,4 @@
-"""The options that choose an encoder."""
+"""The command-line options that choose an encoder."""
 
 from typing import Annotated
 
@@ -9,5 +9,7 @@ EncoderName = Annotated[
 ]
 Layers = Annotated[
     int | None,
-    Option(min=1, help="Use the encoder's first so many.", show_default="half if it is frozen, and all of CLAP"),
+    Option(
+        min=1, help="Use only this many of the encoder's layers.", show_default="half if it is frozen, and all of CLAP"
+    ),
 ]

@@ -1,4 +1,4 @@
-"""Sounds of the same kind, by a Siamese network (Manocha and others, 2018): `acd similar`."""
+"""`acd similar`: finds sounds of the same kind with a Siamese network, after Manocha and others (2018)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The paper's two choices."""
+"""The two choices that the paper compares: the distance to rank by, and the pairs to train on."""
 
 from enum import StrEnum
 
@@ -9,7 +9,7 @@ class Distance(StrEnum):
 
 
 class Pairs(StrEnum):
-    """Whether there are as many pairs of different classes as of one, or all that there happen to be."""
+    """Balanced training uses as many pairs of different classes as of the same class. Unbalanced uses all pairs."""
 
     BALANCED = "balanced"
     UNBALANCED = "unbalanced"

@@ -1,4 +1,4 @@
-"""The commands. Each imports the heavy parts itself, so that `--help` is quick."""
+"""The `acd similar` commands. Each imports the heavy parts only when it runs, so that `--help` is quick."""
 
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -18,16 +18,20 @@ Sets = Annotated[
 ModelFile = Annotated[
     Path | None,
     Option(
-        metavar="FILE", help="From `acd similar-train`.", show_default="the shipped one", exists=True, dir_okay=False
+        metavar="FILE",
+        help="A model from `acd similar-train`.",
+        show_default="the shipped one",
+        exists=True,
+        dir_okay=False,
     ),
 ]
-Distances = Annotated[Distance, Option(help="What to rank by.")]
+Distances = Annotated[Distance, Option(help="The distance to rank by.")]
 
 
 def similar(
     queries: Annotated[list[Path], Argument(metavar="QUERY...", help="Audio files, and folders.", readable=False)],
     db: Db = None,
-    count: Annotated[int, Option("--count", "-n", min=1, help="How many files to list for each.")] = 10,
+    count: Annotated[int, Option("--count", "-n", min=1, help="How many files to list for each query.")] = 10,
     distance: Distances = Distance.EUCLIDEAN,
     model: ModelFile = None,
     format_: Formatted = Format.TABLE,
@@ -36,12 +40,12 @@ def similar(
     """List a library's sounds of the same kind as a query, nearest first."""
     decoder_process.prepare()
     from acd_core.cli import console, output
-    from acd_core.decoding.sources import gather
-    from acd_core.plugins import installed_plugins
+    from acd_learning.files import find_audio
     from acd_similar.search import Neighbour, Similar
 
     with acd_core.Library(db, create=False, jobs=jobs) as library, console.counted() as tally:
-        names, found = [file.name for file in gather(queries, installed_plugins(), tally)], []
+        names = find_audio(queries, tally)
+        found = []
         searcher = Similar(library, model, tally=tally)
         for name in tally.track(names, "Searching", len(names)):
             try:
@@ -63,8 +67,10 @@ def similar(
 def similar_train(
     sets: Sets,
     out: Out = Path("similar.onnx"),
-    pairs: Annotated[Pairs, Option(help="Pairs of different classes: as many as of one, or all.")] = Pairs.UNBALANCED,
-    steps: Annotated[int, Option(min=1, help="Each takes a few milliseconds.")] = 300,
+    pairs: Annotated[
+        Pairs, Option(help="Use as many pairs of different classes as of the same class (balanced), or use all pairs.")
+    ] = Pairs.UNBALANCED,
+    steps: Annotated[int, Option(min=1, help="Training steps. Each takes a few milliseconds.")] = 300,
     work: Work = None,
     seed: Seed = 0,
 ) -> None:
@@ -84,15 +90,17 @@ def similar_train(
 def similar_score(
     sets: Sets, model: ModelFile = None, distance: Distances = Distance.EUCLIDEAN, format_: Formatted = Format.TABLE
 ) -> None:
-    """Measure `acd similar` on labelled sounds: each searches the others, but for its own recording's."""
+    """Measure `acd similar` on labelled sounds, by searching for each among those of other recordings."""
     from acd_core.cli import console, output
-    from acd_learning.vectors import Vectors
+    from acd_learning.vectors import VectorCache
     from acd_similar.model import Model
     from acd_similar.sets import describe_classes, measure, read_set
 
     with console.counted() as tally:
-        examples, network = read_set(sets, tally), Model(model)
+        examples = read_set(sets, tally)
+        network = Model(model)
         console.say(f"Classes: {describe_classes(examples)}")
-        vectors = Vectors(None, network.name, network.describe_file).of_files([each.path for each in examples], tally)
+        cache = VectorCache(None, network.name, network.describe_file)
+        vectors = cache.of_files([each.path for each in examples], tally)
         figures = measure(examples, vectors, distance)
         output.show_info({name: round(value, 4) for name, value in figures.items()}, format_)

@@ -1,4 +1,4 @@
-"""Ranks a library's files by how much they sound like a query. None of them need be a copy of it."""
+"""Ranks a library's files by how much they sound like a query, whether or not any of them is a copy of it."""
 
 from __future__ import annotations
 
@@ -13,20 +13,23 @@ import numpy as np
 from acd_core import DecodeError, Entry, Library, Tally
 from acd_core.audio import Floats, listen
 from acd_core.decoding import decoder_process
-from acd_core.decoding.sources import AudioLike, File, PathLike, absolute, as_clip
-from acd_core.plugins import installed_plugins
 from acd_core.windows import Windows
-from acd_learning.vectors import Vectors
+from acd_learning.files import AudioLike, PathLike, open_audio
+from acd_learning.vectors import VectorCache
 from acd_similar.choices import Distance
 from acd_similar.model import Model, distances
 from acd_similar.texture import RATE_HZ, WINDOW_S
 
+# The vectors are cached in this file in the library's folder.
 FILE_NAME = "similar.sqlite"
-_REAL_TIMES = 250
+# One core describes roughly this many seconds of audio in a second. The figure only decides whether to start workers.
+_AUDIO_S_PER_S = 250
 
 
 @dataclass(frozen=True)
 class Neighbour:
+    """One result of a search. The nearest file has rank 1."""
+
     query: str
     rank: int
     file: str
@@ -34,18 +37,22 @@ class Neighbour:
 
 
 class Similar:
-    """The library as it is now. Files that were not described before are read once, which `tally` shows."""
+    """Searches the files that a library holds when this object is made.
+
+    Files that have not been described before are read once, with their progress shown on `tally`.
+    """
 
     def __init__(self, library: Library, model: PathLike | None = None, *, tally: Tally | None = None) -> None:
         decoder_process.prepare()
-        self._model, entries = Model(model), library.entries()
+        self._model = Model(model)
+        entries = library.entries()
         describer = _Describer(self._model, {entry.path: entry for entry in entries})
-        kept = library.directory / FILE_NAME if os.access(library.directory, os.W_OK) else None
-        vectors = Vectors(kept, self._model.name, describer.describe).of(
+        cache_path = library.directory / FILE_NAME if os.access(library.directory, os.W_OK) else None
+        vectors = VectorCache(cache_path, self._model.name, describer.describe).of(
             {entry.path: entry.samples_hash for entry in entries},
             tally or Tally(),
             jobs=library.jobs,
-            cost_s=fmean([WINDOW_S, *(max(WINDOW_S, entry.duration_s) for entry in entries)]) / _REAL_TIMES,
+            cost_s=fmean([WINDOW_S, *(max(WINDOW_S, entry.duration_s) for entry in entries)]) / _AUDIO_S_PER_S,
         )
         self._names = [name for name, vector in vectors.items() if len(vector)]
         self._vectors = np.array([vectors[name] for name in self._names])
@@ -58,15 +65,16 @@ class Similar:
         distance: Distance = Distance.EUCLIDEAN,
         sample_rate_hz: int | None = None,
     ) -> list[Neighbour]:
-        """Return the nearest files but the query itself. Raise DecodeError if it is silent or cannot be read."""
-        source = File.at(absolute(query)) if isinstance(query, str | os.PathLike) else as_clip(query, sample_rate_hz)
-        windows = Windows(RATE_HZ, WINDOW_S, WINDOW_S).cut(listen(source.audio(installed_plugins()).blocks))
-        if not len(vector := self._model.describe(window.samples for window in windows)):
+        """Return the `count` nearest files other than the query. Raise DecodeError if it is silent or unreadable."""
+        name, audio = open_audio(query, sample_rate_hz)
+        windows = Windows(RATE_HZ, WINDOW_S, WINDOW_S).cut(listen(audio.blocks))
+        vector = self._model.describe(window.samples for window in windows)
+        if not len(vector):
             raise DecodeError("it is silent")
-        apart = distances(vector, self._vectors.reshape(-1, len(vector)), Distance(distance))
-        others = (row for row in np.argsort(apart, kind="stable") if self._names[row] != source.name)
+        to_files = distances(vector, self._vectors.reshape(-1, len(vector)), Distance(distance))
+        others = (row for row in np.argsort(to_files, kind="stable") if self._names[row] != name)
         ranked = enumerate(islice(others, count), 1)
-        return [Neighbour(source.name, rank, self._names[row], float(apart[row])) for rank, row in ranked]
+        return [Neighbour(name, rank, self._names[row], float(to_files[row])) for rank, row in ranked]
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,8 @@ class _Describer:
     def describe(self, name: str) -> Floats:
         if self.entries[name].modified_ns is None:
             raise DecodeError("it was added from memory, and this needs its audio")
-        # Its vector is kept under the hash of what was indexed.
+        # The vector would be cached under the hash of the audio that was indexed, so the file must still hold that
+        # audio.
         if self.entries[name].has_changed():
             raise DecodeError("it has changed: run `acd index` on it")
         return self.model.describe_file(name)

@@ -1,4 +1,4 @@
-"""Trains the twins, which share their weights, with the paper's margin loss."""
+"""Trains a Siamese network, whose two twins share their weights, with the paper's margin loss."""
 
 from __future__ import annotations
 
@@ -19,16 +19,23 @@ from acd_core.audio import Floats
 from acd_core.excerpts import read_windows
 from acd_core.training.toolkit import BatchRandom, Trainer, run_name, to_onnx
 from acd_learning.classes import Example
-from acd_learning.vectors import Vectors
+from acd_learning.vectors import VectorCache
 from acd_similar.choices import Pairs
 from acd_similar.model import METADATA_KEY, METHOD
-from acd_similar.sets import describe_classes, heard
+from acd_similar.sets import audible_examples, describe_classes
 from acd_similar.texture import N_BANDS, N_FRAMES, RATE_HZ, WINDOW_S, band_power, texture
 
-MARGIN, BATCH = 1.0, 128
-N_HIDDEN, N_DIMENSIONS = 128, 32
-MAX_WINDOWS, N_VARIANTS = 4, 8
-# Noise, in standard deviations of each statistic, so that no class comes to rest on a few of them.
+# Sounds of different classes are pushed at least this far apart. The value only sets the scale of the vectors.
+MARGIN = 1.0
+
+# The remaining values, and the random ranges in this file, were set by hand.
+BATCH_SIZE = 128
+N_HIDDEN = 128
+N_DIMENSIONS = 32
+# Training uses at most this many windows of a file, so that long files do not dominate, and augments each this often.
+MAX_WINDOWS = 4
+N_VARIANTS = 8
+# Noise of this many standard deviations is added to each statistic, so that no class depends on only a few of them.
 JITTER = 0.5
 
 
@@ -40,6 +47,8 @@ class Plan:
 
 
 class Twin(nn.Module):
+    """Maps textures to vectors, after standardising them by the mean and the spread of the training `textures`."""
+
     mean: Tensor
     spread: Tensor
 
@@ -55,34 +64,42 @@ class Twin(nn.Module):
 
 
 def margin_loss(distances: Tensor, alike: Tensor) -> Tensor:
-    """Pull a pair of one class together, and push any other pair out to the margin."""
+    """Return the loss that pulls each pair of one class together, and pushes any other pair out to the margin."""
     return torch.where(alike, distances, torch.relu(MARGIN - distances)).square().mean() / 2
 
 
 def train(examples: Sequence[Example], plan: Plan, work: Path, tally: Tally, say: Callable[[str], None]) -> bytes:
-    """Return the ONNX file."""
-    vectors = Vectors(work / "vectors.sqlite", f"{METADATA_KEY} {METHOD}", _variants)
-    found = vectors.of_files([example.path for example in examples], tally)
-    examples, width = heard(examples, found), len(texture(np.ones((N_FRAMES, N_BANDS), np.float32)))
+    """Train on `examples` and return the ONNX file. The textures and the checkpoint are kept in `work`."""
+    cache = VectorCache(work / "vectors.sqlite", f"{METADATA_KEY} {METHOD}", _training_textures)
+    found = cache.of_files([example.path for example in examples], tally)
+    examples = audible_examples(examples, found)
+    width = len(texture(np.ones((N_FRAMES, N_BANDS), np.float32)))
     textures = np.concatenate([found[example.path] for example in examples]).reshape(-1, width)
     rows = [example for example in examples for _ in range(len(found[example.path]) // width)]
     names, classes = np.unique([row.label for row in rows], return_inverse=True)
     _, recordings = np.unique([row.recording for row in rows], return_inverse=True)
     say(f"Training on {len(examples):,} files of {len(names):,} classes: {describe_classes(examples)}")
     torch.manual_seed(plan.seed)
-    lesson = _Siamese(*map(torch.tensor, (textures, classes, recordings)), pairs=plan.pairs)
+    objective = _SiameseObjective(*map(torch.tensor, (textures, classes, recordings)), pairs=plan.pairs)
     checkpoint = work / f"{run_name(plan, *(each.tobytes() for each in (textures, classes, recordings)))}.pt"
-    Trainer(lesson, plan.n_steps, BATCH, plan.seed, torch.device("cpu")).finish(checkpoint, "the twins", tally, say)
-    model = onnx.load_from_string(to_onnx(lesson.twin, "texture", width, ["vectors"]))
+    trainer = Trainer(objective, plan.n_steps, BATCH_SIZE, plan.seed, torch.device("cpu"))
+    trainer.finish(checkpoint, "the twins", tally, say)
+    model = onnx.load_from_string(to_onnx(objective.twin, "texture", width, ["vectors"]))
     onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps({"method": METHOD, "classes": names.tolist()})})
     return bytes(model.SerializeToString())
 
 
-class _Siamese(nn.Module):
+class _SiameseObjective(nn.Module):
+    """Draws a batch of textures, and returns the margin loss over the pairs within it."""
+
     def __init__(self, textures: Tensor, classes: Tensor, recordings: Tensor, *, pairs: Pairs) -> None:
         super().__init__()
-        self.twin, self._pairs = Twin(textures), pairs
-        self._textures, self._classes, self._recordings = textures, classes, recordings
+        self.twin = Twin(textures)
+        self._pairs = pairs
+        self._textures = textures
+        self._classes = classes
+        self._recordings = recordings
+        # Every class is drawn equally often, whatever its size.
         self._shares = 1 / classes.bincount()[classes]
 
     def forward(self, random: BatchRandom) -> Tensor:
@@ -90,23 +107,28 @@ class _Siamese(nn.Module):
         noise = (
             torch.randn(random.batch_size, len(self.twin.mean), generator=random.generator) * self.twin.spread * JITTER
         )
-        vectors, classes = self.twin(self._textures[chosen] + noise), self._classes[chosen]
+        vectors = self.twin(self._textures[chosen] + noise)
+        classes = self._classes[chosen]
         alike = classes[:, None] == classes
-        # Two clips of one take are alike for the wrong reason.
+        # Two clips of one recording are alike for reasons other than their class, so such a pair is not used.
         used = (self._recordings[chosen, None] != self._recordings[chosen]) | ~alike
         if self._pairs == Pairs.BALANCED:
-            used &= alike | (random.uniform(0, 1, (1, random.batch_size))[:, 0] < (used & alike).sum() / (~alike).sum())
+            kept_share = (used & alike).sum() / (~alike).sum()
+            used &= alike | (random.uniform(0, 1, (1, random.batch_size))[:, 0] < kept_share)
         return margin_loss(torch.cdist(vectors, vectors)[used], alike[used])
 
 
-def _variants(name: str) -> Floats:
-    """Return the texture of each of the first windows, and as if it came from other sources in other places."""
+def _training_textures(name: str) -> Floats:
+    """Return the texture of each of a file's first windows, each followed by those of its augmented variants."""
     powers = map(band_power, islice(read_windows(name, RATE_HZ, WINDOW_S), MAX_WINDOWS))
-    return np.array([texture(variant) for power in powers for variant in (power, *_varied(power))], np.float32)
+    return np.array([texture(variant) for power in powers for variant in (power, *_augmented(power))], np.float32)
 
 
-def _varied(power: Floats) -> list[Floats]:
-    rng, bands, variants = np.random.default_rng(zlib.crc32(power.tobytes())), np.arange(N_BANDS), []
+def _augmented(power: Floats) -> list[Floats]:
+    """Return variants of a window that are stretched, transposed, equalised and given hiss."""
+    rng = np.random.default_rng(zlib.crc32(power.tobytes()))
+    bands = np.arange(N_BANDS)
+    variants = []
     for _ in range(N_VARIANTS):
         frames = (np.arange(N_FRAMES) * 2 ** rng.uniform(-0.3, 0.3)).astype(int) % N_FRAMES
         moved = power[frames][:, (bands + rng.integers(-3, 4)).clip(0, N_BANDS - 1)]

@@ -1,4 +1,4 @@
-"""A spoofing countermeasure trained by active learning (Wang and Yamagishi, 2022): `acd spoof`."""
+"""`acd spoof`: a detector of synthetic speech, trained by active learning after Wang and Yamagishi (2022)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The `acd spoof` commands. Each imports the heavy parts itself, so that `--help` is quick."""
+"""The `acd spoof` commands. Each imports the heavy parts only when it runs, so that `--help` is quick."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,17 +16,24 @@ from acd_spoof.systems import System
 
 spoof = Typer(help="Train a detector of synthetic speech, and use it.", no_args_is_help=True)
 
-DEFAULT_MODEL, DEFAULT_PROJECT = Path("spoof.safetensors"), Path("spoof-labelling")
+DEFAULT_MODEL = Path("spoof.safetensors")
+DEFAULT_PROJECT = Path("spoof-labelling")
 Sets = Annotated[
     list[Path], Argument(metavar="SET...", help="Audio, class folders, CSV or ASVspoof protocols.", exists=True)
 ]
 Audio = Annotated[
     Path | None,
-    Option(metavar="DIR", help="Holds a protocol's files.", show_default="its folder", exists=True, file_okay=False),
+    Option(
+        metavar="DIR",
+        help="The folder of a protocol's audio.",
+        show_default="the protocol's folder",
+        exists=True,
+        file_okay=False,
+    ),
 ]
-Model = Annotated[Path, Option(metavar="FILE", help="From `acd spoof train`.", exists=True, dir_okay=False)]
+Model = Annotated[Path, Option(metavar="FILE", help="A model from `acd spoof train`.", exists=True, dir_okay=False)]
 Systems = Annotated[System, Option(help="How to choose from the pool.")]
-Folder = Annotated[Path, Option("--work", metavar="DIR", help="Holds the clips and labels.", file_okay=False)]
+Folder = Annotated[Path, Option("--work", metavar="DIR", help="The folder for the clips and labels.", file_okay=False)]
 
 
 @spoof.command()
@@ -35,11 +42,13 @@ def train(
     pool: Annotated[
         list[Path] | None, Option(metavar="SET", help="Labelled speech to choose more from.", exists=True)
     ] = None,
-    test: Annotated[list[Path] | None, Option(metavar="SET", help="Measure each round on this.", exists=True)] = None,
+    test: Annotated[
+        list[Path] | None, Option(metavar="SET", help="Labelled speech to measure each round on.", exists=True)
+    ] = None,
     system: Systems = System.NEGATIVE_ENERGY,
     share: Annotated[float, Option(min=0, max=1, help="How much of the pool to choose in all.")] = 0.5,
-    rounds: Annotated[int, Option(min=1, help="In how many rounds.")] = 8,
-    steps: Annotated[int, Option(min=1, help="Of training, in each round.")] = 300,
+    rounds: Annotated[int, Option(min=1, help="The number of rounds in which to choose from the pool.")] = 8,
+    steps: Annotated[int, Option(min=1, help="Training steps in each round.")] = 300,
     encoder_name: EncoderName = "facebook/wav2vec2-large-xlsr-53",
     layers: Layers = None,
     fine_tune: Annotated[
@@ -58,22 +67,28 @@ def train(
     from acd_spoof.sets import BONAFIDE, SPOOF, read_set, require_both
 
     with console.counted() as tally:
-        sets = [read_set(paths or (), audio, tally, labelled=True) for paths in (seed_set, pool, test)]
-        require_both("seed", sets[0])
-        for name, labels in zip(("seed", "pool", "test"), sets, strict=True):
+        seed_labels = read_set(seed_set, audio, tally, labelled=True)
+        pool_labels = read_set(pool or (), audio, tally, labelled=True)
+        test_labels = read_set(test or (), audio, tally, labelled=True)
+        require_both("seed", seed_labels)
+        for name, labels in (("seed", seed_labels), ("pool", pool_labels), ("test", test_labels)):
             if sizes := Counter(labels.values()):
                 console.say(f"The {name} set: {sizes[BONAFIDE]:,} {BONAFIDE}, {sizes[SPOOF]:,} {SPOOF}")
         with needing("pretrained", "the countermeasure"):
             from acd_core.training.toolkit import torch_device
             from acd_pretrained.encoder import Encoder
             from acd_spoof.learning import Learner, Plan
-        chosen = torch_device(device)
-        plan = Plan(system, share, rounds, steps, chosen.type == "cuda" if fine_tune is None else fine_tune, seed)
-        encoder = Encoder(encoder_name, layers, depth=1 if plan.fine_tune else FROZEN_DEPTH).to(chosen)
-        learner = Learner(encoder, sets[0], sets[1], sets[2], plan, work_folder(work, out), tally)
-        records, n_chosen = [], 0
+        chosen_device = torch_device(device)
+        if fine_tune is None:
+            fine_tune = chosen_device.type == "cuda"
+        plan = Plan(system, share, rounds, steps, fine_tune, seed)
+        encoder = Encoder(encoder_name, layers, depth=1 if fine_tune else FROZEN_DEPTH).to(chosen_device)
+        learner = Learner(encoder, seed_labels, pool_labels, test_labels, plan, work_folder(work, out), tally)
+        records = []
+        n_chosen = 0
         for number, done in enumerate(learner.run(console.say)):
-            n_chosen, error = n_chosen + len(done.added), done.equal_error_rate
+            n_chosen += len(done.added)
+            error = done.equal_error_rate
             records.append(
                 {"round": number, "n_chosen": n_chosen, "n_pool": len(learner.pool), "equal_error_rate": error}
             )
@@ -110,7 +125,7 @@ def score(
         odds: dict[str, float] = {}
 
         def records() -> Iterator[dict[str, Any]]:
-            for name, logits in Detector.load(model, device).hear(list(labels), tally):
+            for name, logits in Detector.load(model, device).classify(list(labels), tally):
                 odds[name] = log_odds(logits)
                 yield {"file": name, "score": probability(odds[name]), "flagged": probability(odds[name]) >= threshold}
 
@@ -121,12 +136,12 @@ def score(
                 output.line(flag, f"{each['score']:.2f}  ", output.short(each["file"]))
         else:
             output.write_records(records(), ("file", "score", "flagged"), format_)
-        console.say(
-            f"{sum(probability(x) >= threshold for x in odds.values()):,} of {len(odds):,} flagged as synthetic"
-        )
+        n_flagged = sum(probability(each) >= threshold for each in odds.values())
+        console.say(f"{n_flagged:,} of {len(odds):,} flagged as synthetic")
         known = [name for name in odds if labels[name]]
         if len({labels[name] for name in known}) > 1:
-            error = equal_error_rate(np.array([odds[n] for n in known]), np.array([labels[n] == SPOOF for n in known]))
+            is_spoof = np.array([labels[name] == SPOOF for name in known])
+            error = equal_error_rate(np.array([odds[name] for name in known]), is_spoof)
             console.say(f"Equal error rate on {console.count(len(known), 'labelled file')}: {error:.1%}")
 
 
@@ -150,15 +165,16 @@ def send(
     if not system.is_active:
         raise UsageError(f"the {system} system does not choose")
     with needing("label", "labelling"):
-        from acd_spoof.asking import Project
+        from acd_spoof.labelling import Project
     with needing("pretrained", "the countermeasure"):
-        from acd_spoof.detector import Detector, remembered_features
+        from acd_spoof.detector import Detector, cached_features
     project = Project.open(folder, url, token)
     with console.counted() as tally:
         sent = project.sent()
-        labels, detector = read_set(pool, audio, tally, labelled=False), Detector.load(model, device)
+        labels = read_set(pool, audio, tally, labelled=False)
+        detector = Detector.load(model, device)
         names = [name for name, label in labels.items() if not label and name not in sent]
-        features = remembered_features(detector.encoder, names, folder, tally)
+        features = cached_features(detector.encoder, names, folder, tally)
         chosen, _ = system.choose({name: detector.logits(each) for name, each in features.items()}, count, seed)
         if chosen:
             project.send(chosen, tally)
@@ -171,6 +187,6 @@ def pull(folder: Folder = DEFAULT_PROJECT, token: Token = None) -> None:
     from acd_core.cli import console
 
     with needing("label", "labelling"):
-        from acd_spoof.asking import Project
+        from acd_spoof.labelling import Project
     project = Project.open(folder, None, token)
     console.say(f"Wrote {console.count(project.pull(), 'label')} to {project.labels}")

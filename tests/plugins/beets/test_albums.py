@@ -34,7 +34,8 @@ def test_an_albums_last_track_stays_with_its_cover_and_fields_until_they_are_mer
 def test_albums_go_only_if_the_keeper_has_every_track(bare, tmp_path, songs):
     album(tmp_path / "in/Best", songs[:4])
     album(tmp_path / "in/Lossy", songs[:4], "mp3", "-b:a", "128k")
-    album(tmp_path / "in/Bonus", [*songs[:2], songs[4]], "ogg")
+    # At ffmpeg's default quality (40 kbps here), one of these counts as an edit.
+    album(tmp_path / "in/Bonus", [*songs[:2], songs[4]], "ogg", "-q:a", "8")
     album(tmp_path / "in/Other", [songs[0], songs[5], compose(1, 12)], "mp3", "-b:a", "128k")
     bare("import", "-A", tmp_path / "in")
     (cover := bare.home / "music/cover.jpg").write_bytes(b"one cover for all")

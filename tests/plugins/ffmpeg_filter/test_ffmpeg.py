@@ -1,10 +1,11 @@
-"""Every format goes back into the real ffmpeg."""
+"""Each document that the plugin writes is given to the real ffmpeg, and the result is checked."""
 
 import json
 import os
 import re
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -24,14 +25,30 @@ CASES = {
     "overlapping": [(2, 4), (3, 6), (3.5, 4.5), (10, LENGTH_S)],
     "many": [(n / 2 + 1, n / 2 + 1.25) for n in range(500)],
 }
+# File names that need escaping, and the titles that ffmpeg should read back for them.
 NAMES = ["a=b;c#d\\e", 'it\'s "q" [x], 100%', "<b>R&B --> é 音", "two\nlines\n\n", "stray\udcff", "last\\"]
 TITLES = ["a=b;c#d\\e", 'it\'s "q" [x], 100%', "<b>R&B --> é 音", "two\\x0alines\\x0a\\x0a", "stray\\xff", "last\\"]
 
 
 def matches(spans, names=("song",)):
+    """Return a match for each (start, end) of the query. The references take the names in turn."""
     return [
-        Match("-", f"/{names[n % len(names)]}.mp3", 1, Kind.NEAR_EXACT, *span, 0, 1, 1, 1, 1, 0, whole_file=False)
-        for n, span in enumerate(spans)
+        Match(
+            query="-",
+            reference=f"/{name}.mp3",
+            score=1,
+            kind=Kind.NEAR_EXACT,
+            query_start=start_s,
+            query_end=end_s,
+            reference_start=0,
+            reference_end=1,
+            query_coverage=1,
+            reference_coverage=1,
+            tempo=1,
+            semitones=0,
+            whole_file=False,
+        )
+        for (start_s, end_s), name in zip(spans, cycle(names))
     ]
 
 
@@ -45,18 +62,23 @@ def probe(path, *options):
 
 
 def inside(times_s, spans, margin_s=0.0):
-    return sum(((times_s >= a - margin_s) & (times_s < b + margin_s) for a, b in spans), 0 * times_s) > 0
+    """Flag each time that lies in one of the spans, after widening them by `margin_s` at each end."""
+    flags = np.zeros(len(times_s), bool)
+    for start_s, end_s in spans:
+        flags |= (times_s >= start_s - margin_s) & (times_s < end_s + margin_s)
+    return flags
 
 
 @pytest.fixture(scope="module")
 def clock(tmp_path_factory):
-    """Each sample holds its own time, plus 1."""
+    """A file whose samples tell their own time: each is (1 + seconds) / 512, so that only a muted one is 0."""
     path = tmp_path_factory.mktemp("clock") / "clock.wav"
     soundfile.write(path, (1 + np.arange(LENGTH_S * 8000) / 8000) / 512, 8000, "FLOAT")
     return path
 
 
 def filtered(source, script):
+    """Filter the clock, and return the original time of each sample that is left, or -1 if it is muted."""
     target = ffmpeg(source, script.with_suffix(".wav"), "-filter_script:a", script, "-c:a", "pcm_f32le")
     return soundfile.read(target)[0] * 512 - 1
 
@@ -129,14 +151,16 @@ def test_the_recipes_in_the_docs_run(library, show):
         return show.with_name(name)
 
     assert all("0:05-0:15 of the stream is 0:12-0:22 of" in text for text in shown[:2])
-    assert [len(made(name).read_text().splitlines()) for name in ("events.jsonl", "events.csv")] == [2, 3]
+    assert len(made("events.jsonl").read_text().splitlines()) == 2
+    assert len(made("events.csv").read_text().splitlines()) == 3
     assert soundfile.info(made("recording.flac")).duration == 20
     titles = [each["tags"]["title"] for each in probe(made("chapters.mkv"), "-show_chapters")["chapters"]]
     assert titles == [markers.NO_MATCH, "tune1", markers.NO_MATCH]
     assert len(probe(made("subtitled.mkv"), "-show_packets", "-select_streams", "s")["packets"]) == 1
     assert float(probe(made("cut.mkv"), "-show_format")["format"]["duration"]) == pytest.approx(10, abs=0.4)
     muted = soundfile.read(ffmpeg(made("muted.mkv"), made("muted.wav")))[0]
-    assert (seconds(muted, 5.3, 14.7).std() < 1e-4, muted[: 4 * RATE_HZ].std() > 0.01) == (True, True)
+    assert seconds(muted, 5.3, 14.7).std() < 1e-4
+    assert muted[: 4 * RATE_HZ].std() > 0.01
     assert library.match([made("muted.mkv"), made("cut.mkv")]) == []
 
 
@@ -146,7 +170,8 @@ def test_stream_and_match_write_the_same(library, show, format_):
     with show.open() as source:
         streamed = acd("stream", *options, stdin=source)
 
-    assert (streamed.status, streamed.stdout) == (0, acd("match", show, *options).stdout)
+    assert streamed.status == 0
+    assert streamed.stdout == acd("match", show, *options).stdout
 
 
 @pytest.mark.parametrize(
@@ -162,9 +187,11 @@ def test_times_are_those_of_the_pictures_and_the_track_that_plays(library, show,
     video = ffmpeg(show, tmp_path / "video.mkv", *options.split(), "-c:a", "flac")
 
     with video.open("rb") as stream:
-        (found,), (_, end) = library.match(video), library.watch(stream)
+        _, end = library.watch(stream)
+    (found,) = library.match(video)
 
-    assert (found.query_start, end.query_start, end.query_end) == pytest.approx((8, 8, 18), abs=0.3)
+    assert found.query_start == pytest.approx(8, abs=0.3)
+    assert (end.query_start, end.query_end) == pytest.approx((8, 18), abs=0.3)
     for document in (filters.mute, filters.cut):
         result = ffmpeg(video, tmp_path / "out.wav", "-filter_script:a", script(tmp_path, document, [end]))
         assert library.match(result) == []
@@ -175,4 +202,5 @@ def test_no_script_is_written_for_what_was_not_read(library, show, music):
 
     results = [acd("match", *paths, *options) for paths in ([__file__], ["absent.mp4"], [show, show], [music])]
 
-    assert [(result.status, result.stdout) for result in results] == [(1, ""), (1, ""), (2, ""), (2, "")]
+    assert [result.status for result in results] == [1, 1, 2, 2]
+    assert [result.stdout for result in results] == ["", "", "", ""]

@@ -1,6 +1,7 @@
 """`acd stream` on real pipes from ffmpeg, and `Library.watch` under it."""
 
 import csv
+import hashlib
 import io
 import json
 import shutil
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 
 from acd_core import Clip, DecodeError, Kind, Library, Match, Raw, watch
 from acd_core.cli.demo_music import RATE_HZ, sped_up
+from tests.helpers.programs import Result
 from tests.helpers.sounds import seconds, write
 
 RAW = Raw("f32le", RATE_HZ, 1)
@@ -23,12 +25,13 @@ RAW = Raw("f32le", RATE_HZ, 1)
 
 @pytest.fixture(scope="module")
 def show(tmp_path_factory, tunes):
-    """Five seconds of a stranger, then ten of the second tune to the very end."""
+    """Five seconds of a tune that is not in the library, and then ten of tune1, which play to the very end."""
     audio = np.concatenate([seconds(tunes[3], 0, 5), seconds(tunes[1], 12, 22)])
     return write(tmp_path_factory.mktemp("show") / "show.wav", audio)
 
 
 def piped(source, options="-f wav"):
+    """Return the bytes that ffmpeg would write to a pipe."""
     return subprocess.check_output(["ffmpeg", "-nostdin", "-v", "error", "-i", source, *options.split(), "-"])
 
 
@@ -38,10 +41,16 @@ def started(library, *options, **pipes):
 
 
 def streamed(library, data, *options):
+    """Run `acd stream` on `data`. The result's stdout is bytes, since it may hold audio."""
     process = started(library, *options)
     stdout, stderr = process.communicate(data)
     assert b"Traceback" not in stderr, stderr
-    return process.returncode, stdout, stderr.decode()
+    return Result(process.returncode, stdout, stderr.decode())
+
+
+def digest(data):
+    """Stand in for megabytes in an assertion, whose failure pytest would be slow to explain."""
+    return hashlib.sha256(data).hexdigest()
 
 
 def events_of(library, audio):
@@ -57,10 +66,12 @@ def spans(found):
 
 
 def test_an_occurrence_is_a_start_and_an_end(library, show):
-    status, stdout, stderr = streamed(library, piped(show))
+    result = streamed(library, piped(show))
 
-    start, end = map(json.loads, stdout.splitlines())
-    assert (status, stderr, start["event"], end["event"]) == (0, "Heard 0:15 of audio\n", "start", "end")
+    start, end = result.records
+    assert result.status == 0
+    assert result.stderr == "Heard 0:15 of audio\n"
+    assert [start["event"], end["event"]] == ["start", "end"]
     assert list(end) == [*Match.field_names(), "event", "occurrence", "stream_time"]
     assert start["stream_time"] < 5 + 5
     assert [end["query_start"], end["query_end"], end["reference_start"]] == pytest.approx([5, 15, 12], abs=0.2)
@@ -100,9 +111,9 @@ def test_a_header_with_too_small_a_length_does_not_end_the_stream(library, show)
 def test_raw_samples_are_read_as_described(library, show):
     data = piped(show, "-f s16le -ar 16000 -ac 2")
 
-    _, stdout, _ = streamed(library, data, *["--raw", "s16le", "--rate", "16000", "--channels", "2", "--format", "csv"])
+    result = streamed(library, data, "--raw", "s16le", "--rate", "16000", "--channels", "2", "--format", "csv")
 
-    _, end = csv.DictReader(io.StringIO(stdout.decode()))
+    _, end = csv.DictReader(io.StringIO(result.stdout.decode()))
     assert float(end["query_start"]) == pytest.approx(5, abs=0.2)
 
 
@@ -119,10 +130,12 @@ def test_raw_samples_are_read_as_described(library, show):
         (b"", "--format srt", 2, "chapters, vtt"),
     ],
 )
-def test_no_audio_is_an_error_and_not_a_clean_bill(library, show, data, options, status, cause):
-    found = streamed(library, piped(show, data) if isinstance(data, str) else data, *options.split())
+def test_no_audio_is_an_error_and_not_an_absence_of_matches(library, show, data, options, status, cause):
+    result = streamed(library, piped(show, data) if isinstance(data, str) else data, *options.split())
 
-    assert (found[0], found[1], cause in found[2]) == (status, b"", True), found
+    assert result.status == status
+    assert result.stdout == b""
+    assert cause in result.stderr
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -134,7 +147,8 @@ def test_a_signal_closes_what_is_open_while_the_input_stalls(library, show, stop
         process.send_signal(stop)
         end = json.loads(process.stdout.read())
 
-        assert (start["event"], end["event"], process.wait()) == ("start", "end", 0)
+        assert [start["event"], end["event"]] == ["start", "end"]
+        assert process.wait() == 0
 
 
 def test_a_closed_output_ends_it_while_the_input_stalls(library, show):
@@ -144,21 +158,28 @@ def test_a_closed_output_ends_it_while_the_input_stalls(library, show):
         process.stdout.readline()
         process.stdout.close()
 
-        assert (process.wait(timeout=30), process.stderr.read()) == (0, b"")
+        assert process.wait(timeout=30) == 0
+        assert process.stderr.read() == b""
 
 
 @pytest.mark.parametrize("options", ["-f wav", "-f flac", "-f lavfi -i color=s=64x64:d=15 -f nut"])
 def test_passthrough_copies_every_byte(library, show, options):
-    status, stdout, stderr = streamed(library, data := piped(show, options), "--passthrough")
+    data = piped(show, options)
 
-    assert (status, stdout == data) == (0, True)
-    assert [json.loads(line)["event"] for line in stderr.splitlines()] == ["start", "end"]
+    result = streamed(library, data, "--passthrough")
+
+    assert result.status == 0
+    assert digest(result.stdout) == digest(data)
+    assert [json.loads(line)["event"] for line in result.stderr.splitlines()] == ["start", "end"]
 
 
 def test_passthrough_copies_what_it_cannot_decode(library):
-    status, stdout, _ = streamed(library, data := b"plain words " * 200_000, "--passthrough")
+    data = b"plain words " * 200_000
 
-    assert (status, stdout == data) == (1, True)
+    result = streamed(library, data, "--passthrough")
+
+    assert result.status == 1
+    assert digest(result.stdout) == digest(data)
 
 
 def test_matches_are_closed_when_the_next_command_leaves(library, show, tmp_path):
@@ -173,7 +194,8 @@ def test_matches_are_closed_when_the_next_command_leaves(library, show, tmp_path
 def test_the_input_is_never_overwritten(library, show, tmp_path):
     copy = Path(shutil.copy(show, tmp_path))
 
-    assert (streamed(library, b"", "-o", copy)[0], copy.read_bytes()) == (2, show.read_bytes())
+    assert streamed(library, b"", "-o", copy).status == 2
+    assert digest(copy.read_bytes()) == digest(show.read_bytes())
 
 
 def test_passthrough_says_at_once_that_matching_has_stopped(library, show):
@@ -186,14 +208,18 @@ def test_passthrough_says_at_once_that_matching_has_stopped(library, show):
 
 
 class Trickle:
-    """Hands out the bytes in these sizes, over and over, and may do something on the way."""
+    """A stream that gives its bytes in reads of the given sizes, in turn, and calls `halfway` once in the middle."""
 
     def __init__(self, data, sizes, halfway=None):
-        self.file, self.n_bytes, self.sizes, self.halfway = io.BytesIO(data), len(data), list(sizes), halfway
+        self.file = io.BytesIO(data)
+        self.n_bytes = len(data)
+        self.sizes = list(sizes)
+        self.halfway = halfway
 
     def read(self, size):
         if self.halfway and self.file.tell() > self.n_bytes / 2:
-            self.halfway, _ = None, self.halfway()
+            self.halfway()
+            self.halfway = None
         self.sizes.append(self.sizes.pop(0))
         return self.file.read(min(size, self.sizes[0]))
 
@@ -212,13 +238,15 @@ def test_a_stream_gives_the_files_matches_however_its_bytes_arrive(library, tune
     matches = sorted(library.match(path), key=spans)
     assert [(end.reference, end.kind) for end in ends] == [(match.reference, match.kind) for match in matches]
     for end, match in zip(ends, matches, strict=True):
-        assert (*spans(end), end.score) == pytest.approx((*spans(match), match.score), abs=0.002)
+        assert spans(end) == pytest.approx(spans(match), abs=0.002)
+        assert end.score == pytest.approx(match.score, abs=0.002)
 
 
 def test_a_whole_file_through_a_pipe_is_exact(library, music):
     _, end = library.watch(io.BytesIO(piped(music / "tune0.flac")))
 
-    assert (end.kind, end.whole_file) == (Kind.EXACT, True)
+    assert end.kind == Kind.EXACT
+    assert end.whole_file
 
 
 def test_a_crossfade_is_one_pair_for_each_side(library, tunes):
@@ -259,7 +287,8 @@ def test_an_occurrence_is_judged_after_the_start_of_the_stream_is_forgotten(libr
 
     _, end = events_of(library, np.concatenate([np.zeros(101 * RATE_HZ), seconds(tunes[0], 5, 35), tunes[3]]))
 
-    assert (end.kind, spans(end)) == (Kind.NEAR_EXACT, pytest.approx((101, 131, 5, 35), abs=0.2))
+    assert end.kind == Kind.NEAR_EXACT
+    assert spans(end) == pytest.approx((101, 131, 5, 35), abs=0.2)
 
 
 def test_references_come_and_go_while_it_runs(empty, tunes):
@@ -285,7 +314,8 @@ def test_an_upgrade_while_it_runs_keeps_the_times(empty, music, tunes, other_mod
 
     *_, end = empty.watch(Trickle(tunes[2].astype("<f4").tobytes(), [9999], upgrade), raw=RAW)
 
-    assert (end.occurrence, Path(end.reference).stem) == (2, "tune2")
+    assert end.occurrence == 2
+    assert Path(end.reference).stem == "tune2"
     assert spans(end) == pytest.approx((20, 40, 20, 40), abs=1)
 
 

@@ -1,4 +1,4 @@
-"""Against the real Label Studio, in its own environment on loopback, and a real browser."""
+"""Tests against the real Label Studio, which runs in its own environment on loopback, and a real browser."""
 
 import csv
 import json
@@ -24,10 +24,23 @@ from acd_core.pairs import is_held_back
 from tests.helpers.programs import acd, ffmpeg
 from tests.helpers.sounds import hiss, hum, seconds, write
 
+pytestmark = pytest.mark.installs
+
 RELEASE = "1.23.2"
-EMAIL, PASSWORD, TOKEN = "labeller@example.org", "only-for-tests-1", "0123456789abcdef" * 2
-QUIET = {"COLLECT_ANALYTICS": "false", "SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": "", "LATEST_VERSION_CHECK": "false"}
-OPEN = {"LOCAL_FILES_SERVING_ENABLED": "true", "ML_BLOCK_LOCAL_IP": "false", "SSRF_PROTECTION_ENABLED": "false"}
+EMAIL = "labeller@example.org"
+PASSWORD = "only-for-tests-1"
+TOKEN = "0123456789abcdef" * 2
+NO_TELEMETRY = {
+    "COLLECT_ANALYTICS": "false",
+    "SENTRY_DSN": "",
+    "FRONTEND_SENTRY_DSN": "",
+    "LATEST_VERSION_CHECK": "false",
+}
+NEEDED_SETTINGS = {
+    "LOCAL_FILES_SERVING_ENABLED": "true",
+    "ML_BLOCK_LOCAL_IP": "false",
+    "SSRF_PROTECTION_ENABLED": "false",
+}
 
 
 def free_port():
@@ -35,8 +48,8 @@ def free_port():
         return server.getsockname()[1]
 
 
-def eventually(condition, patience_s=60):
-    deadline_s = time.monotonic() + patience_s
+def eventually(condition, timeout_s=60):
+    deadline_s = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline_s, "it never happened"
         time.sleep(0.2)
@@ -70,7 +83,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def start_studio(root):
-    """Its pins clash with beets', so it has an environment of its own, which is kept for the next run."""
+    """Label Studio's pins clash with those of beets, so it gets its own environment, which is kept between runs."""
     home = Path(os.environ.get("ACD_TEST_LABEL_STUDIO") or platformdirs.user_cache_path("acd-tests") / f"ls-{RELEASE}")
     if not (home / "bin/label-studio").exists():
         venv.create(home, with_pip=True)
@@ -90,7 +103,10 @@ def start_studio(root):
             root / "data",
         ]
         environment = (
-            os.environ | QUIET | {"LOCAL_FILES_DOCUMENT_ROOT": str(root), "PYTHONDONTWRITEBYTECODE": ""} | settings
+            os.environ
+            | NO_TELEMETRY
+            | {"LOCAL_FILES_DOCUMENT_ROOT": str(root), "PYTHONDONTWRITEBYTECODE": ""}
+            | settings
         )
         return serving(command, f"http://127.0.0.1:{port}", root / f"{port}.log", env=environment, cwd=root)
 
@@ -99,7 +115,7 @@ def start_studio(root):
 
 @pytest.fixture(scope="module")
 def queries(root, tunes):
-    """Copies of three kinds, in formats that browsers do not play, and strangers that are a little alike."""
+    """Copies at three speeds, in a format that browsers do not play, and one query that copies nothing."""
     folder = root / "queries"
     for number in range(18):
         speed = [1, 1.05, 1.25][number % 3]
@@ -121,16 +137,17 @@ def api(url):
 
 @pytest.mark.parametrize("setting", ["LOCAL_FILES_SERVING_ENABLED", "SSRF_PROTECTION_ENABLED"])
 def test_a_setting_that_is_in_the_way_is_named_and_no_project_is_left(start_studio, root, queries, library, setting):
-    with start_studio({name: value for name, value in OPEN.items() if name != setting}) as url:
+    with start_studio({name: value for name, value in NEEDED_SETTINGS.items() if name != setting}) as url:
         result = label("setup", root / setting, queries, "--db", library.directory, "--url", url, "--port", free_port())
 
-        assert (result.status, setting in result.stderr) == (1, True), result.stderr
+        assert result.status == 1, result.stderr
+        assert setting in result.stderr
         assert api(url).get("/api/projects/").json()["count"] == 0
 
 
 @pytest.fixture(scope="module")
 def studio(start_studio):
-    with start_studio(OPEN) as url:
+    with start_studio(NEEDED_SETTINGS) as url:
         yield url
 
 
@@ -152,7 +169,9 @@ def page(studio):
 
 
 def test_the_whole_loop(studio, page, root, queries, library, tmp_path):
-    work, port, client = root / "work", free_port(), api(studio)
+    work = root / "work"
+    port = free_port()
+    client = api(studio)
     made = label("setup", work, queries, "--db", library.directory, "--url", studio, "--port", port)
     assert made.status == 0, made.stderr
     project = json.loads((work / "project.json").read_text())["project"]
@@ -167,7 +186,8 @@ def test_the_whole_loop(studio, page, root, queries, library, tmp_path):
         return {each["task"]: each for each in client.get("/api/predictions/", params={"project": project}).json()}
 
     command = [sys.executable, "-m", "acd_core", "label", "serve", "--work", work]
-    with serving(command, f"http://127.0.0.1:{port}", log := root / "backend.log"):
+    log = root / "backend.log"
+    with serving(command, f"http://127.0.0.1:{port}", log):
         guesses = predictions()
         first, second, third = sorted(guesses, key=lambda task: guesses[task]["score"])[:3]
         titles = {task["id"]: task["data"]["a_title"] for task in export()}
@@ -175,7 +195,7 @@ def test_the_whole_loop(studio, page, root, queries, library, tmp_path):
         page.goto(f"{studio}/projects/{project}/data?labeling=1")
         for task, keys in ((first, ["1", "Control+Enter"]), (second, ["Control+Space"]), (third, ["Control+Enter"])):
             page.get_by_text(titles[task], exact=True).first.wait_for()
-            # Two tasks may have one title, but a new one has not been played.
+            # Two tasks may have the same title, so a new task is recognised by its not having been played.
             eventually(lambda: not is_past_zero("current", 1))
             for number, key in enumerate("ab"):
                 eventually(partial(is_past_zero, "end", number))
@@ -192,9 +212,10 @@ def test_the_whole_loop(studio, page, root, queries, library, tmp_path):
         answers = {row["query"]: row["difficulty"] for row in csv.DictReader((work / "labels.csv").open())}
         assert "exact" in answers.values()
 
-        # The rest through the API, by someone who finds every edit easy and knows which pairs are copies.
+        # The other tasks are answered through the API, as by someone who knows the copies and finds every edit easy.
         for task in (each for each in export() if not each["annotations"]):
-            result, name = guesses[task["id"]]["result"], Path(task["data"]["a_title"][3:]).stem
+            result = guesses[task["id"]]["result"]
+            name = Path(task["data"]["a_title"][3:]).stem
             is_copy = name.startswith("copy") and f"tune{int(name[4:]) // 6}" in task["data"]["b_title"]
             result[0]["value"]["choices"] = ["easy" if is_copy else "not_copy"]
             if task["id"] != max(guesses):
@@ -209,9 +230,8 @@ def test_the_whole_loop(studio, page, root, queries, library, tmp_path):
 
         # A task from elsewhere has no pre-annotation, so Label Studio asks the backend.
         data = {key: value for key, value in export()[0]["data"].items() if key != "acd_pair"}
-        (task,) = client.post(f"/api/projects/{project}/import?return_task_ids=1", json=[{"data": data}]).json()[
-            "task_ids"
-        ]
+        imported = client.post(f"/api/projects/{project}/import?return_task_ids=1", json=[{"data": data}])
+        (task,) = imported.json()["task_ids"]
         action = {"id": "retrieve_tasks_predictions", "project": project}
         client.post("/api/dm/actions", params=action, json={"selectedItems": {"all": False, "included": [task]}})
         assert predictions()[task]["result"][0]["from_name"] == "verdict"
@@ -227,7 +247,8 @@ def test_the_whole_loop(studio, page, root, queries, library, tmp_path):
     found = acd("match", tmp_path / "set/queries", "--db", tmp_path / "db", "--threshold", 0, "--format", "jsonl")
     (tmp_path / "found.jsonl").write_text(found.stdout)
     report = json.loads(acd("score", tmp_path / "set", tmp_path / "found.jsonl", "--format", "json").stdout)
-    assert (report["micro_ap"] > 0.8, report["n_copies"] >= 15) == (True, True)
+    assert report["micro_ap"] > 0.8
+    assert report["n_copies"] >= 15
     assert "edited-hard" not in {record["kind"] for record in found.records if record["score"] > 0.99}
 
 
@@ -250,13 +271,15 @@ def test_the_countermeasure_asks_about_what_it_is_least_sure_of(studio, page, ro
     page.keyboard.press("Control+Enter")
 
     eventually(lambda: "Wrote 1 label " in inside("spoof", "pull").stderr)
-    rows = list(csv.DictReader((labels := root / "spoof-labelling/spoof-labels.csv").open()))
+    labels = root / "spoof-labelling/spoof-labels.csv"
+    rows = list(csv.DictReader(labels.open()))
     assert rows == [{"file": min(scores, key=lambda name: abs(scores[name] - 0.5)), "label": "spoof"}]
-    assert "1 file read, 8 skipped" in inside("spoof", "train", "seed", labels, "--encoder", tiny_encoder).stderr
+    assert "1 file read, 8 unchanged" in inside("spoof", "train", "seed", labels, "--encoder", tiny_encoder).stderr
 
 
 def test_a_personal_token_and_a_password_work_and_wrong_tokens_are_explained(studio, page, root, queries, music):
-    (pairs := root / "pairs.csv").write_text(f"query,reference\nqueries/copy1.aiff,{music / 'tune0.flac'}\n")
+    pairs = root / "pairs.csv"
+    pairs.write_text(f"query,reference\nqueries/copy1.aiff,{music / 'tune0.flac'}\n")
     options = ("--pairs", pairs, "--url", studio, "--port", free_port(), "--password", "s3cret")
     assert "does not accept the token" in label("setup", root / "personal", *options, token="wrong").stderr
     personal = page.request.post(f"{studio}/api/token/").json()["token"]

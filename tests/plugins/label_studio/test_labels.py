@@ -1,4 +1,4 @@
-"""The backend and the reading of labels, which need no Label Studio."""
+"""Tests of the backend and of reading labels, neither of which needs Label Studio itself."""
 
 import csv
 import json
@@ -22,7 +22,8 @@ from tests.helpers.sounds import seconds, write
 
 @pytest.fixture
 def workspace(tmp_path, tunes):
-    adopt_model(workspace := Workspace(tmp_path / "work"), shipped_model())
+    workspace = Workspace(tmp_path / "work")
+    adopt_model(workspace, shipped_model())
     workspace.save_settings(Settings("http://127.0.0.1:1", 1, "work/audio", Order.UNCERTAINTY, "127.0.0.1", 1))
     write(workspace.audio / "my b.flac", seconds(tunes[0], 0, 12))
     write(workspace.audio / "a.flac", sped_up(seconds(tunes[0], 5, 10), 1.05))
@@ -39,8 +40,10 @@ def test_a_prediction_gives_the_verdict_and_both_spans(workspace):
     (found,) = client(workspace).post("/predict", json={"tasks": [task]}).json()["results"]
 
     verdict, a, b = (entry["value"] for entry in found["result"])
-    assert (verdict["choices"], found["score"] > 0.9) == (["easy"], True)
-    assert [a["start"], a["end"], b["start"], b["end"]] == pytest.approx([0, 4.76, 5, 10], abs=0.2)
+    assert verdict["choices"] == ["easy"]
+    assert found["score"] > 0.9
+    assert (a["start"], a["end"]) == pytest.approx((0, 4.76), abs=0.2)
+    assert (b["start"], b["end"]) == pytest.approx((5, 10), abs=0.2)
 
 
 def test_only_files_below_the_audio_folder_are_read(workspace, music):
@@ -63,21 +66,28 @@ def test_a_request_past_the_limit_is_refused_unread(workspace):
     assert post(content=iter([b"{}"])).status_code == 411
 
 
-def test_the_backend_admits_only_loopback_or_the_password(workspace):
-    open_, locked = client(workspace), client(workspace, password="s3cret")
+def test_without_a_password_the_backend_admits_only_programs_on_loopback(workspace):
+    get = partial(client(workspace).get, "/health")
 
-    assert [open_.get("/health", headers=h).status_code for h in ({}, {"Host": "x.test"}, {"Origin": "null"})] == [
-        200,
-        403,
-        403,
-    ]
-    assert [locked.get("/health", auth=a).status_code for a in (None, ("acd", "no"), ("acd", "s3cret"))] == [
-        401,
-        401,
-        200,
-    ]
+    assert get().status_code == 200
+    assert get(headers={"Host": "x.test"}).status_code == 403
+    assert get(headers={"Origin": "null"}).status_code == 403
+
+
+def test_with_a_password_the_backend_admits_only_those_who_give_it(workspace):
+    get = partial(client(workspace, password="s3cret").get, "/health")
+
+    assert get().status_code == 401
+    assert get(auth=("acd", "no")).status_code == 401
+    assert get(auth=("acd", "s3cret")).status_code == 200
+
+
+def test_the_backend_does_not_leave_loopback_without_a_password(workspace):
     assert "needs ACD_LABEL_PASSWORD" in acd("label", "serve", "--work", workspace.folder, "--host", "0.0.0.0").stderr
-    assert "secret" not in open_.post("/setup", json={"access_token": ["secret"]}).text
+
+
+def test_a_malformed_request_is_not_repeated_in_the_answer(workspace):
+    assert "secret" not in client(workspace).post("/setup", json={"access_token": ["secret"]}).text
 
 
 def annotation(person, verdict, start_s=2, *, skipped=False, at="1"):
@@ -89,7 +99,8 @@ def annotation(person, verdict, start_s=2, *, skipped=False, at="1"):
 def test_answers_become_one_label_in_the_files_own_times(workspace, library, tunes, tmp_path):
     queries = [write(tmp_path / f"{number}.wav", seconds(tunes[0], 20, 30)) for number in range(4)]
     found = [each for each in choosing.search(library, queries, Tally()) if each.match.score > 0.9]
-    workspace.add(candidates := choosing.cut(found, workspace.audio, Tally()))
+    candidates = choosing.cut(found, workspace.audio, Tally())
+    workspace.add(candidates)
     answers = [
         [annotation(1, "easy", 1), annotation(2, "hard", 2), annotation(3, "not_copy", 4)],
         [annotation(1, "easy"), annotation(2, "not_copy")],
@@ -103,33 +114,46 @@ def test_answers_become_one_label_in_the_files_own_times(workspace, library, tun
 
     copy, other = csv.DictReader(workspace.labels.read_text().splitlines())
     assert "2 labelled, 1 only skipped, 1 left out as tied" in said
-    assert (copy["difficulty"], copy["agreement"], other["is_copy"], other["query_start"]) == ("hard", "0.333", "0", "")
-    assert [float(copy["query_start"]), float(copy["reference_start"])] == pytest.approx([1.5, 19.5], abs=0.1)
+    assert copy["difficulty"] == "hard"
+    assert copy["agreement"] == "0.333"
+    assert other["is_copy"] == "0"
+    assert other["query_start"] == ""
+    assert float(copy["query_start"]) == pytest.approx(1.5, abs=0.1)
+    assert float(copy["reference_start"]) == pytest.approx(19.5, abs=0.1)
     assert soundfile.info(workspace.audio / candidates[0].clip_names[1]).duration == pytest.approx(14, abs=0.1)
 
 
 def test_agreement_is_krippendorffs_alpha():
     # Four of six answers are agreed with. By chance, 12 of the 30 ordered pairs would agree.
-    assert labels.agreement([["a", "a"], ["b", "b"], ["a", "b"]]) == pytest.approx((2 / 3, (2 / 3 - 0.4) / 0.6))
+    share, alpha = labels.agreement([["a", "a"], ["b", "b"], ["a", "b"]])
+
+    assert share == pytest.approx(2 / 3)
+    assert alpha == pytest.approx((2 / 3 - 0.4) / 0.6)
 
 
 def test_each_order_puts_its_own_kind_of_doubt_first():
-    sure, of_copy, of_kind = [-5, 5, -5], [0.2, -0.2, -9], [-5, 4.3, 4.3]
+    # The logits are for no copy, an easy copy and a hard copy.
+    sure = [-5, 5, -5]
+    unsure_of_copy = [0.2, -0.2, -9]
+    unsure_of_kind = [-5, 4.3, 4.3]
 
     def ranked(order):
-        return sorted([sure, of_copy, of_kind], key=lambda logits: order.score(logits, ""))
+        return sorted([sure, unsure_of_copy, unsure_of_kind], key=lambda logits: order.score(logits, ""))
 
-    assert (ranked(Order.UNCERTAINTY), ranked(Order.ENERGY)[0]) == ([of_kind, of_copy, sure], of_copy)
+    assert ranked(Order.UNCERTAINTY) == [unsure_of_kind, unsure_of_copy, sure]
+    assert ranked(Order.ENERGY)[0] == unsure_of_copy
 
 
 def test_a_long_match_is_played_in_part_but_labelled_whole_and_no_pull_loses_it(workspace, library, tunes, tmp_path):
     found = next(choosing.search(library, [write(tmp_path / "long.wav", seconds(tunes[0], 3, 38))], Tally()))
-    workspace.add(cut := choosing.cut([found], workspace.audio, Tally()))
+    cut = choosing.cut([found], workspace.audio, Tally())
+    workspace.add(cut)
     accepted = annotation(1, "") | {"result": tasks.prediction(cut[0], workspace.tuning(), Order.RANDOM)["result"]}
 
     labels.read([{"data": {"acd_pair": found.key}, "annotations": [accepted]}], workspace).save(workspace)
     labels.read([], workspace).save(workspace)
 
     (row,) = csv.DictReader(next(workspace.folder.glob("labels-*.csv")).read_text().splitlines())
-    assert [float(row["query_end"]), float(row["reference_end"])] == pytest.approx([35, 38], abs=0.1)
+    assert float(row["query_end"]) == pytest.approx(35, abs=0.1)
+    assert float(row["reference_end"]) == pytest.approx(38, abs=0.1)
     assert soundfile.info(workspace.audio / found.clip_names[0]).duration == pytest.approx(28, abs=0.1)

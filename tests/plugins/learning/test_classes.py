@@ -1,4 +1,4 @@
-"""What the learned methods share: windows, class lists, remembered vectors and ranking metrics."""
+"""Tests of what the learning plugins share: windows, lists of classes, and the cache of vectors."""
 
 from itertools import pairwise
 
@@ -8,10 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acd_core import Block, DecodeError, InputError, Sound, Tally
-from acd_core.scoring import equal_error_rate, retrieval
 from acd_core.windows import Windows
 from acd_learning.classes import merged, read_examples
-from acd_learning.vectors import Vectors
+from acd_learning.vectors import VectorCache
 from tests.helpers.sounds import hiss, write
 
 
@@ -23,7 +22,8 @@ def test_windows_cover_the_audio_however_it_arrives(n_samples, cuts):
 
     windows = list(Windows(1000, 4, 2).cut(sounds))
 
-    assert (windows[0].start_s, windows[-1].end_s > n_samples / 1000 - 0.102) == (0, True)
+    assert windows[0].start_s == 0
+    assert windows[-1].end_s > n_samples / 1000 - 0.102
     for start_s, end_s, window in windows:
         assert window == pytest.approx(samples[round(start_s * 1000) : round(end_s * 1000)], abs=1e-4)
         assert len(window) == min(4000, n_samples)
@@ -34,25 +34,6 @@ def test_windows_follow_a_change_of_rate_and_leave_out_silence():
     sounds = [Sound(Block(samples[None].astype(np.float32), rate_hz), samples[:0]) for samples, rate_hz in parts]
 
     assert [window[:2] for window in Windows(1000, 4, 4).cut(sounds)] == [(0, 4), (8, 12)]
-
-
-def test_retrieval_never_counts_the_querys_own_recording():
-    places = np.array([0, 0.1, 5, 1, 1.5])
-
-    figures = retrieval(np.abs(places[:, None] - places), list("aaabb"), ["take", "take", "x", "y", "z"])
-
-    # The a of each take comes third; the lone a finds its two last; each b finds the other first.
-    assert figures["map"] == pytest.approx((1 / 3 + 1 / 3 + (1 / 3 + 2 / 4) / 2 + 1 + 1) / 5)
-    assert (figures["precision_at_1"], figures["precision_at_25"]) == pytest.approx((2 / 5, 6 / 25 / 5))
-    assert retrieval(np.zeros((4, 4)), list("aabb"), list("wxyz"))["precision_at_1"] == 0
-
-
-@pytest.mark.parametrize(
-    ("scores", "rate"),
-    [(range(8), 0), (range(8, 0, -1), 1), ([1] * 8, 0.5), ([0, 1, 2, 5, 3, 6, 7, 8], 0.25)],
-)
-def test_the_equal_error_rate(scores, rate):
-    assert equal_error_rate(np.array(scores), np.arange(8) >= 4) == pytest.approx(rate)
 
 
 @pytest.mark.parametrize(
@@ -89,18 +70,24 @@ def test_a_bad_list_is_refused_with_the_cause(tmp_path, text, cause):
 
 
 def test_vectors_resume_and_a_bad_file_costs_only_itself(tmp_path):
-    asked, keys = [], {name: name.encode() for name in ("a", "bad", "c", "d")}
+    asked = []
+    keys = {name: name.encode() for name in ("a", "bad", "c", "d")}
 
     def describe(name):
         asked.append(name)
-        if name == "bad" or asked == ["a", "bad", "c"]:
-            raise DecodeError("no") if name == "bad" else KeyboardInterrupt
+        if name == "bad":
+            raise DecodeError("no")
+        if asked == ["a", "bad", "c"]:
+            raise KeyboardInterrupt
         return np.full(2, ord(name))
 
     with pytest.raises(KeyboardInterrupt):
-        Vectors(tmp_path / "v", "one", describe).of(keys, Tally())
-    found = Vectors(tmp_path / "v", "one", describe).of(keys, tally := Tally())
-    Vectors(tmp_path / "v", "another", describe).of({"a": b"a"}, Tally())
+        VectorCache(tmp_path / "v", "one", describe).of(keys, Tally())
+    tally = Tally()
+    found = VectorCache(tmp_path / "v", "one", describe).of(keys, tally)
+    VectorCache(tmp_path / "v", "another", describe).of({"a": b"a"}, Tally())
 
     assert {name: vector.tolist() for name, vector in found.items()} == {"a": [97, 97], "c": [99, 99], "d": [100, 100]}
-    assert (asked[3:], tally.failures) == (["bad", "c", "d", "a"], {"bad": "no"})
+    assert asked[3:] == ["bad", "c", "d", "a"]
+    assert tally.failures == {"bad": "no"}
+    assert tally.n_unchanged == 1

@@ -32,22 +32,25 @@ def sounds(tmp_path_factory):
 
 def test_the_shipped_model_lists_the_same_kind_without_torch_and_calls_nothing_a_copy(sounds, tmp_path):
     acd("index", sounds, "--db", tmp_path)
-    query, noting_imports = sounds / "ticks/0.wav", os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    query = sounds / "ticks/0.wav"
+    noting_imports = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
 
     table = acd("similar", query, "--db", tmp_path, "-n", 3, env=noting_imports)
     again = acd("similar", query, "--db", tmp_path, "--format", "csv", "--distance", "cosine")
 
-    assert sorted(line.split()[-1] for line in table.stdout.splitlines()[1:]) == [
-        f"{sounds}/ticks/{n}.wav" for n in "123"
-    ]
-    assert ("cop" in table.stdout.replace(str(sounds), ""), " torch" in table.stderr) == (False, False)
+    listed = [line.split()[-1] for line in table.stdout.splitlines()[1:]]
+    assert sorted(listed) == [f"{sounds}/ticks/{n}.wav" for n in "123"]
+    assert "cop" not in table.stdout.replace(str(sounds), "")
+    assert " torch" not in table.stderr
     rows = list(csv.DictReader(io.StringIO(again.stdout)))
-    assert (list(rows[0]), len(rows)) == (["query", "rank", "file", "distance"], 10)
-    assert "1 file read, 12 skipped" in again.stderr
+    assert list(rows[0]) == ["query", "rank", "file", "distance"]
+    assert len(rows) == 10
+    assert "1 file read, 12 unchanged" in again.stderr
 
 
 def test_level_and_place_hardly_matter():
-    model, sound = Model(), np.pad(ticks(0, 2), 50_000).astype(np.float32)
+    model = Model()
+    sound = np.pad(ticks(0, 2), 50_000).astype(np.float32)
 
     vector, changed, other = (model.describe([each]) for each in (sound, np.roll(sound, 9000) / 30, hum(0, 2)))
 
@@ -63,7 +66,8 @@ def test_the_search_follows_the_library_and_names_what_it_cannot_hear(empty, tmp
     write(tmp_path / "changed.wav", hiss(0))
     empty.remove(tmp_path / "removed.wav")
 
-    searcher = Similar(empty, tally=(tally := Tally()))
+    tally = Tally()
+    searcher = Similar(empty, tally=tally)
 
     assert [Path(each.file).name for each in searcher.search(Clip(hum(4), RATE_HZ))] == ["kept.wav"]
     assert tally.failures == {str(tmp_path / "changed.wav"): "it has changed: run `acd index` on it"}
@@ -74,19 +78,21 @@ def test_the_search_follows_the_library_and_names_what_it_cannot_hear(empty, tmp
 
 
 def test_the_margin_loss_is_the_papers():
-    distances, alike = torch.tensor([0.4, 0.4, 1.5]), torch.tensor([True, False, False])
+    distances = torch.tensor([0.4, 0.4, 1.5])
+    alike = torch.tensor([True, False, False])
 
     assert margin_loss(distances, alike).item() == pytest.approx((0.4**2 / 2 + 0.6**2 / 2 + 0) / 3)
 
 
 @pytest.mark.parametrize("pairs", ["balanced", "unbalanced"])
 def test_training_learns_classes_that_the_shipped_model_does_not_have(inside, sounds, tmp_path, pairs):
-    # One class is two sounds that are nothing alike.
+    # Each class mixes two kinds of sound that are nothing alike.
     rows = [
         f"{path},{'low' if ('hum' in path.parts and path.stem < '2') or 'ticks' in path.parts else 'high'}"
         for path in sounds.glob("*/*")
     ]
-    (listed := tmp_path / "set.csv").write_text("\n".join(["file,label", *rows]))
+    listed = tmp_path / "set.csv"
+    listed.write_text("\n".join(["file,label", *rows]))
     training = ("similar-train", listed, "--out", tmp_path / "m.onnx", "--pairs", pairs, "--steps", 100)
 
     inside(*training)
@@ -99,7 +105,7 @@ def test_training_learns_classes_that_the_shipped_model_does_not_have(inside, so
     assert "Resuming the twins after step 100" in inside(*training).stderr
 
 
-def test_sets_and_models_that_cannot_be_used_are_named(inside, sounds, tmp_path, other_model):
+def test_sets_that_cannot_be_used_are_named(inside, sounds, tmp_path):
     write(tmp_path / "one/dogs/a.wav", hum(0))
     with pytest.raises(InputError, match="two classes are needed, and there is only 'dogs'"):
         inside("similar-train", tmp_path / "one")
@@ -111,5 +117,8 @@ def test_sets_and_models_that_cannot_be_used_are_named(inside, sounds, tmp_path,
     os.link(sounds / "hum/2.wav", tmp_path / "one/cats/same.wav")
     with pytest.raises(InputError, match="they are the same audio"):
         inside("similar-score", sounds / "hum", tmp_path / "one/cats")
+
+
+def test_another_kind_of_model_is_refused(other_model):
     with pytest.raises(InputError, match="not a model from"):
         Model(other_model)

@@ -16,7 +16,7 @@ LOGITS = {name: [-odds, odds] for name, odds in zip("abcdef", (0.1, -0.5, 1, -2,
 
 @pytest.fixture(scope="module")
 def sets(tmp_path_factory):
-    """Hiss stands for real speech, and a buzz for synthetic."""
+    """Seed, pool and test sets in which hiss stands for real speech, and a buzz for synthetic speech."""
     folder = tmp_path_factory.mktemp("speech").resolve()
     for number, name in enumerate(["seed"] * 3 + ["pool"] * 8 + ["test"] * 3):
         write(folder / name / "Real" / f"R{number}.flac", hiss(number, 0.6))
@@ -35,17 +35,23 @@ def learner(sets, encoder, work, **plan):
 def test_each_system_chooses_as_the_paper_says():
     assert System.NEGATIVE_ENERGY.choose(LOGITS, 2, 0) == (["a", "b"], [])
     assert System.POSITIVE_ENERGY.choose(LOGITS, 2, 0) == (["f", "e"], [])
-    passive, removal = ([system.choose(LOGITS, 2, seed) for seed in range(60)] for system in list(System)[4:])
+    passive = [System.PASSIVE.choose(LOGITS, 2, seed) for seed in range(60)]
+    removal = [System.REMOVAL.choose(LOGITS, 2, seed) for seed in range(60)]
     assert {name for chosen, _ in passive for name in chosen} == set("abcdef")
     assert {name for chosen, _ in removal for name in chosen} == set("abcd")
-    assert {tuple(dropped) for _, dropped in passive + removal} == {(), ("e", "f")}
+    assert {tuple(dropped) for _, dropped in passive} == {()}
+    assert {tuple(dropped) for _, dropped in removal} == {("e", "f")}
 
 
-@pytest.mark.parametrize(("system", "n_added"), list(zip(System, [[0], [16], *[[0, 4, 4]] * 4], strict=True)))
+@pytest.mark.parametrize(
+    ("system", "n_added"),
+    [(System.BASE, [0]), (System.TOP, [16]), *((system, [0, 4, 4]) for system in System if system.is_active)],
+)
 def test_each_system_learns_from_its_share_of_the_pool(sets, tiny_encoder, tmp_path, system, n_added):
     rounds = list(learner(sets, tiny_encoder, tmp_path, system=system).run(print))
 
-    assert ([len(each.added) for each in rounds], rounds[-1].equal_error_rate) == (n_added, 0)
+    assert [len(each.added) for each in rounds] == n_added
+    assert rounds[-1].equal_error_rate == 0
     assert len({name for each in rounds for name in each.added}) == sum(n_added)
 
 
@@ -58,11 +64,13 @@ def test_fine_tuning_changes_the_encoder_and_resumes_to_the_same_model(sets, tin
 
     assert list(resumed.run(print)) == expected
     (tmp_path / "model").write_bytes(resumed.detector.serialise(with_encoder=True))
-    loaded, clip = Detector.load(tmp_path / "model"), hum(0).astype(np.float32)
-    assert dict(loaded.hear(whole.pool, Tally())) == whole.logits(whole.pool)
+    loaded = Detector.load(tmp_path / "model")
+    clip = hum(0).astype(np.float32)
+    assert dict(loaded.classify(whole.pool, Tally())) == whole.logits(whole.pool)
     assert (loaded.encoder.embed(clip) != Encoder(str(tiny_encoder)).embed(clip)).any()
 
 
+@pytest.mark.installs
 def test_the_commands_with_the_real_encoder(inside, sets, tmp_path):
     options = ("--encoder", "facebook/wav2vec2-base-960h", "--layers", 1, "--steps", 50, "--out", tmp_path / "m")
     silent = write(tmp_path / "silent.wav", np.zeros(9000))
@@ -72,11 +80,9 @@ def test_the_commands_with_the_real_encoder(inside, sets, tmp_path):
 
     assert trained.stdout == "Round 0: 0 of 0 from the pool, equal error rate 0.0%\n"
     assert [each["flagged"] for each in scored.records] == [False] * 3 + [True] * 3
-    assert (scored.status, "it is silent" in scored.stderr, "6 labelled files: 0.0%" in scored.stderr) == (
-        1,
-        True,
-        True,
-    )
+    assert scored.status == 1
+    assert "it is silent" in scored.stderr
+    assert "6 labelled files: 0.0%" in scored.stderr
 
 
 @pytest.mark.parametrize(
@@ -90,7 +96,8 @@ def test_the_commands_with_the_real_encoder(inside, sets, tmp_path):
     ],
 )
 def test_each_editions_protocol_is_read(sets, tmp_path, text):
-    (protocol := tmp_path / "train.txt").write_text(text)
+    protocol = tmp_path / "train.txt"
+    protocol.write_text(text)
 
     labels = read_set([protocol], sets, Tally(), labelled=True)
 
