@@ -22,13 +22,15 @@ quick = settings(max_examples=15, deadline=None, derandomize=True, database=None
 
 @pytest.mark.parametrize("effort", ["normal", "high"])
 def test_a_changed_copy_is_found_under_a_louder_sound(library, tunes, tmp_path, effort):
-    copy, other = sped_up(seconds(tunes[1], 12, 19), 1.2), compose(55, 7)
+    copy = sped_up(seconds(tunes[1], 12, 19), 1.2)
+    other = compose(55, 7)
     query = write(tmp_path / "query.wav", 0.4 * (copy + 1.5 * other[: len(copy)] * copy.std() / other.std()))
 
     (found,) = acd("match", query, "--db", library.directory, "--effort", effort, "--format", "jsonl").records
 
     assert Path(found["reference"]).name == "tune1.flac"
-    assert (found["tempo"], found["semitones"]) == (pytest.approx(1.2, abs=0.005), pytest.approx(3.16, abs=0.1))
+    assert found["tempo"] == pytest.approx(1.2, abs=0.005)
+    assert found["semitones"] == pytest.approx(3.16, abs=0.1)
 
 
 def test_an_unknown_effort_is_refused_before_a_library_is_made(tmp_path):
@@ -39,8 +41,14 @@ def test_an_unknown_effort_is_refused_before_a_library_is_made(tmp_path):
 
 
 def test_what_one_effort_found_does_not_stand_in_for_the_other(tmp_path, music, monkeypatch):
-    efforts, align = [], Reader.align
-    monkeypatch.setattr(Reader, "align", lambda self, *given: efforts.append(self.effort) or align(self, *given))
+    efforts = []
+    align = Reader.align
+
+    def align_and_note_effort(reader, *arguments):
+        efforts.append(reader.effort)
+        return align(reader, *arguments)
+
+    monkeypatch.setattr(Reader, "align", align_and_note_effort)
 
     for effort in ("normal", "high", "high"):
         with Library(tmp_path / "db", effort=effort, jobs=1) as library:
@@ -54,15 +62,20 @@ def test_a_copy_whose_speed_drifts_is_one_whole_record(tunes, swapped):
     turns = np.linspace(0, 2 * np.pi, len(tunes[0]))
     drifting = np.interp(np.cumsum(1 + 0.018 * np.cos(turns)), np.arange(len(tunes[0])), tunes[0])
 
-    (found,) = compare(*[drifting, tunes[0]][:: -1 if swapped else 1], sample_rate_hz=RATE_HZ)
+    query, reference = (tunes[0], drifting) if swapped else (drifting, tunes[0])
 
-    assert (found.kind.is_edited, found.whole_file) == (True, True)
-    assert (found.tempo, found.semitones) == pytest.approx((1, 0), abs=0.005)
+    (found,) = compare(query, reference, sample_rate_hz=RATE_HZ)
+
+    assert found.kind.is_edited
+    assert found.whole_file
+    assert found.tempo == pytest.approx(1, abs=0.005)
+    assert found.semitones == pytest.approx(0, abs=0.005)
 
 
 @pytest.mark.parametrize(("opening_gain", "whole"), [(0.01, True), (1, False)])
 def test_noise_may_hide_a_soft_opening_but_not_replace_a_loud_one(opening_gain, whole):
-    original, n_samples = compose(9, 60), 4 * RATE_HZ
+    original = compose(9, 60)
+    n_samples = 4 * RATE_HZ
     copy = original.copy()
     original[:n_samples] *= opening_gain
     copy[:n_samples] = 0
@@ -70,7 +83,8 @@ def test_noise_may_hide_a_soft_opening_but_not_replace_a_loud_one(opening_gain, 
 
     (found,) = compare(copy, original, sample_rate_hz=RATE_HZ)
 
-    assert (found.kind.is_edited, found.whole_file) == (True, whole)
+    assert found.kind.is_edited
+    assert found.whole_file == whole
 
 
 @pytest.mark.parametrize(
@@ -90,7 +104,8 @@ def test_a_sample_of_a_third_of_a_second_is_found_and_judged(empty, tunes, tmp_p
 
     (found,) = empty.match(ffmpeg(samples[1], tmp_path / name, *options.split()))
 
-    assert (Path(found.reference).name, found.kind) == ("1.wav", kind)
+    assert Path(found.reference).name == "1.wav"
+    assert found.kind == kind
 
 
 def test_hums_tones_noises_and_pulses_do_not_match_others_like_them(empty):
@@ -111,17 +126,28 @@ def test_hums_tones_noises_and_pulses_do_not_match_others_like_them(empty):
 @quick
 @given(seed=st.integers(0, 999), steps=st.integers(-11, 11), changes=st.sampled_from([(1, 0), (0, 1), (1, 1)]))
 def test_the_screen_picks_a_faint_line_out_of_many_places(seed, steps, changes):
-    rng, tempo, pitch_bins = np.random.default_rng(seed), 2 ** (steps * changes[0] / 24), steps * changes[1]
-    # Each row is held for three, since the screen ignores quick changes.
+    rng = np.random.default_rng(seed)
+    tempo = 2 ** (steps * changes[0] / 24)
+    pitch_bins = steps * changes[1]
+    # Each random row is repeated three times, since the screen ignores quick changes.
     sketches = [Sketch(rng.integers(1, 256, (70, 16), np.uint8).repeat(3, axis=0)) for _ in range(40)]
     rows = np.rint(100 + (np.arange(125) - 62) * tempo / 2).astype(int)
     template = np.roll(sketches[33].rows(0, 210)[rows], pitch_bins, axis=1) + rng.normal(0, 5, (125, 128))
-    lines = np.full(40, 1062.0), 200 + rng.uniform(-8, 8, 40), np.ones(40)
-    nearby = np.stack([sketch.packed for sketch in sketches]), np.zeros(40, int)
+    places = Places(
+        recordings=np.arange(40),
+        query_frames=np.full(40, 1062.0),
+        reference_frames=200 + rng.uniform(-8, 8, 40),
+        tempos=np.ones(40),
+        similarities=np.zeros(40),
+        surpluses=np.zeros(40),
+        sketches=np.stack([sketch.packed for sketch in sketches]),
+        first_frames=np.zeros(40, int),
+    )
 
-    best = next(screen(template.astype(np.float32), 1000, Places(np.arange(40), *lines, *np.zeros((2, 40)), *nearby)))
+    best = next(screen(template.astype(np.float32), 1000, places))
 
-    assert (best.recording, best.tempo) == (33, pytest.approx(tempo, rel=0.05))
+    assert best.recording == 33
+    assert best.tempo == pytest.approx(tempo, rel=0.05)
     assert best.reference_frame + (1062 - best.query_frame) * best.tempo == pytest.approx(200, abs=1.5)
 
 
@@ -137,22 +163,25 @@ def test_exact_search_finds_the_nearest(seed, n_vectors, count):
 
 
 @pytest.mark.parametrize("n_slowed", [1, 2])
-def test_a_slowed_and_a_sped_up_copy_are_both_told(empty, n_slowed):
+def test_a_slowed_and_a_sped_up_copy_are_both_reported(empty, n_slowed):
     original = sped_up(compose(3, 20), 1.017)
     clips = [Clip(sped_up(original, 0.75) / (1 + n), RATE_HZ, f"slowed{n}") for n in range(n_slowed)]
     clips += [Clip(original, RATE_HZ, "original"), Clip(sped_up(original, 1.33), RATE_HZ, "fast")]
 
-    told = {record.query: (record.reference, record.group) for record in empty.duplicates(clips)}
+    records = {record.query: record for record in empty.duplicates(clips)}
 
-    # With a duplicate of its own, the slowed version is taken for the original.
-    assert told["fast"] == ("original", 1 if n_slowed == 1 else None)
+    assert records["fast"].reference == "original"
+    # A slowed version that has a duplicate is taken for the group's original, and the fast one is too far from it.
+    assert records["fast"].group == (1 if n_slowed == 1 else None)
 
 
-def test_low_effort_finds_an_easy_edit_and_leaves_a_stranger(library, tunes):
-    with Library(library.directory, effort="low") as quick:
-        found = [quick.match(sped_up(seconds(tunes[n], 10, 15), 1.08), sample_rate_hz=RATE_HZ) for n in (1, 3)]
+def test_low_effort_finds_an_easy_edit_and_nothing_for_an_unknown_tune(library, tunes):
+    known, unknown = (sped_up(seconds(tunes[n], 10, 15), 1.08) for n in (1, 3))
 
-    assert [[(match.reference[-10:], round(match.tempo, 2)) for match in each] for each in found] == [
-        [("tune1.flac", 1.08)],
-        [],
-    ]
+    with Library(library.directory, effort="low") as low_effort:
+        (found,) = low_effort.match(known, sample_rate_hz=RATE_HZ)
+        false_matches = low_effort.match(unknown, sample_rate_hz=RATE_HZ)
+
+    assert Path(found.reference).name == "tune1.flac"
+    assert round(found.tempo, 2) == 1.08
+    assert false_matches == []

@@ -1,5 +1,6 @@
 """Index files: building, merging, damage, and changing from one kind to another."""
 
+import math
 import os
 import resource
 import shutil
@@ -44,10 +45,14 @@ def test_index_segments_are_built_merged_and_rebuilt(empty, index, monkeypatch):
     for clip in clips:
         empty.add(clip)
         counts.append(empty.info()["index_segments"])
-    assert (counts[0], counts[1], max(counts)) == (0, 1, 2)
+    assert counts[:2] == [0, 1]
+    assert max(counts) == 2
     empty.remove([clip.name for clip in clips[:6]])
 
-    assert [holders(empty, clip.samples) for clip in clips] == [[]] * 6 + [[clip.name] for clip in clips[6:]]
+    for removed in clips[:6]:
+        assert holders(empty, removed.samples) == []
+    for kept in clips[6:]:
+        assert holders(empty, kept.samples) == [kept.name]
     assert len(files(empty)) == empty.info()["index_segments"]
 
 
@@ -65,7 +70,8 @@ def test_a_damaged_index_file_is_never_opened(tmp_path, music, tunes, index, dam
     with Library(tmp_path) as library:
         assert holders(library, tunes[2]) == ["tune2.flac"]
         library.add(music)
-        assert (segment.exists(), library.info()["index_segments"]) == (False, 1)
+        assert not segment.exists()
+        assert library.info()["index_segments"] == 1
 
 
 def test_a_copied_library_keeps_its_index_and_checks_it_only_until_the_next_write(
@@ -78,31 +84,37 @@ def test_a_copied_library_keeps_its_index_and_checks_it_only_until_the_next_writ
     monkeypatch.delattr("acd_core.segments._checksum")
 
     with Library(tmp_path / "copy") as copy:
-        assert (holders(copy, tunes[1]), files(copy)[0].name) == (["tune1.flac"], files(empty)[0].name)
+        assert holders(copy, tunes[1]) == ["tune1.flac"]
+        assert files(copy)[0].name == files(empty)[0].name
 
 
 def test_the_index_changes_without_decoding_even_under_a_reader(tmp_path, music, tunes):
-    with Library(tmp_path, jobs=1, plugins=[spy := Spy()]) as library, Library(tmp_path) as reader:
+    spy = Spy()
+    with Library(tmp_path, jobs=1, plugins=[spy]) as library, Library(tmp_path) as reader:
         library.add(music)
         sizes = []
         for index in ("annoy", "faiss", "annoy"):
             library.use_index(index)
             sizes += [file.stat().st_size for file in files(library)]
-            assert (reader.info()["index"], holders(reader, tunes[0])) == (index, ["tune0.flac"])
+            assert reader.info()["index"] == index
+            assert holders(reader, tunes[0]) == ["tune0.flac"]
         with pytest.raises(UsageError, match="no installed plugin has an index called 'hnsw'"):
             library.use_index("hnsw")
 
-        assert (len(spy.names), library.info()["index"], len(files(library))) == (3, "annoy", 1)
-        assert sizes[0] == sizes[2] != sizes[1]
+        assert len(spy.names) == 3
+        assert library.info()["index"] == "annoy"
+        assert len(files(library)) == 1
+        assert sizes[1] != sizes[0]
+        assert sizes[2] == sizes[0]
 
 
 def test_the_index_is_chosen_on_the_command_line_and_outlives_an_upgrade(tmp_path, music, other_model):
     db = ("--db", tmp_path / "db")
-    assert [acd("index", *options, *db).status for options in ([], ["--index", "faiss"])] == [2, 1]
+    assert acd("index", *db).status == 2
+    assert acd("index", "--index", "faiss", *db).status == 1
 
-    assert (
-        acd("index", music, "--index", "faiss", *db).status == acd("upgrade", "--model", other_model, *db).status == 0
-    )
+    assert acd("index", music, "--index", "faiss", *db).status == 0
+    assert acd("upgrade", "--model", other_model, *db).status == 0
     assert acd("info", "--format", "jsonl", *db).records[0]["index"] == "faiss"
     assert acd("index", "--index", "annoy", *db).status == 0
     assert acd("info", "--format", "jsonl", *db).records[0]["index"] == "annoy"
@@ -126,13 +138,12 @@ def test_places_are_right_after_silence_and_across_parts(empty, tunes, monkeypat
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.integers(1, 100), st.integers(-20, 20), st.integers(1, 12))
 def test_an_excerpt_is_that_part_of_what_was_stored(n_rows, first, n_windows):
-    rng, database = np.random.default_rng(n_rows), sqlite3.connect(":memory:")
+    rng = np.random.default_rng(n_rows)
+    descriptors = rng.integers(-127, 128, (math.ceil(n_rows / 8), 64), np.int8)
+    packed = rng.integers(0, 256, (n_rows, 16), np.uint8)
+    database = sqlite3.connect(":memory:")
     database.executescript(";".join(SCHEMA))
-    descriptors, packed = (
-        rng.integers(-127, 128, (-(-n_rows // 8), 64), np.int8),
-        rng.integers(0, 256, (n_rows, 16), np.uint8),
-    )
-    store = Store(database, 64, 16)
+    store = Store(database, n_dimensions=64, window_frames=16)
     store.put(5, Features(descriptors, Sketch(packed)))
 
     (some_descriptors,), (some_rows,) = store.excerpts([5], [first], n_windows)
@@ -142,14 +153,15 @@ def test_an_excerpt_is_that_part_of_what_was_stored(n_rows, first, n_windows):
     assert np.array_equal(store.features(5).sketch.packed, packed)
 
 
-def test_want_of_room_for_an_index_is_an_error_and_not_a_crash(tmp_path):
+def test_a_lack_of_room_for_an_index_is_an_error_and_not_a_crash(tmp_path):
     script = "import numpy, pathlib; from acd_core.neural.annoy_index import Annoy"
     script += "; Annoy().build(numpy.random.rand(5000, 64).astype('f'), pathlib.Path('segment'))"
     limited = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
 
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, preexec_fn=limited, capture_output=True)
 
-    assert (done.returncode, b"File too large" in done.stderr) == (1, True)
+    assert done.returncode == 1
+    assert b"File too large" in done.stderr
 
 
 def test_a_folder_that_no_index_could_be_opened_in_is_refused_at_once(tmp_path):

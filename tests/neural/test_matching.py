@@ -1,3 +1,5 @@
+"""How the default engine places and measures copies, in cases whose answer is known."""
+
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +10,11 @@ from hypothesis import strategies as st
 from acd_core import Audio, Block, Clip, Kind, Library, compare, hookimpl
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
 from acd_core.neural.history import History
-from acd_core.neural.retrieve import Candidate
 from acd_core.neural.sketch import Sketch
 from acd_core.neural.track import Track
-from acd_core.neural.verify import Seed
 from tests.helpers.programs import ffmpeg
 from tests.helpers.sounds import seconds, write
+from tests.neural.seeds import seed_at
 
 quick = settings(max_examples=12, deadline=None, derandomize=True, database=None)
 
@@ -51,7 +52,9 @@ def test_an_excerpt_at_any_speed_is_placed_and_measured(library, tunes, number, 
 def test_tempo_and_pitch_are_told_apart(library, music, tmp_path, filters, tempo, semitones, kind):
     (found,) = library.match(ffmpeg(music / "tune1.flac", tmp_path / "edit.mp3", "-af", filters))
 
-    assert (found.tempo, found.kind, found.whole_file) == (pytest.approx(tempo, abs=0.003), kind, True)
+    assert found.kind == kind
+    assert found.whole_file
+    assert found.tempo == pytest.approx(tempo, abs=0.003)
     assert found.semitones == pytest.approx(semitones, abs=0.15)
 
 
@@ -68,8 +71,10 @@ def test_a_radio_edit_is_a_record_for_each_part(library, tunes):
 
     assert spans(first) == pytest.approx((0, 15, 0, 15), abs=0.3)
     assert spans(second) == pytest.approx((15, 30, 25, 40), abs=0.3)
-    assert (first.query_coverage, first.reference_coverage) == pytest.approx((1, 0.75), abs=0.02)
-    assert first.kind == second.kind == Kind.EDITED_EASY
+    assert first.query_coverage == pytest.approx(1, abs=0.02)
+    assert first.reference_coverage == pytest.approx(0.75, abs=0.02)
+    assert first.kind == Kind.EDITED_EASY
+    assert second.kind == Kind.EDITED_EASY
 
 
 def test_music_made_of_one_loop_matches_its_copy_once_and_whole(tunes):
@@ -77,7 +82,8 @@ def test_music_made_of_one_loop_matches_its_copy_once_and_whole(tunes):
 
     (found,) = compare(np.concatenate([np.zeros(700), looped / 2]), looped, sample_rate_hz=RATE_HZ)
 
-    assert (found.kind, found.whole_file) == (Kind.NEAR_EXACT, True)
+    assert found.kind == Kind.NEAR_EXACT
+    assert found.whole_file
 
 
 def test_a_passage_played_over_and_over_is_one_record(library, tunes):
@@ -105,16 +111,19 @@ def test_times_stay_right_past_the_history_that_the_matcher_holds(library, tunes
 def test_swapping_the_files_swaps_the_answer(tunes):
     part = sped_up(seconds(tunes[0], 10, 25), 1.1)
 
-    (forward,), (backward,) = (compare(*pair, sample_rate_hz=RATE_HZ) for pair in ((part, tunes[0]), (tunes[0], part)))
+    (forward,) = compare(part, tunes[0], sample_rate_hz=RATE_HZ)
+    (backward,) = compare(tunes[0], part, sample_rate_hz=RATE_HZ)
 
     assert spans(forward) == pytest.approx(spans(backward)[2:] + spans(backward)[:2], abs=0.2)
     assert forward.tempo * backward.tempo == pytest.approx(1, abs=0.003)
 
 
-def test_strangers_and_noise_match_nothing(library, tunes):
+def test_unknown_tunes_and_noise_match_nothing(library, tunes):
     noise = np.random.default_rng(0).normal(0, 0.1, 10 * RATE_HZ)
 
-    assert [match(library, audio) for audio in (tunes[3], compose(7, 20), noise)] == [[], [], []]
+    assert match(library, tunes[3]) == []
+    assert match(library, compose(7, 20)) == []
+    assert match(library, noise) == []
 
 
 def test_silence_matches_nothing_not_even_itself(empty):
@@ -129,7 +138,9 @@ def test_a_click_too_short_for_the_engine_still_matches_its_own_samples():
 
     (found,) = compare(click, click.copy(), sample_rate_hz=RATE_HZ)
 
-    assert (found.kind, found.score, found.whole_file) == (Kind.EXACT, 1, True)
+    assert found.kind == Kind.EXACT
+    assert found.score == 1
+    assert found.whole_file
 
 
 @settings(quick, max_examples=5)
@@ -147,7 +158,8 @@ def test_matches_do_not_depend_on_how_the_audio_is_cut_into_blocks(library, tune
         (found,) = cutting.match(path)
 
     (expected,) = match(library, audio)
-    assert (*spans(found), found.score) == pytest.approx((*spans(expected), expected.score), abs=0.002)
+    assert spans(found) == pytest.approx(spans(expected), abs=0.002)
+    assert found.score == pytest.approx(expected.score, abs=0.002)
 
 
 @pytest.mark.parametrize("gain", [0, 1])
@@ -156,17 +168,20 @@ def test_a_stretch_that_is_replaced_or_muted_is_not_covered(library, tunes, gain
         library, np.concatenate([seconds(tunes[0], 0, 18), gain * seconds(tunes[3], 0, 4), seconds(tunes[0], 22, 40)])
     )
 
-    assert (found.kind, found.whole_file) == (Kind.EDITED_EASY, False)
+    assert found.kind == Kind.EDITED_EASY
+    assert not found.whole_file
     assert found.reference_coverage == pytest.approx(0.9, abs=0.03)
 
 
 def test_a_seed_that_falls_on_silence_grows_without_error():
-    history, sketch = History(), Sketch(np.full((200, 16), 0x55, np.uint8))
+    sketch = Sketch(np.full((200, 16), 0x55, np.uint8))
+    history = History()
     history.write(0, np.zeros((3, 400, 128), np.float32))
-    seed = Seed(Candidate(1, 200, 200, 1, 0.5), 200, 200, 1, 0, 150, 250, 8, 1, 1, 1)
+    seed = seed_at(query_frame=200, reference_frame=200)
 
     track = Track(seed, history, sketch)
     track.grow_back(0)
     track.grow(last=True)
 
-    assert (track.run().agreement, np.isfinite(track.run().frames).all()) == (0, True)
+    assert track.run().agreement == 0
+    assert np.isfinite(track.run().frames).all()
