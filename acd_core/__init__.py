@@ -1,4 +1,8 @@
-"""Audio copy detection. Names are imported on first use, so that `acd --help` need not load numpy."""
+"""Audio copy detection: finds exact, re-encoded and edited copies of music, speech and sound effects.
+
+Start with `compare` for two recordings, or `Library` for a collection. Each name is imported when it is first used,
+so that `acd --help` need not load numpy.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -50,7 +54,7 @@ __all__ = [
     "compare",
     "hookimpl",
 ]
-# The modules that hold those names, with the quickest to import first.
+# A name is looked for in each of these modules in turn, so the quickest to import come first.
 _MODULES = (
     "errors",
     "records",
@@ -65,7 +69,7 @@ _MODULES = (
     "storage.checkup",
 )
 
-# Every module of acd and of its plugins imports this one first, in whichever process it runs.
+# This package is imported before any module of acd or of a plugin, in every process, so the call is made here.
 telemetry.disable()
 
 

@@ -5,7 +5,7 @@ import sys
 
 
 class AcdError(Exception):
-    """Something could not be read or written."""
+    """The base of acd's errors. It is raised itself when something could not be read, written or run."""
 
 
 class DecodeError(AcdError):
@@ -25,11 +25,12 @@ class InputError(AcdError):
 
 
 def cause_of(error: str | Exception) -> str:
-    """Leave out the number and the path that the system's errors carry."""
+    """Return an error's message, without the error number and the path that an OSError adds to it."""
     return getattr(error, "strerror", None) or str(error)
 
 
 def lacking(extra: str, job: str, module: str | None) -> UsageError:
-    """Name the command that adds an extra. pip sees that acd is there already, wherever it came from."""
+    """Return the error for a `job` that needs the missing `module`, with the command that installs the pip `extra`."""
+    # This works wherever acd was installed from, because pip sees that acd is there and adds only what is missing.
     command = shlex.join([sys.executable, "-m", "pip", "install", f"audio-copy-detection[{extra}]"])
     return UsageError(f"{job} needs {module}: run `{command}`")

@@ -1,6 +1,6 @@
-"""A file's audio in mono at a chosen rate, for whatever works on waveforms.
+"""Reads a file's audio in mono at a chosen rate: all of it, in windows, or in chosen spans.
 
-Whatever stops a file from being read raises DecodeError.
+Every function raises DecodeError if the file cannot be read, whatever the cause.
 """
 
 from __future__ import annotations
@@ -18,31 +18,34 @@ from acd_core.windows import Windows
 
 
 def read_mono(path: PathLike, rate_hz: int) -> Iterator[Floats]:
-    """Yield the audio a part at a time."""
+    """Yield all of the audio, in consecutive parts of a few seconds each."""
     return (sound.narrowband for sound in _sounds(path, rate_hz))
 
 
 def read_windows(path: PathLike, rate_hz: int, length_s: float) -> Iterator[Floats]:
-    """Yield the audio in windows, without those that are silent."""
-    return (window.samples for window in Windows(rate_hz, length_s, length_s).cut(_sounds(path, NARROWBAND_HZ)))
+    """Yield consecutive windows of `length_s`, leaving out the silent ones. The last may overlap the one before."""
+    windows = Windows(rate_hz, length_s, hop_s=length_s)
+    return (window.samples for window in windows.cut(_sounds(path, NARROWBAND_HZ)))
 
 
 def excerpts(path: PathLike, spans_s: Sequence[tuple[float, float]], rate_hz: int) -> list[Floats]:
-    """Return the audio of each (start, end), as far as there is any, in one pass through the file."""
+    """Return the audio of each (start, end) span, in one pass. A span that runs past the end comes back shorter."""
     return cut(read_mono(path, rate_hz), spans_s, rate_hz)
 
 
 def cut(parts: Iterator[Floats], spans_s: Sequence[tuple[float, float]], rate_hz: int) -> list[Floats]:
-    """Take no more of `parts` than the spans need."""
+    """Return each (start, end) span of the audio that `parts` yields. Parts after the last span are left unread."""
     bounds = np.rint(np.multiply(spans_s, rate_hz)).astype(int)
-    pieces: list[list[Floats]] = [[] for _ in bounds]
-    at = 0
+    pieces_by_span: list[list[Floats]] = [[] for _ in bounds]
+    n_samples_read = 0
     for part in parts:
-        for (start, stop), found in zip((bounds - at).clip(0), pieces, strict=True):
-            found.append(part[start:stop].copy())
-        if (at := at + len(part)) >= bounds.max():
+        for (start, stop), pieces in zip((bounds - n_samples_read).clip(0), pieces_by_span, strict=True):
+            # Without a copy, even an empty slice would keep the whole part in memory.
+            pieces.append(part[start:stop].copy())
+        n_samples_read += len(part)
+        if n_samples_read >= bounds.max():
             break
-    return [np.concatenate(found) for found in pieces]
+    return [np.concatenate(pieces) for pieces in pieces_by_span]
 
 
 def _sounds(path: PathLike, mono_hz: int) -> Iterator[Sound]:

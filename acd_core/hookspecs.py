@@ -1,6 +1,7 @@
-"""Every hook. A plugin is a module or object with some of these, marked `@acd_core.hookimpl`.
+"""The hooks through which plugins extend acd.
 
-Later plugins are asked first, and the built-ins last.
+A plugin is a module or an object that has some of these functions, each marked `@acd_core.hookimpl`. The plugin that
+was registered last is asked first, and the built-ins are asked after all the others.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ hookimpl = pluggy.HookimplMarker("acd")
 
 @hookspec
 def acd_suffixes() -> set[str] | None:
-    """Name file suffixes, like ".mp3", that are worth decoding when a folder is scanned."""
+    """Return the suffixes of files to decode when a folder is searched, in lower case and with a dot, as ".mp3"."""
 
 
 @hookspec(firstresult=True)
@@ -44,7 +45,7 @@ def acd_engine(name: str, storage: Storage, plugins: pluggy.PluginManager) -> En
 
 @hookspec(firstresult=True)
 def acd_descriptor(model: bytes) -> Descriptor | ClipDescriptor | None:
-    """Load a model file for a built-in engine, or return None if its format is not yours."""
+    """Load the bytes of a model file for a built-in engine, or return None if their format is not yours."""
 
 
 @hookspec(firstresult=True)
@@ -54,12 +55,15 @@ def acd_index(name: str) -> Index | None:
 
 @hookspec
 def acd_transforms() -> Mapping[str, Transform] | None:
-    """Name edits for datasets and training to draw from. A name that is taken replaces the earlier one."""
+    """Return edits by name, for datasets and training to draw from. If names clash, the later plugin wins."""
 
 
 @hookspec
 def acd_formats() -> Mapping[str, Callable[[Sequence[Match], float], str]] | None:
-    """Name more values of `--format`. Each turns one query's occurrences and its length in seconds into a document."""
+    """Return further values of `--format`, by name.
+
+    Each is a function that takes the matches of one query and the query's length in seconds, and returns a document.
+    """
 
 
 @hookspec

@@ -10,15 +10,19 @@ import pluggy
 import acd_core.hookspecs
 from acd_core.errors import AcdError
 
-DEFAULT_ENGINE, CLIP_ENGINE, DEFAULT_INDEX = "neural", "cosine", "annoy"
-# The entry point of the plugin that hands each file to the other decoders in a process of their own.
+DEFAULT_ENGINE = "neural"
+# The engine that is used with a model that describes whole clips: see `engine.ClipDescriptor`.
+CLIP_ENGINE = "cosine"
+DEFAULT_INDEX = "annoy"
+# The entry point of the plugin that runs the other installed decoders in a separate process.
 _DECODER_PROCESS = "builtin_decoder_process"
 
 
 def load_plugins(extra: Iterable[object] = (), *, isolated: bool = True) -> pluggy.PluginManager:
-    """Return a manager that holds every `acd` entry point, and `extra`, whose hooks are asked first.
+    """Return a manager of the plugin objects in `extra` and of every `acd` entry point.
 
-    When `isolated`, a file that `extra` declines goes to the installed decoders in another process.
+    A hook asks `extra` first, then the installed plugins, and the built-ins last. When `isolated`, the installed
+    decoders run in a separate process. Decoders in `extra` always run in this one.
     """
     manager = pluggy.PluginManager("acd")
     manager.add_hookspecs(acd_core.hookspecs)
@@ -36,5 +40,5 @@ def load_plugins(extra: Iterable[object] = (), *, isolated: bool = True) -> plug
 
 @cache
 def installed_plugins() -> pluggy.PluginManager:
-    """Return this process's shared manager, for work that has no library to bring its own."""
+    """Return one shared manager of the installed plugins, for code that has no library to take a manager from."""
     return load_plugins()

@@ -1,4 +1,4 @@
-"""One match is one record, with the same names in Python, JSON and CSV."""
+"""The records that describe matches. Their fields have the same names in Python, JSON and CSV."""
 
 from __future__ import annotations
 
@@ -7,10 +7,25 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Literal, Self
 
+# The lowest score that is reported by default. A score estimates the probability that a match is a real copy, and
+# this level is set by hand. A lower one finds more of the hard copies, and reports more false ones.
 DEFAULT_THRESHOLD = 0.9
+
+# The four numbers below are set by hand, and affect only the wording.
+# A smaller change of tempo or pitch is not mentioned, since it would be shown as 0.0.
+_MIN_SHOWN_PERCENT = 0.05
+_MIN_SHOWN_SEMITONES = 0.05
+# A change of tempo or a span that is smaller than this is shown with one decimal.
+_DECIMAL_BELOW_PERCENT = 3
+_DECIMAL_BELOW_S = 3
+
+# This marks a field that is for Python only, and is left out of JSON and CSV output.
+_NOT_IN_OUTPUT = {"derived": True}
 
 
 class Kind(StrEnum):
+    """How much a copy differs: not at all, only by its encoding or level, by a mild edit, or by a severe one."""
+
     EXACT = "exact"
     NEAR_EXACT = "near-exact"
     EDITED_EASY = "edited-easy"
@@ -31,7 +46,12 @@ class Effort(StrEnum):
 
 @dataclass(frozen=True)
 class Match:
-    """A stretch of `query` that copies a stretch of `reference`. Times are in seconds."""
+    """A stretch of `query` that copies a stretch of `reference`. Times are in seconds.
+
+    `score` estimates the probability that it is a real copy. Each coverage is the share of that file that the pair's
+    matches cover. `tempo` is the query's speed as a multiple of the reference's, and `semitones` is how much higher
+    the query is.
+    """
 
     query: str
     reference: str
@@ -46,18 +66,19 @@ class Match:
     tempo: float
     semitones: float
     # Whether the pair's matches leave under 1 s and under 2% of either file uncovered.
-    whole_file: bool = field(kw_only=True, metadata={"derived": True})
-    # The engine's grounds for the kind and the score, which `acd_core.tuning` learns from.
-    fidelity: float = field(default=1.0, kw_only=True, repr=False, compare=False, metadata={"derived": True})
-    evidence: Sequence[float] = field(default=(), kw_only=True, repr=False, compare=False, metadata={"derived": True})
+    whole_file: bool = field(kw_only=True, metadata=_NOT_IN_OUTPUT)
+    # The engine's measurements behind the kind and the score, which `acd_core.tuning` learns from.
+    fidelity: float = field(default=1.0, kw_only=True, repr=False, compare=False, metadata=_NOT_IN_OUTPUT)
+    evidence: Sequence[float] = field(default=(), kw_only=True, repr=False, compare=False, metadata=_NOT_IN_OUTPUT)
 
     @classmethod
     def field_names(cls) -> list[str]:
+        """Return the names of the fields that JSON and CSV output hold, in order."""
         return [column.name for column in fields(cls) if not column.metadata]
 
     @classmethod
     def from_fields(cls, values: Mapping[str, Any]) -> Self:
-        """Undo `dataclasses.asdict`, also after a trip through JSON."""
+        """Rebuild a match from the result of `dataclasses.asdict`, which may have been stored as JSON meanwhile."""
         return cls(**{**values, "kind": Kind(values["kind"])})
 
     def record(self) -> dict[str, Any]:
@@ -66,23 +87,28 @@ class Match:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
     def changes(self) -> list[str]:
-        """Say how the query's tempo and pitch differ from the reference's."""
+        """Return phrases, such as "4% faster", for how the query's tempo and pitch differ from the reference's."""
         phrases = []
         percent = abs(self.tempo - 1) * 100
-        if percent >= 0.05:
-            phrases.append(f"{percent:.{int(percent < 3)}f}% {'faster' if self.tempo > 1 else 'slower'}")
-        if abs(self.semitones) >= 0.05:
-            phrases.append(f"{abs(self.semitones):.1f} semitones {'up' if self.semitones > 0 else 'down'}")
+        if percent >= _MIN_SHOWN_PERCENT:
+            decimals = 1 if percent < _DECIMAL_BELOW_PERCENT else 0
+            direction = "faster" if self.tempo > 1 else "slower"
+            phrases.append(f"{percent:.{decimals}f}% {direction}")
+        if abs(self.semitones) >= _MIN_SHOWN_SEMITONES:
+            direction = "up" if self.semitones > 0 else "down"
+            phrases.append(f"{abs(self.semitones):.1f} semitones {direction}")
         return phrases
 
     def edit(self) -> str:
-        """Say what was done to the reference, as far as that is known."""
-        if not self.kind.is_edited:
-            return "the same samples" if self.kind == Kind.EXACT else "the same audio, re-encoded or at another level"
+        """Say in words what was done to the reference to make the query, as far as that is known."""
+        if self.kind == Kind.EXACT:
+            return "the same samples"
+        if self.kind == Kind.NEAR_EXACT:
+            return "the same audio, re-encoded or at another level"
         return ", ".join(self.changes()) or "cut, filtered or mixed with other sound, at the same speed and pitch"
 
     def sentence(self, query: str | None = None, reference: str | None = None) -> str:
-        """Describe the match in words, under other names for the files if they are given."""
+        """Describe the match in words. `query` and `reference` are names to show in place of the files' own."""
         query, reference = query or self.query, reference or self.reference
         places = (
             f"{span(self.query_start, self.query_end)} of {query} is "
@@ -96,9 +122,9 @@ class Match:
 
 @dataclass(frozen=True)
 class Comparison(Match):
-    """A match between two recordings whose audio was at hand."""
+    """A match whose two recordings were also compared closely, to say how they differ."""
 
-    # Where and how the query differs from the reference. An edit has at least one, and nothing else has any.
+    # Phrases for where and how the query differs. An edited copy has at least one, and other kinds have none.
     differences: tuple[str, ...] = ()
 
     def as_match(self) -> Match:
@@ -110,15 +136,21 @@ class Comparison(Match):
 
 @dataclass(frozen=True)
 class Duplicate(Match):
-    """A member of a group against its reference or, with no `group`, a shared passage."""
+    """A match within a collection.
+
+    With a `group`, the query is a member of that group of copies, and the reference is the copy that the group is
+    compared with. With no `group`, the two files only share a passage.
+    """
 
     group: int | None = None
-    # Whether the reference holds everything that the query holds, at least as well; and a sentence that says why.
+    # Whether the query can be deleted, because the reference holds everything that it holds, at least as well.
     removable: bool = False
+    # A sentence that says why the query is removable, or why it is not.
     reason: str = ""
+    # As in `Comparison`.
     differences: tuple[str, ...] = ()
     # Why the query must stay even for a user who accepts changed or poorer audio, as when it alone has a video.
-    obstacle: str = field(default="", kw_only=True, metadata={"derived": True})
+    obstacle: str = field(default="", kw_only=True, metadata=_NOT_IN_OUTPUT)
 
     def edit(self) -> str:
         return ", ".join(self.differences) or super().edit()
@@ -126,22 +158,25 @@ class Duplicate(Match):
 
 @dataclass(frozen=True)
 class Event(Match):
-    """An occurrence in a stream, as it stands when it is first sure ("start") and when it is over ("end")."""
+    """A copy in a live stream. It is reported once as soon as it is certain ("start"), and again when it ends."""
 
     event: Literal["start", "end"]
-    # Counts from 1, and is the same in the two events.
+    # The copies in a stream are numbered from 1. The two events of one copy have the same number.
     occurrence: int
-    # How much of the stream had been heard.
+    # How many seconds of the stream had been heard when the event was reported.
     stream_time: float
 
 
 def clock(time_s: float, decimals: int = 0) -> str:
+    """Format a time as "3:07", or as "1:03:07" from one hour on."""
     minutes, seconds = divmod(round(time_s, decimals), 60)
     hours, minutes = divmod(int(minutes), 60)
-    shown = f"{seconds:0{2 + decimals + bool(decimals)}.{decimals}f}"
+    width = len("00.") + decimals if decimals else len("00")
+    shown = f"{seconds:0{width}.{decimals}f}"
     return f"{hours}:{minutes:02}:{shown}" if hours else f"{minutes}:{shown}"
 
 
 def span(start_s: float, end_s: float) -> str:
-    decimals = int(end_s - start_s < 3)
+    """Format a span as "0:10-0:25", with tenths of a second if it is short."""
+    decimals = 1 if end_s - start_s < _DECIMAL_BELOW_S else 0
     return f"{clock(start_s, decimals)}-{clock(end_s, decimals)}"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Rebuilds acd_core/models/descriptor.onnx on Debian 12. Run it again to resume; it uses a GPU if there is one.
+# Rebuilds acd_core/models/descriptor.onnx on Debian 12, on a GPU if there is one. Run the script again to resume.
 # Usage: recipes/shipped-model.sh WORK ESC10 [more options for acd train]
 set -euo pipefail
 [ $# -ge 2 ] || { sed -n 's/^# Usage/usage/p' "$0" >&2; exit 2; }

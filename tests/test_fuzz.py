@@ -1,4 +1,4 @@
-"""Seeded fuzzing of the parsers that this project wrote: each gives a result, or an error meant for users."""
+"""Seeded fuzzing of acd's parsers. Whatever the input, each must give a result or an error meant for users."""
 
 import json
 import random
@@ -23,6 +23,7 @@ from acd_spoof.sets import read_set
 from tests.helpers.programs import ffmpeg
 from tests.helpers.sounds import seconds, write
 
+# Pieces of text that are likely to trouble a parser.
 TOKENS = [
     *(bytes([c]) for c in b'",;\t\r\n\0\xff{}[]:-~/ '),
     b"1e999",
@@ -35,23 +36,26 @@ TOKENS = [
 ]
 TRUTH = f"query,reference,is_copy,edits,{','.join(SPAN_COLUMNS)}\na,b,1,x=1,0,2,0:01,3\nc,,0,,,,,\n".encode()
 MATCHES = json.dumps(dict(zip(SPAN_COLUMNS, (0, 2, 1, 3), strict=True), query="a", reference="b", score=0.5)).encode()
-HEADER = json.dumps({"__metadata__": {"k": json.dumps({"format": 1, "encoder": "e"})}}).encode()
+SAFETENSORS_HEADER = json.dumps({"__metadata__": {"k": json.dumps({"format": 1, "encoder": "e"})}}).encode()
+SAFETENSORS = len(SAFETENSORS_HEADER).to_bytes(8, "little") + SAFETENSORS_HEADER
+WHOLE_FILE = 1 << 30
 
 
 def mutants(data, count):
+    """Yield copies of `data`, each with one to four stretches replaced. Half of the changes fall in the header."""
     rng = random.Random(0)
     for _ in range(count):
         mutant = bytearray(data)
         for _ in range(rng.randint(1, 4)):
-            at = rng.randrange(min(len(mutant), rng.choice([200, 1 << 30])) + 1)
-            mutant[at : at + rng.choice([0, 1, 1, 4, 9, 1 << 30])] = rng.choice(
-                [rng.choice(TOKENS), rng.randbytes(4), b""]
-            )
+            start = rng.randrange(min(len(mutant), rng.choice([200, WHOLE_FILE])) + 1)
+            replacement = rng.choice([rng.choice(TOKENS), rng.randbytes(4), b""])
+            n_replaced = rng.choice([0, 1, 1, 4, 9, WHOLE_FILE])
+            mutant[start : start + n_replaced] = replacement
         yield bytes(mutant)
 
 
-def survivors(parse, inputs):
-    """Return how many were accepted. Any error but acd's own fails the test."""
+def count_accepted(parse, inputs):
+    """Return how many of the inputs `parse` accepts. Any error but an AcdError fails the test."""
     n_accepted = 0
     for each in inputs:
         with suppress(AcdError):
@@ -61,11 +65,13 @@ def survivors(parse, inputs):
 
 
 def written(path, contents):
+    """Write each of the contents to `path` in turn, and yield the path each time."""
     for data in contents:
         path.write_bytes(data)
         yield path
 
 
+# For each parser: the name of its file, a valid sample, and a function that parses the file.
 PARSERS = {
     "pairs": ("a.csv", TRUTH, read_file_pairs),
     "truth": ("a.csv", TRUTH, lambda path: score(path, path.with_name("matches"))),
@@ -73,36 +79,40 @@ PARSERS = {
     "classes": ("a.csv", b"file;label;recording\na.wav;dog;1\nb.wav;cat;\n", lambda path: read_examples(path, Tally())),
     "protocol": ("a.txt", b"LA_1 tune - A01 spoof\n", lambda path: read_set([path], None, Tally(), labelled=False)),
     "dataset": ("dataset.json", b'{"acd_dataset": 1, "sets": {}}', lambda path: Layout(path.parent).read_finished()),
-    "head": ("a", len(HEADER).to_bytes(8, "little") + HEADER, lambda path: HeadFile.of("k", path.read_bytes())),
+    "head": ("a", SAFETENSORS, lambda path: HeadFile.of("k", path.read_bytes())),
 }
 
 
 @pytest.mark.parametrize("kind", PARSERS)
-def test_text(tmp_path, kind):
+def test_a_damaged_text_file_is_read_or_refused(tmp_path, kind):
     name, sample, parse = PARSERS[kind]
     for other, data in {"truth": TRUTH, "matches": MATCHES, "tune.wav": b""}.items():
         (tmp_path / other).write_bytes(data)
 
-    assert survivors(parse, written(tmp_path / name, [sample])) == 1
-    survivors(parse, written(tmp_path / name, mutants(sample, 400)))
+    assert count_accepted(parse, written(tmp_path / name, [sample])) == 1
+    count_accepted(parse, written(tmp_path / name, mutants(sample, 400)))
 
 
 @pytest.mark.parametrize("suffix", ["wav", "aiff", "flac", "mp3", "ogg", "m4a", "mka", "paf"])
-def test_audio(tmp_path, tunes, suffix):
-    source, path = write(tmp_path / "source.wav", seconds(tunes[0], 0, 2.5)), tmp_path / f"a.{suffix}"
-    soundfile.write(path, tunes[0][:9000], 8000) if suffix == "paf" else ffmpeg(
-        source, path, "-ar", "8000", "-movflags", "faststart"
-    )
+def test_a_damaged_audio_file_is_read_or_refused(tmp_path, tunes, suffix):
+    path = tmp_path / f"a.{suffix}"
+    if suffix == "paf":
+        # Only libsndfile knows this format.
+        soundfile.write(path, tunes[0][:9000], 8000)
+    else:
+        source = write(tmp_path / "source.wav", seconds(tunes[0], 0, 2.5))
+        ffmpeg(source, path, "-ar", "8000", "-movflags", "faststart")
 
     def parse(path):
         lacks_its_end(path)
         assert all(np.isfinite(sound.narrowband).all() for sound in listen(decode(path).blocks))
 
-    assert survivors(parse, written(path, mutants(path.read_bytes(), 150))) > 10
+    assert count_accepted(parse, written(path, mutants(path.read_bytes(), 150))) > 10
 
 
-def test_label_studios_export(tmp_path):
-    workspace, rng = Workspace(tmp_path), random.Random(0)
+def test_a_damaged_label_studio_export_is_read_or_refused(tmp_path):
+    rng = random.Random(0)
+    workspace = Workspace(tmp_path)
     workspace.save_settings(Settings("http://localhost", 1, "audio", "energy", "localhost", 1))
     workspace.add([candidate := Candidate("/a", "/b", None)])
     result = [{"from_name": "verdict", "type": "choices", "value": {"choices": ["easy"]}}]
@@ -111,6 +121,7 @@ def test_label_studios_export(tmp_path):
     export = [{"id": 1, "data": {"acd_pair": candidate.key}, "annotations": [annotation]}]
 
     def mutant(value):
+        """Copy a JSON value, with a few of its parts replaced by other types and a few of its keys dropped."""
         if rng.random() < 0.04:
             return rng.choice([None, [], {}, "x", -1, float("nan"), [[]], True])
         if isinstance(value, dict):
@@ -118,8 +129,9 @@ def test_label_studios_export(tmp_path):
         return list(map(mutant, value)) if isinstance(value, list) else value
 
     def parse(export):
-        (pulled := labels.read(export, workspace)).summary()
+        pulled = labels.read(export, workspace)
+        pulled.summary()
         return [label.row() for label in pulled.resolved]
 
     assert parse(export)[0]["difficulty"] == "easy"
-    assert survivors(parse, (mutant(export) for _ in range(1500))) > 100
+    assert count_accepted(parse, (mutant(export) for _ in range(1500))) > 100

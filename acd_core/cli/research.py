@@ -76,7 +76,8 @@ def build(
 ) -> None:
     """Make references, training clips and edited queries, with the right answers. Run it again to resume."""
     from acd_core.cli import console
-    from acd_core.dataset.build import Recipe, build
+    from acd_core.dataset.build import build
+    from acd_core.dataset.recipe import Recipe
 
     if not paths and not pairs:
         raise UsageError("name some audio, or pass --pairs")

@@ -1,4 +1,4 @@
-"""What a file holds beside the audio that is compared, and so what deleting it could lose."""
+"""What a file holds beside its audio: other streams, chapters, a cover and tags. Deleting a copy could lose them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 from acd_core.extras.tag_names import RawTag, Tag, named_tags
 
-VIDEO, AUDIO_TRACK, COVER = "video", "another audio track", "a cover"
+# These phrases are shown to the user, as the reason that a copy must stay.
+VIDEO = "video"
+AUDIO_TRACK = "another audio track"
+COVER = "a cover"
 # Containers round a chapter's start to a millisecond or a CD frame, and some add the encoder's delay to it.
 CHAPTER_TOLERANCE_S = 0.1
 
@@ -21,6 +24,8 @@ class Chapter(NamedTuple):
 
 @dataclass(frozen=True)
 class Extras:
+    """Everything but the audio that acd compares, in a form that is the same for every file format."""
+
     # A noun phrase for each other kind of stream, such as "video".
     streams: tuple[str, ...] = ()
     chapters: tuple[Chapter, ...] = ()
@@ -38,66 +43,72 @@ class Extras:
         chapters: Iterable[Chapter] = (),
         has_cover: bool = False,
     ) -> Extras:
-        """Sort a file's raw tags, among which some formats keep covers, chapters and cue sheets."""
+        """Describe a file from its tags as it spells them.
+
+        Some formats keep a cover, chapters or a cue sheet among their tags. Those are moved to their own fields.
+        """
         tags: dict[str, Tag] = {}
         for tag in named_tags(raw_tags):
             tags[tag.name] = _joined(tags.get(tag.name, tag), tag)
-        cover, cue_sheet = tags.pop("cover", None), tags.pop("cuesheet", None)
-        marks = [tags.pop(name) for name in sorted(tags) if re.fullmatch(r"chapter\d+(name)?", name)]
+        cover = tags.pop("cover", None)
+        cue_sheet = tags.pop("cuesheet", None)
+        chapter_tags = [tags.pop(name) for name in sorted(tags) if re.fullmatch(r"chapter\d+(name)?", name)]
         return cls(
-            tuple(dict.fromkeys(streams)),
-            tuple(sorted(chapters or _chapters_in(marks))),
-            " ".join((cue_sheet.text or "").split()) if cue_sheet else "",
-            has_cover or cover is not None,
-            tuple(sorted(tags.values())),
+            streams=tuple(dict.fromkeys(streams)),
+            chapters=tuple(sorted(chapters or _chapters_in(chapter_tags))),
+            cue_sheet=" ".join((cue_sheet.text or "").split()) if cue_sheet else "",
+            has_cover=has_cover or cover is not None,
+            tags=tuple(sorted(tags.values())),
         )
 
     def missing_from(self, keeper: Extras) -> list[str]:
-        """Return a noun phrase for each thing that deleting this file would lose.
+        """Return a noun phrase for each thing that would be lost if this file were deleted and `keeper` kept.
 
-        Other streams are not compared, so they are always missing. A cover or a tag is missing only if the keeper has
-        none: another value is no loss.
+        The contents of other streams are not compared, so those always count as lost. A cover or a tag is lost only if
+        the keeper has none. A different value in the keeper is no loss.
         """
+        missing = list(self.streams)
+        if not all(_has_chapter(keeper, chapter) for chapter in self.chapters):
+            missing.append("chapters")
+        if self.cue_sheet and self.cue_sheet != keeper.cue_sheet:
+            missing.append("a cue sheet")
+        if self.has_cover and not keeper.has_cover:
+            missing.append(COVER)
         kept_names = {tag.name for tag in keeper.tags}
-        return [
-            *self.streams,
-            *["chapters"] * (not _has_chapters(keeper, self.chapters)),
-            *["a cue sheet"] * (self.cue_sheet not in ("", keeper.cue_sheet)),
-            *[COVER] * (self.has_cover and not keeper.has_cover),
-            *(tag_phrase(tag.name) for tag in self.tags if tag.name not in kept_names),
-        ]
+        return missing + [tag_phrase(tag.name) for tag in self.tags if tag.name not in kept_names]
 
     def without_labels(self) -> Extras:
-        """Leave out the tags and the cover, for a host that judges those itself."""
+        """Return a copy without the tags and the cover, for a program such as beets that judges those itself."""
         return replace(self, has_cover=False, tags=())
 
 
 def tag_phrase(name: str) -> str:
+    """Return the phrase by which `Extras.missing_from` names a tag."""
     return f"the tag {name}"
 
 
 def _joined(first: Tag, second: Tag) -> Tag:
-    """A tag may have several values, and the same value may be read twice: by FFmpeg and from the file's bytes."""
+    """Merge two values of one tag without repeating either. A value may be read both by FFmpeg and from the bytes."""
     if first.text is None or second.text is None:
         return second._replace(text=None)
     if first.text in second.text:
         return second
-    return second._replace(text=first.text if second.text in first.text else f"{first.text};{second.text}")
+    if second.text in first.text:
+        return second._replace(text=first.text)
+    return second._replace(text=f"{first.text};{second.text}")
 
 
-def _has_chapters(keeper: Extras, chapters: Iterable[Chapter]) -> bool:
-    return all(
-        any(
-            abs(kept.start_s - chapter.start_s) <= CHAPTER_TOLERANCE_S and chapter.title in ("", kept.title)
-            for kept in keeper.chapters
-        )
-        for chapter in chapters
+def _has_chapter(keeper: Extras, chapter: Chapter) -> bool:
+    return any(
+        abs(kept.start_s - chapter.start_s) <= CHAPTER_TOLERANCE_S and chapter.title in ("", kept.title)
+        for kept in keeper.chapters
     )
 
 
-def _chapters_in(marks: Iterable[Tag]) -> Iterator[Chapter]:
+def _chapters_in(tags: Iterable[Tag]) -> Iterator[Chapter]:
     """Read Vorbis comments such as CHAPTER001=00:01:30.000 and CHAPTER001NAME=Finale."""
-    texts = {mark.name: mark.text or "" for mark in marks}
+    texts = {tag.name: tag.text or "" for tag in tags}
     for name, text in texts.items():
         if time := re.fullmatch(r"(\d+):(\d+):(\d+(?:\.\d+)?)", text):
-            yield Chapter(int(time[1]) * 3600 + int(time[2]) * 60 + float(time[3]), texts.get(f"{name}name", ""))
+            hours, minutes, seconds = time.groups()
+            yield Chapter(int(hours) * 3600 + int(minutes) * 60 + float(seconds), texts.get(f"{name}name", ""))

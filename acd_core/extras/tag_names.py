@@ -6,16 +6,18 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-# A tag as a file spells it, and its text. None stands for a value that is not text.
+# A tag's key as a file spells it, and its text. None stands for a value that is not text.
 RawTag = tuple[str, str | None]
 
 
 class Tag(NamedTuple):
-    # The same in every format: see `tag_name`.
+    """One tag of a file."""
+
+    # The name that the tag has in every format, as given by `tag_name`.
     name: str
-    # As the file or its decoder spells it.
+    # The name as the file or its decoder spells it.
     key: str = ""
-    # None if the value is not text.
+    # The value, or None if that is not text.
     text: str | None = None
 
 
@@ -93,7 +95,7 @@ NAME_OF_SPELLING = {
     for spellings in map(str.split, _SPELLINGS.strip().splitlines())
     for spelling in spellings
 }
-# These describe an encoding or a container, or can be measured again, so they say nothing about the recording.
+# Technical tags describe an encoding or a container, or can be measured again, so losing one loses nothing.
 _TECHNICAL = re.compile(
     r"""(encoder|encoding|encodedby|replaygain|r128|mp3gain|statistics|accuraterip|wmfsdk|deviceconformance).*
     | itun(norm|smpb|pgap|movi|escddb).* | gaplessplayback | rva2 | rvad | rgad
@@ -105,26 +107,33 @@ _TECHNICAL = re.compile(
     | aspectratio[xy] | codinghistory | filesize | audio(codecid|datarate|samplerate|samplesize)""",
     re.VERBOSE,
 )
-# FFmpeg gives only the first word of these lists of people. `hidden_tags` gives each of their roles instead.
+# These ID3 frames list people with their roles. FFmpeg gives only the first word of each list, so they are skipped
+# here, and the decoder reads each role from the file as a tag of its own.
 PEOPLE_FRAMES = ("TIPL", "IPLS", "IPL", "TMCL")
-_NOTHING = re.compile(r"[\s\0/:.+-]*(0[\s\0/:.0-]*)?")
+# This matches a blank value, and zeros such as "0", "0/0" and "0000-00-00".
+_BLANK_OR_ZERO = re.compile(r"[\s\0/:.+-]*(0[\s\0/:.0-]*)?")
 
 
 def tag_name(key: str) -> str:
     """Return the name that a tag has in every format, or "" if it is purely technical."""
-    # FFmpeg adds a language and a description to the name of ID3's lyrics and comments.
+    # FFmpeg appends a language and a description to ID3's lyrics and comments, and those are dropped. Where the
+    # description is the real name, as in iTunes's comments and in private frames, the prefix is dropped instead.
     key = re.sub(r"^(lyrics|comment)-(?!itun).*|^(?:comment-(?=itun)|id3v2_priv\.)", r"\1", key.casefold())
-    word = re.sub(r"[\W_]", "", re.sub(r"^(wm|beets)/", "", key)) or key
+    unprefixed = re.sub(r"^(wm|beets)/", "", key)
+    word = re.sub(r"[\W_]", "", unprefixed) or key
     return "" if _TECHNICAL.fullmatch(word) else NAME_OF_SPELLING.get(word, word)
 
 
 def is_empty(text: str) -> bool:
     """Say whether a value says nothing about the recording. SoX writes its own name as a comment."""
-    return bool(_NOTHING.fullmatch(text)) or text == "Processed by SoX"
+    return bool(_BLANK_OR_ZERO.fullmatch(text)) or text == "Processed by SoX"
 
 
 def named_tags(raw_tags: Iterable[RawTag]) -> Iterator[Tag]:
-    """Yield the tags that say something. Taggers write empty and zero values for the fields that they do not know."""
+    """Yield the tags under their common names, and split a track or disc such as "3/12" into number and total.
+
+    Technical tags are left out. So are empty and zero values, which taggers write for fields that they do not know.
+    """
     for key, text in raw_tags:
         name = "" if key.upper() in PEOPLE_FRAMES else tag_name(key)
         if name in ("track", "disc") and text and "/" in text:

@@ -1,4 +1,4 @@
-"""Matches as one HTML page, to see and to hear."""
+"""Writes matches as one self-contained HTML page, on which each can be seen and heard."""
 
 from acd_core.report.page import write_report
 

@@ -1,15 +1,17 @@
-"""A file's spectrogram and excerpts, made in one pass and small enough to embed."""
+"""Makes a file's spectrogram and excerpts in one pass, small enough to embed in a page."""
 
 from __future__ import annotations
 
 import base64
 import io
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import av
 import numpy as np
+from numpy.typing import NDArray
 
 from acd_core.audio import Floats
 from acd_core.edits.ffmpeg import encode
@@ -17,86 +19,129 @@ from acd_core.errors import DecodeError
 from acd_core.excerpts import cut, read_mono
 from acd_core.spectra import Spectra, band_weights, mel
 
-# Opus's own.
-RATE_HZ = 48_000
-N_BANDS, RANGE_DB = 112, 75
+# A start and an end, in seconds.
+Span = tuple[float, float]
+
+# The excerpts are encoded as Opus, which works at this rate.
+_RATE_HZ = 48_000
+# The encoder's effort, from 0 to 10. It is set low by hand, because a page may have thousands of excerpts.
+_OPUS_COMPRESSION_LEVEL = "2"
+
+# The settings of the spectrogram are set by hand, and affect only how the picture looks.
 _WINDOW_SAMPLES = 2048
-# From silence to the loudest cell.
+_N_BANDS = 112
+_LOW_HZ = 30
+_HIGH_HZ = 20_000
+# The colours, as red, green and blue, run from this far under the loudest point up to that point.
+_RANGE_DB = 75
 _COLOURS = np.array([(8, 8, 24), (62, 22, 104), (164, 48, 104), (240, 124, 48), (252, 246, 184)])
+# The first floor avoids the logarithm of 0. The second keeps a silent file dark, instead of scaling it up.
+_MIN_POWER = 1e-12
+_MIN_LOUDEST_POWER = 1e-6
+# Up to this many columns are kept for each one in the picture, so that scaling them down gives a smooth result.
+_OVERSAMPLING = 8
 
 
 @dataclass(frozen=True)
 class Quality:
+    """How much room each file's media may take up."""
+
     n_columns: int
-    # JPEG's quantiser.
-    coarseness: int
+    # From 2 to 31. A higher value gives a smaller and coarser picture.
+    jpeg_quantiser: int
     kbps: int
     excerpt_s: float
 
 
 @dataclass(frozen=True)
 class Media:
+    """A file's length, and its picture and excerpts as data URLs. An excerpt from beyond the file's end is ""."""
+
     duration_s: float
-    # As data URLs. An excerpt from beyond the file's end is empty.
     picture: str
     excerpts: list[str]
 
 
-def make_media(quality: Quality, wanted: tuple[str, Sequence[tuple[float, float]]]) -> Media | DecodeError:
-    (path, spans_s), picture = wanted, _Spectrogram(quality.n_columns)
+def make_media(quality: Quality, path_and_spans: tuple[str, Sequence[Span]]) -> Media | DecodeError:
+    """Draw a file and encode its spans. An error is returned and not raised, so that the other files carry on."""
+    path, spans_s = path_and_spans
+    spectrogram = _Spectrogram(quality.n_columns)
     try:
-        pieces = cut(parts := picture.tap(read_mono(path, RATE_HZ)), spans_s, RATE_HZ)
+        parts = spectrogram.add_in_passing(read_mono(path, _RATE_HZ))
+        excerpts = cut(parts, spans_s, _RATE_HZ)
+        # The picture also needs the audio after the last excerpt.
         for _ in parts:
             pass
     except DecodeError as error:
         return error
-    sounds = [
-        encode(piece, RATE_HZ, "opus", quality.kbps, compression_level="2") if len(piece) else b"" for piece in pieces
-    ]
-    urls = [_url("audio/ogg", sound) if sound else "" for sound in sounds]
-    return Media(picture.n_samples / RATE_HZ, _url("image/jpeg", picture.jpeg(quality.coarseness)), urls)
+    return Media(
+        duration_s=spectrogram.n_samples / _RATE_HZ,
+        picture=_data_url("image/jpeg", spectrogram.jpeg(quality.jpeg_quantiser)),
+        excerpts=[_excerpt_url(excerpt, quality.kbps) for excerpt in excerpts],
+    )
 
 
 class _Spectrogram:
-    """Takes the same memory for any length: whenever it has too many columns, each pair becomes one."""
+    """A mel spectrogram that takes the same memory for any length. When it is full, each two columns become one."""
 
     def __init__(self, n_columns: int) -> None:
-        self._n_columns, self._spectra = n_columns, Spectra(_WINDOW_SAMPLES, _WINDOW_SAMPLES // 2)
-        self._columns = np.zeros((8 * n_columns, N_BANDS), np.float32)
-        self._frames_per_column, self._n_frames, self.n_samples = 1, 0, 0
+        self._n_columns = n_columns
+        self._spectra = Spectra(_WINDOW_SAMPLES, _WINDOW_SAMPLES // 2)
+        self._columns = np.zeros((_OVERSAMPLING * n_columns, _N_BANDS), np.float32)
+        self._frames_per_column = 1
+        self._n_frames = 0
+        self.n_samples = 0
 
-    def tap(self, parts: Iterable[Floats]) -> Iterator[Floats]:
+    def add_in_passing(self, parts: Iterable[Floats]) -> Iterator[Floats]:
+        """Yield the parts unchanged, and add each one to the spectrogram."""
         for part in parts:
             self.n_samples += len(part)
             self._add(self._spectra.feed(part))
             yield part
 
-    def jpeg(self, coarseness: int) -> bytes:
-        power = self._columns[: max(1, -(-self._n_frames // self._frames_per_column))] + 1e-12
-        shades = (10 * np.log10(power / max(power.max(), 1e-6)) / RANGE_DB + 1).T[::-1]
-        planes = [np.interp(shades, np.linspace(0, 1, len(_COLOURS)), channel) for channel in _COLOURS.T]
-        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(np.stack(planes, axis=2), np.uint8), "rgb24")
-        with av.open(file := io.BytesIO(), "w", "mjpeg") as output:
-            stream = output.add_stream(
-                "mjpeg", options={"qmin": str(coarseness), "qmax": str(coarseness), "threads": "1"}
-            )
-            stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = self._n_columns, N_BANDS, "yuvj420p"
-            for each in (frame.reformat(self._n_columns, N_BANDS, "yuvj420p", interpolation="AREA"), None):
-                output.mux(stream.encode(each))
+    def jpeg(self, quantiser: int) -> bytes:
+        frame = av.VideoFrame.from_ndarray(self._pixels(), "rgb24")
+        file = io.BytesIO()
+        with av.open(file, "w", "mjpeg") as output:
+            options = {"qmin": str(quantiser), "qmax": str(quantiser), "threads": "1"}
+            stream = output.add_stream("mjpeg", options=options)
+            stream.cctx.width = self._n_columns
+            stream.cctx.height = _N_BANDS
+            stream.cctx.pix_fmt = "yuvj420p"
+            output.mux(stream.encode(frame.reformat(self._n_columns, _N_BANDS, "yuvj420p", interpolation="AREA")))
+            # This flushes the encoder.
+            output.mux(stream.encode(None))
         return file.getvalue()
+
+    def _pixels(self) -> NDArray[np.uint8]:
+        """Return colours shaped (n_bands, n_filled_columns, 3), with the highest band at the top."""
+        n_filled = max(1, math.ceil(self._n_frames / self._frames_per_column))
+        power = self._columns[:n_filled] + _MIN_POWER
+        levels_db = 10 * np.log10(power / max(power.max(), _MIN_LOUDEST_POWER))
+        shades = (levels_db / _RANGE_DB + 1).T[::-1]
+        planes = [np.interp(shades, np.linspace(0, 1, len(_COLOURS)), channel) for channel in _COLOURS.T]
+        return np.ascontiguousarray(np.stack(planes, axis=2), np.uint8)
 
     def _add(self, power: Floats) -> None:
         while self._n_frames + len(power) > len(self._columns) * self._frames_per_column:
-            halved = self._columns[::2] + self._columns[1::2]
-            self._columns, self._frames_per_column = np.vstack([halved, 0 * halved]), 2 * self._frames_per_column
-        np.add.at(self._columns, (self._n_frames + np.arange(len(power))) // self._frames_per_column, power @ _bank())
+            merged = self._columns[::2] + self._columns[1::2]
+            self._columns = np.vstack([merged, np.zeros_like(merged)])
+            self._frames_per_column *= 2
+        column_of_frame = (self._n_frames + np.arange(len(power))) // self._frames_per_column
+        np.add.at(self._columns, column_of_frame, power @ _mel_weights())
         self._n_frames += len(power)
 
 
 @cache
-def _bank() -> Floats:
-    return band_weights(mel(N_BANDS, 30, 20_000), _WINDOW_SAMPLES, RATE_HZ)
+def _mel_weights() -> Floats:
+    return band_weights(mel(_N_BANDS, _LOW_HZ, _HIGH_HZ), _WINDOW_SAMPLES, _RATE_HZ)
 
 
-def _url(kind: str, data: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+def _excerpt_url(samples: Floats, kbps: int) -> str:
+    if not len(samples):
+        return ""
+    return _data_url("audio/ogg", encode(samples, _RATE_HZ, "opus", kbps, compression_level=_OPUS_COMPRESSION_LEVEL))
+
+
+def _data_url(media_type: str, data: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"

@@ -1,11 +1,8 @@
-"""Sorts things into the connected components of a graph.
-
-scipy's DisjointSet would do the joining, but importing it takes about 0.3 s. `acd dupes` joins pairs on every run,
-even when it has all of them cached, and so does `acd index` in a library that has verdicts.
-"""
+"""Sorts things into the connected components of a graph."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import TypeVar
 
@@ -15,13 +12,19 @@ Member = TypeVar("Member", bound=Hashable)
 def connected_components(members: Iterable[Member], pairs: Iterable[tuple[Member, Member]]) -> list[list[Member]]:
     """Group the members that `pairs` join, directly or through others. A pair with an outsider in it is ignored.
 
-    Ties between equally good copies are settled by the order within a component, so that order is fixed. Each join
-    appends the smaller list to the larger or, if they are of one size, the first member's list to the second's.
+    The members keep their order within each component, and the components are in the order of their first members.
     """
-    component_of = {member: [member] for member in members}
-    for one, other in pairs:
-        if one in component_of and other in component_of and component_of[one] is not component_of[other]:
-            smaller, larger = sorted((component_of[one], component_of[other]), key=len)
-            larger += smaller
-            component_of.update(dict.fromkeys(smaller, larger))
-    return [component for member, component in component_of.items() if component[0] == member]
+    members = dict.fromkeys(members)
+    edges = [(one, other) for one, other in pairs if one in members and other in members]
+    if not edges:
+        return [[member] for member in members]
+    # Importing scipy takes longer than many whole commands do, so it waits until there is something to join.
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sets = DisjointSet(members)
+    for edge in edges:
+        sets.merge(*edge)
+    by_root: defaultdict[Member, list[Member]] = defaultdict(list)
+    for member in members:
+        by_root[sets[member]].append(member)
+    return list(by_root.values())

@@ -1,4 +1,4 @@
-"""Tells whether a file has changed, and replaces one that others may be reading."""
+"""Tells whether a file has changed, and safely replaces a file that other programs may be reading."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 
 class Stamp(NamedTuple):
-    """While this stays the same, so do a file's bytes. A clip in memory has no times."""
+    """A file's size and times. As long as they stay the same, its bytes are taken to be the same too.
+
+    A clip in memory has a size but no times.
+    """
 
     size_bytes: int
     modified_ns: int | None = None
-    # Unlike the modification time, no copying tool can set this back.
+    # The time of the last change of any kind. Unlike the modification time, no program can set it back.
     changed_ns: int | None = None
 
     @classmethod
@@ -21,12 +24,13 @@ class Stamp(NamedTuple):
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Change `path` in one step, so that neither a reader nor a crash sees half of it."""
+    """Write `data` to `path` in one step, so that a reader never sees half of it and a crash never leaves half."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
         partial.write_bytes(data)
         partial.replace(path)
     except OSError as error:
+        # The message should name the user's file, and not the temporary one.
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         partial.unlink(missing_ok=True)

@@ -1,15 +1,21 @@
-"""Prepares a process for audio work, whether it is a worker, the decoders' process or the program itself."""
+"""Prepares a process for audio work, whether it is a worker, a decoder process or the program itself."""
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
 import time
 
 import numpy as np
 
-# glibc asks the system anew for each block that is larger than any it has freed so far, up to a limit of 32 MiB.
+# glibc maps fresh pages for each allocation that is larger than any it has freed so far. It stops raising that
+# threshold at 32 MiB, so this is just under the largest size that has an effect.
 _LARGEST_REUSED_BYTES = 30 << 20
+# Python looks for garbage after every 700 new objects by default. Decoding and matching make millions, and full
+# collections walk through everything that has been imported. This is set by hand, to make collections rare.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_PARENT_CHECK_INTERVAL_S = 1
 
 
 def keep_memory() -> None:
@@ -17,12 +23,15 @@ def keep_memory() -> None:
     np.empty(_LARGEST_REUSED_BYTES, np.uint8)
 
 
-def exit_with_parent() -> None:
-    """End this process within a second of its parent, even if the parent was killed."""
+def prepare_child_process() -> None:
+    """Tune the memory management of a process that acd has started, and have the process end when its parent does."""
+    keep_memory()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
 
-    def watch(parent_pid: int) -> None:
-        while os.getppid() == parent_pid:
-            time.sleep(1)
-        os._exit(1)
 
-    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
+def _exit_with_parent(parent_pid: int) -> None:
+    # A parent that is killed cannot stop its children, but the system then gives them another parent.
+    while os.getppid() == parent_pid:
+        time.sleep(_PARENT_CHECK_INTERVAL_S)
+    os._exit(1)

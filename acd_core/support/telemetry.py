@@ -3,7 +3,7 @@
 import os
 import sys
 
-# Each library reads its variable as it loads, and child processes inherit them all.
+# Each library reads one of these environment variables when it is imported. Child processes inherit them.
 _OPT_OUTS = (
     # onnxruntime would keep a device id and a queue of events in the user's cache folder, and upload them.
     "ORT_DISABLE_TELEMETRY",
@@ -15,9 +15,9 @@ _OPT_OUTS = (
 
 
 def disable() -> None:
-    """Opt out for this process and its children. This imports nothing, so it costs no time."""
+    """Opt out of telemetry for this process and its children, without importing any of the libraries."""
     os.environ.update(dict.fromkeys(_OPT_OUTS, "1"))
-    # A program that imported one of these before acd has made it read its variable already.
+    # A library that was imported before acd has read its variable already, so it is told directly.
     if onnxruntime := sys.modules.get("onnxruntime"):
         onnxruntime.disable_telemetry_events()
     if hub_constants := sys.modules.get("huggingface_hub.constants"):

@@ -6,14 +6,19 @@ import os
 import re
 from collections.abc import Sequence
 
+_CONTROL_CHARACTERS = r"[\x00-\x1f\x7f-\x9f]"
+# Unicode's line separators and changes of writing direction would break or reorder the rest of a line.
+_LAYOUT_CHARACTERS = r"[\u2028-\u202e\u2066-\u2069]"
+
 
 def printable(text: str) -> str:
-    """Spell out the control characters and stray bytes in a name, which a terminal would act on."""
+    """Replace with backslash escapes the characters that a terminal would act on, and bytes that are not UTF-8."""
     text = os.fsencode(text).decode(errors="backslashreplace")
-    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", text)
-    # These would reorder or break the rest of the line.
-    return re.sub(r"[\u2028-\u202e\u2066-\u2069]", lambda found: f"\\u{ord(found[0]):04x}", text)
+    text = re.sub(_CONTROL_CHARACTERS, lambda found: f"\\x{ord(found[0]):02x}", text)
+    return re.sub(_LAYOUT_CHARACTERS, lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def listed(phrases: Sequence[str]) -> str:
-    return printable(" and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]])))
+    """Join one or more phrases as in "a, b and c", and make the result printable."""
+    *others, last = phrases
+    return printable(f"{', '.join(others)} and {last}" if others else last)

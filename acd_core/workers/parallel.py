@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import signal
 import threading
 from collections import deque
@@ -17,18 +16,24 @@ from typing import Any, TypeVar
 from threadpoolctl import threadpool_limits
 
 from acd_core.errors import AcdError, UsageError, lacking
-from acd_core.support.processes import exit_with_parent, keep_memory
+from acd_core.support.processes import keep_memory, prepare_child_process
 
 Context = TypeVar("Context")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Less work than this is over before workers could have started.
+# The four numbers below are set by hand. They change how long a job takes, and never its results.
+# A job that is expected to take less than this runs in the calling process, as it would end before workers had started.
 WORTH_WORKERS_S = 1.5
-BATCH_S = 0.3
-# Enough items in flight that one long file does not leave the other workers idle.
-QUEUED_PER_WORKER = 64
+# Sending a task costs about a millisecond, so small items are sent in batches of about this much work.
+_BATCH_S = 0.3
+# Batches are made smaller if a worker would get fewer than this, so that the workers finish at about the same time.
+_MIN_BATCHES_PER_WORKER = 8
+# Results are yielded in order, so the other workers need a queue to work on while one has a long file. A longer queue
+# keeps more finished results in memory.
+_QUEUED_BATCHES_PER_WORKER = 64
 
+# In a worker process, this is the `context` that was given to `parallel_map`.
 _worker_context: Any = None
 
 
@@ -45,7 +50,7 @@ class Cluster:
             raise lacking("cluster", "a cluster", "distributed")
 
 
-# Where work runs: in at most so many processes, on a cluster, or by default on every core.
+# Where work runs: in at most this many processes, on a cluster, or, for None, in one process for each core.
 Jobs = int | Cluster | None
 
 
@@ -54,54 +59,50 @@ def parallel_map(
 ) -> Iterator[Result]:
     """Yield `work(context, item)` for each item, in order. `context` is pickled once for each worker.
 
-    `cost_s` is a rough guess at the time for all the items.
+    `cost_s` is a rough estimate of the CPU time for all the items. It decides whether local workers are worth
+    starting, and how many items are sent at a time.
     """
     if isinstance(jobs, Cluster):
         if items:
-            from acd_core.workers.cluster import connected
+            from acd_core.workers.cluster import connect
 
-            with connected(jobs.address, partial(_on_cluster, work, context)) as (submit, n_workers):
-                yield from _in_order(submit, items, n_workers, cost_s)
+            with connect(jobs.address, partial(_run_batch_on_cluster, work, context)) as (submit, n_workers):
+                yield from _map_in_batches(submit, items, n_workers, cost_s)
         return
     if jobs != 1 and len(items) > 1 and cost_s > WORTH_WORKERS_S:
         import loky
 
-        if (n_workers := min(jobs or loky.cpu_count(), len(items))) > 1:
-            yield from _in_processes(work, items, context, n_workers, cost_s)
+        n_workers = min(jobs or loky.cpu_count(), len(items))
+        if n_workers > 1:
+            yield from _map_in_workers(work, items, context, n_workers, cost_s)
             return
-    keep_memory()
-    # The matrices are small, and BLAS threads would only spin.
-    with threadpool_limits(1, "blas"):
-        yield from (work(context, item) for item in items)
+    yield from _map_in_this_process(work, items, context)
 
 
-def _in_order(
-    submit: Callable[[Sequence[Item]], Future[list[Result]]], items: Sequence[Item], n_workers: int, cost_s: float
+def _map_in_this_process(
+    work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context
 ) -> Iterator[Result]:
-    # Sending a task costs about a millisecond, so small items go together, while all workers still get some.
-    size = max(1, min(int(BATCH_S * len(items) / cost_s), len(items) // (8 * n_workers)))
-    queued: deque[Future[list[Result]]] = deque()
-    for start in range(0, len(items), size):
-        queued.append(submit(items[start : start + size]))
-        if len(queued) > QUEUED_PER_WORKER * n_workers:
-            yield from queued.popleft().result()
-    while queued:
-        yield from queued.popleft().result()
+    keep_memory()
+    # The matrices are small, so further BLAS threads would use CPU time without saving any.
+    with threadpool_limits(1, "blas"):
+        for item in items:
+            yield work(context, item)
 
 
-def _in_processes(
+def _map_in_workers(
     work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context, n_workers: int, cost_s: float
 ) -> Iterator[Result]:
     import loky
 
     one_thread = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
     pool = loky.ProcessPoolExecutor(n_workers, initializer=_start_worker, initargs=(context,), env=one_thread)
+    submit = partial(pool.submit, _run_batch_in_worker, work)
     finished = False
     try:
-        # The first task starts the processes.
-        with _deaf_to_ctrl_c():
-            pool.submit(_work, work, [])
-        yield from _in_order(partial(pool.submit, _work, work), items, n_workers, cost_s)
+        # loky starts its processes when it is given the first task.
+        with _ignoring_ctrl_c():
+            submit([])
+        yield from _map_in_batches(submit, items, n_workers, cost_s)
         finished = True
     except BrokenExecutor as error:
         raise AcdError("a worker process died; what was finished is kept") from error
@@ -109,24 +110,44 @@ def _in_processes(
         pool.shutdown(kill_workers=not finished)
 
 
-def _on_cluster(work: Callable[[Context, Item], Result], context: Context, batch: Sequence[Item]) -> list[Result]:
-    keep_memory()
-    with threadpool_limits(1, "blas"):
-        return [work(context, item) for item in batch]
+def _map_in_batches(
+    submit: Callable[[Sequence[Item]], Future[list[Result]]], items: Sequence[Item], n_workers: int, cost_s: float
+) -> Iterator[Result]:
+    size_by_time = int(_BATCH_S * len(items) / cost_s)
+    size_by_count = len(items) // (_MIN_BATCHES_PER_WORKER * n_workers)
+    batch_size = max(1, min(size_by_time, size_by_count))
+    queued: deque[Future[list[Result]]] = deque()
+    for start in range(0, len(items), batch_size):
+        queued.append(submit(items[start : start + batch_size]))
+        if len(queued) > _QUEUED_BATCHES_PER_WORKER * n_workers:
+            yield from queued.popleft().result()
+    while queued:
+        yield from queued.popleft().result()
 
 
 def _start_worker(context: object) -> None:
     global _worker_context
     _worker_context = context
-    keep_memory()
-    # Each round of the collector would walk the imports again.
-    gc.set_threshold(100_000)
-    exit_with_parent()
+    prepare_child_process()
+
+
+def _run_batch_in_worker(work: Callable[[Any, Item], Result], batch: Sequence[Item]) -> list[Result]:
+    return [work(_worker_context, item) for item in batch]
+
+
+def _run_batch_on_cluster(
+    work: Callable[[Context, Item], Result], context: Context, batch: Sequence[Item]
+) -> list[Result]:
+    return list(_map_in_this_process(work, batch, context))
 
 
 @contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Processes started in here ignore Ctrl-C for life: it reaches them all, and is the parent's to handle."""
+def _ignoring_ctrl_c() -> Iterator[None]:
+    """Ignore Ctrl-C for a moment, so that the processes that are started meanwhile ignore it for good.
+
+    A terminal sends Ctrl-C to the workers as well, but only the parent should act on it.
+    """
+    # Python lets only the main thread change a signal handler.
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -135,7 +156,3 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, handler)
-
-
-def _work(work: Callable[[Any, Item], Result], batch: Sequence[Item]) -> list[Result]:
-    return [work(_worker_context, item) for item in batch]

@@ -142,7 +142,10 @@ def test_clips_in_memory_are_grouped(empty, tunes):
 )
 def test_a_lossless_file_that_holds_less_is_not_the_best_copy(empty, folder, tunes, worse, options, kind):
     hiss = np.random.default_rng(0).normal(0, 0.003, (2 * len(tunes[0]), 2))
-    soundfile.write(source := folder.parent / "source.wav", hiss + sped_up(tunes[0], 0.5)[:, None], 44_100)
+    tune = sped_up(tunes[0], 0.5)
+    # The channels must differ in the music itself, or the mono file would have lost nothing but hiss.
+    stereo = np.column_stack([tune, np.roll(tune, 10)])
+    soundfile.write(source := folder.parent / "source.wav", hiss + stereo, 44_100)
     ffmpeg(source, folder / worse, *options.split())
     ffmpeg(source, folder / "whole.mp3", "-b:a", "320k")
 

@@ -26,7 +26,7 @@ CHAPTER = "[CHAPTER]\nTIMEBASE=1/1000\nSTART={}\nEND={}\ntitle={}\n"
 
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
-    """The same second of noise in each format, without tags."""
+    """Return the same second of noise in each format, without tags, by suffix."""
     source = write(tmp_path_factory.mktemp("plain") / "source.wav", hiss(0))
     outputs = [source.with_name(f"plain.{suffix}") for suffix in ("flac", "mka", *SUFFIXES)]
     ffmpeg(source, outputs[0], *outputs[1:])
@@ -40,7 +40,8 @@ def picture(plain):
 
 @pytest.fixture
 def fresh(plain, tmp_path):
-    return lambda suffix: shutil.copy(plain[suffix], tmp_path) and tmp_path / plain[suffix].name
+    """Return a function that gives a test its own copy of the plain file with some suffix."""
+    return lambda suffix: Path(shutil.copy(plain[suffix], tmp_path))
 
 
 def lost(copy, keeper):
@@ -75,7 +76,8 @@ def test_what_an_encoder_writes_counts_for_nothing(plain, suffix):
 def test_the_empty_fields_that_beets_writes_count_for_nothing(fresh, suffix):
     from beets.library import Item
 
-    Item(rg_track_gain=-3.0, rg_track_peak=0.9).write(bytes(path := fresh(suffix)))
+    path = fresh(suffix)
+    Item(rg_track_gain=-3.0, rg_track_peak=0.9).write(bytes(path))
 
     assert decode(path).extras() == Extras()
 
@@ -86,7 +88,7 @@ def test_files_that_beets_tagged_alike_lack_nothing_of_each_other(fresh, plain, 
 
     assert lost(other, flac) == []
     # beets has no place for a subtitle in MP4.
-    assert lost(flac, other) == ["the tag subtitle"] * (suffix == "m4a")
+    assert lost(flac, other) == (["the tag subtitle"] if suffix == "m4a" else [])
     assert {"a cover", "the tag lyrics", "the tag title", "the tag bpm"} <= set(lost(other, plain["flac"]))
 
 
@@ -120,9 +122,10 @@ def test_picards_names_for_one_tag_agree_across_formats(fresh):
 
 
 def test_another_value_is_no_loss(fresh):
-    assert lost(tagged(fresh("mp3"), title="One", lyrics="la"), tagged(fresh("flac"), title="Two")) == [
-        "the tag lyrics"
-    ]
+    copy = tagged(fresh("mp3"), title="One", lyrics="la")
+    keeper = tagged(fresh("flac"), title="Two")
+
+    assert lost(copy, keeper) == ["the tag lyrics"]
 
 
 @pytest.mark.parametrize("version", [3, 4])
@@ -138,7 +141,8 @@ def test_another_value_is_no_loss(fresh):
     ],
 )
 def test_id3_frames_that_ffmpeg_passes_over_count(fresh, plain, frame, name, version):
-    tags = id3.ID3(path := fresh("mp3"))
+    path = fresh("mp3")
+    tags = id3.ID3(path)
     tags.add(frame)
     tags.save(v2_version=version)
 
@@ -148,13 +152,15 @@ def test_id3_frames_that_ffmpeg_passes_over_count(fresh, plain, frame, name, ver
 def test_an_ape_tag_on_an_mp3_counts(fresh, plain):
     tags = apev2.APEv2()
     tags.update({"MP3GAIN_MINMAX": "1,2", "Lyrics": "la"})
-    tags.save(path := fresh("mp3"))
+    path = fresh("mp3")
+    tags.save(path)
 
     assert lost(path, plain["flac"]) == ["the tag lyrics"]
 
 
 def test_an_id3_chunk_and_a_samplers_loops_in_a_wav_count(fresh, plain):
-    file = wave.WAVE(path := fresh("wav"))
+    path = fresh("wav")
+    file = wave.WAVE(path)
     file.add_tags()
     file.tags.add(id3.POPM(email="someone", rating=200))
     file.save()
@@ -164,15 +170,17 @@ def test_an_id3_chunk_and_a_samplers_loops_in_a_wav_count(fresh, plain):
 
 
 def test_binary_items_in_an_mp4_count(fresh, plain):
-    file = mp4.MP4(path := fresh("m4a"))
+    path = fresh("m4a")
+    file = mp4.MP4(path)
     file["----:com.example:cues"] = [mp4.MP4FreeForm(b"\0\1", mp4.AtomDataType.IMPLICIT)]
     file.save()
 
     assert lost(path, plain["flac"]) == ["the tag cues"]
 
 
-def test_a_cue_sheet_is_content_and_no_label(fresh, plain):
-    file = FLAC(path := fresh("flac"))
+def test_a_cue_sheet_still_counts_when_labels_are_left_out(fresh, plain):
+    path = fresh("flac")
+    file = FLAC(path)
     file["cuesheet"] = "TRACK 01 AUDIO\n  INDEX 01 00:00:00"
     file.save()
 
@@ -186,9 +194,8 @@ def test_without_labels_leaves_out_tags_and_the_cover(fresh, picture):
 @pytest.mark.parametrize("suffix", ["mp3", "m4a", "opus"])
 def test_chapters_are_missing_unless_the_keeper_has_the_same(plain, tmp_path, suffix):
     def with_chapters(name, second_ms):
-        (text := tmp_path / "chapters.txt").write_text(
-            ";FFMETADATA1\n" + CHAPTER.format(0, second_ms, "One") + CHAPTER.format(second_ms, 1000, "Two")
-        )
+        text = tmp_path / "chapters.txt"
+        text.write_text(";FFMETADATA1\n" + CHAPTER.format(0, second_ms, "One") + CHAPTER.format(second_ms, 1000, "Two"))
         return ffmpeg(plain["wav"], tmp_path / name, "-i", text, "-map_chapters", "1")
 
     copy = with_chapters(f"copy.{suffix}", 400)
@@ -198,7 +205,8 @@ def test_chapters_are_missing_unless_the_keeper_has_the_same(plain, tmp_path, su
 
 
 def test_other_streams_are_missing_even_from_a_keeper_that_has_some(plain, tmp_path):
-    (subtitles := tmp_path / "a.srt").write_text("1\n00:00:00,000 --> 00:00:01,000\nla\n")
+    subtitles = tmp_path / "a.srt"
+    subtitles.write_text("1\n00:00:00,000 --> 00:00:01,000\nla\n")
     inputs = ("-f", "lavfi", "-i", "testsrc=s=32x32:r=1:d=1", "-i", subtitles, "-attach", subtitles)
     options = "-map 1 -map 0 -map 0 -map 2 -c:v mpeg4 -metadata:s:t mimetype=text/plain"
     film = ffmpeg(plain["wav"], tmp_path / "film.mkv", *inputs, *options.split())
@@ -206,14 +214,15 @@ def test_other_streams_are_missing_even_from_a_keeper_that_has_some(plain, tmp_p
     assert lost(film, film) == ["video", "another audio track", "subtitles", "an attachment"]
 
 
-def test_the_second_decoder_reads_every_tag_of_an_ogg(fresh, picture):
+def test_the_libsndfile_decoder_reads_every_tag_of_an_ogg(fresh, picture):
     path = tagged(fresh("ogg"), title="One", lyrics="la " * 999, art=picture.read_bytes())
 
     assert sndfile.decode(path).extras().missing_from(Extras()) == ["a cover", "the tag lyrics", "the tag title"]
 
 
 def test_extras_cross_from_the_decoder_process_at_any_point_in_the_audio(fresh):
-    expected = decode(path := tagged(fresh("flac"), title="One")).extras()
+    path = tagged(fresh("flac"), title="One")
+    expected = decode(path).extras()
     audio = File.at(path).audio(load_plugins())
 
     assert audio.extras() == expected
@@ -225,7 +234,8 @@ def test_extras_cross_from_the_decoder_process_at_any_point_in_the_audio(fresh):
 
 @pytest.mark.parametrize("suffix", ["flac", "mp3", "m4a", "ogg", "wv", "wav"])
 def test_damaged_tags_raise_nothing(fresh, suffix):
-    data = np.frombuffer((path := tagged(fresh(suffix), **every_field())).read_bytes(), np.uint8)
+    path = tagged(fresh(suffix), **every_field())
+    data = np.frombuffer(path.read_bytes(), np.uint8)
     random = np.random.default_rng(0)
 
     for _ in range(50):

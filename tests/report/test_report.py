@@ -1,12 +1,12 @@
-"""The page, in a real browser."""
+"""The HTML report, tested in a real browser."""
 
 import base64
-import csv
 import io
 import os
 import shlex
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,13 +14,14 @@ import soundfile
 from playwright.sync_api import expect, sync_playwright
 from scipy import signal
 
-from acd_core import Clip, Duplicate, Kind, Tally
-from acd_core.cli.demo_music import RATE_HZ, sped_up
+from acd_core import Duplicate, Kind, Tally
+from acd_core.cli.demo_music import sped_up
 from acd_core.report import page as report
 from tests.helpers.programs import acd
 from tests.helpers.sounds import seconds, write
 
-HOSTILE = "<img src=x onerror=\"document.title='ran'\"><!--<script> $data & '\u202e.wav"
+# A file name that would run a script, or break the page, if it were ever taken for HTML.
+HOSTILE_NAME = "<img src=x onerror=\"document.title='ran'\"><!--<script> $data & '\u202e.wav"
 
 
 @pytest.fixture(scope="module")
@@ -31,78 +32,147 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a page, which must raise no error and ask for nothing else."""
-    page, troubles = browser.new_page(), []
-    page.on("pageerror", lambda error: troubles.append(error))
-    page.on("console", lambda message: troubles.append(message.text))
-    page.on("request", lambda request: request.url.startswith(("data:", "file:")) or troubles.append(request.url))
-    yield lambda path: page.goto(path.as_uri()) and page
+    """Gives a function that opens a page. The page must raise no error, log nothing, and fetch nothing."""
+    page = browser.new_page()
+    errors, messages, urls = [], [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: messages.append(message.text))
+    page.on("request", lambda request: urls.append(request.url))
+
+    def open_page(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
     page.close()
-    assert troubles == []
+    assert errors == []
+    assert messages == []
+    assert [url for url in urls if not url.startswith(("data:", "file:"))] == []
 
 
-def heard(page, side):
+def excerpt(page, side):
+    """Decode the audio that the page would play for side 0 (A) or 1 (B)."""
     url = page.locator("audio").nth(side).get_attribute("src")
     return soundfile.read(io.BytesIO(base64.b64decode(url.partition(",")[2])))[0]
 
 
-def test_dupes_shows_groups_plays_both_sides_in_step_and_offers_a_verdict(visit, tmp_path, tunes):
-    folder, environment = tmp_path / "my music", os.environ | {"ACD_DB": str(tmp_path / "db")}
+@pytest.fixture(scope="module")
+def dupes(tmp_path_factory, tunes):
+    """A run of `acd dupes --html` on a tune, a quieter copy with a hostile name, and a faster excerpt."""
+    root = tmp_path_factory.mktemp("dupes")
+    folder = root / "my music"
     write(folder / "song.flac", tunes[0])
-    write(folder / HOSTILE, tunes[0] / 2)
+    write(folder / HOSTILE_NAME, tunes[0] / 2)
     write(folder / "fast.wav", np.concatenate([seconds(tunes[1], 0, 6), sped_up(seconds(tunes[0], 10, 22), 1.2)]))
-    result = acd("dupes", folder, "--html", tmp_path / "r.html", env=environment)
-    page = visit(tmp_path / "r.html")
+    environment = os.environ | {"ACD_DB": str(root / "db")}
+    result = acd("dupes", folder, "--html", root / "r.html", env=environment)
+    return SimpleNamespace(folder=folder, environment=environment, stdout=result.stdout, html=root / "r.html")
 
-    shown = HOSTILE.replace("\u202e", "\\u202e")
-    assert (shown in result.stdout, shown in page.inner_text("#list"), page.title()) == (True, True, "acd report")
-    assert ("keep" in page.inner_text("#list h3"), page.locator("img").count()) == (True, 2)
+
+@pytest.fixture
+def fast_pair(visit, dupes):
+    """The page of `dupes`, after filtering for the faster excerpt and choosing it."""
+    page = visit(dupes.html)
     page.fill("#filter", "FAST")
     page.click("#list button:visible")
-    expect(page.locator("h2")).to_contain_text("20% faster, 3.")
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
-    a, b = heard(page, 0), heard(page, 1)
-    envelopes = [signal.resample(np.abs(each), 500) for each in (a, b)]
-    assert (len(b) / len(a) == pytest.approx(1.2, abs=0.01), np.corrcoef(*envelopes)[0, 1] > 0.9) == (True, True)
+    return page
 
-    page.locator("#place").fill("0.5")
-    page.keyboard.press("Space")
-    page.wait_for_function("() => now.place > 0.51")
-    (paused, times_s) = page.evaluate(
+
+def test_a_hostile_name_is_shown_as_text(visit, dupes):
+    page = visit(dupes.html)
+
+    shown = HOSTILE_NAME.replace("\u202e", "\\u202e")
+    assert shown in dupes.stdout
+    assert shown in page.inner_text("#list")
+    assert page.title() == "acd report"
+    assert page.locator("img").count() == 2
+
+
+def test_a_group_names_the_copy_to_keep(visit, dupes):
+    assert "keep" in visit(dupes.html).inner_text("#list h3")
+
+
+def test_a_chosen_pair_shows_its_edit_and_both_spectrograms(fast_pair):
+    expect(fast_pair.locator("h2")).to_contain_text("20% faster, 3.")
+    assert fast_pair.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
+
+
+def test_the_two_excerpts_hold_the_same_music_at_their_own_tempos(fast_pair):
+    a, b = excerpt(fast_pair, 0), excerpt(fast_pair, 1)
+
+    envelopes = [signal.resample(np.abs(samples), 500) for samples in (a, b)]
+    assert len(b) / len(a) == pytest.approx(1.2, abs=0.01)
+    assert np.corrcoef(*envelopes)[0, 1] > 0.9
+
+
+def test_switching_sides_carries_on_from_the_same_moment(fast_pair):
+    fast_pair.locator("#place").fill("0.5")
+    fast_pair.keyboard.press("Space")
+    fast_pair.wait_for_function("() => now.place > 0.51")
+
+    # The key is pressed and the players are read in one step, so that no time passes in between.
+    a, b = fast_pair.evaluate(
         """() => {
             document.dispatchEvent(new KeyboardEvent("keydown", { key: "x" }));
-            return ["paused", "currentTime"].map((name) => players.map((player) => player[name]));
+            return players.map((player) => ({ paused: player.paused, time_s: player.currentTime }));
         }"""
     )
-    assert (paused, times_s[1]) == ([True, False], pytest.approx(1.2 * times_s[0], abs=0.06))
 
-    assert acd(*shlex.split(page.inner_text("#verdict code"))[1:], env=environment).status == 0
-    assert "fast.wav" not in acd("dupes", folder, env=environment).stdout
-    acd(*shlex.split(page.inner_text("#verdict code"))[1:], "--undo", env=environment)
-    assert "fast.wav" in acd("dupes", folder, env=environment).stdout
+    assert a["paused"]
+    assert not b["paused"]
+    assert b["time_s"] == pytest.approx(1.2 * a["time_s"], abs=0.06)
 
 
-def test_match_and_compare_show_what_they_can(visit, inside, empty, tmp_path, tunes, music):
-    empty.add(
-        [gone := write(tmp_path / "gone.wav", tunes[0]), changed := write(tmp_path / "changed.wav", tunes[0] / 2)]
-    )
+def test_the_command_on_the_page_marks_the_pair_as_distinct(fast_pair, dupes):
+    _program, *arguments = shlex.split(fast_pair.inner_text("#verdict code"))
+
+    assert acd(*arguments, env=dupes.environment).status == 0
+    assert "fast.wav" not in acd("dupes", dupes.folder, env=dupes.environment).stdout
+    acd(*arguments, "--undo", env=dupes.environment)
+    assert "fast.wav" in acd("dupes", dupes.folder, env=dupes.environment).stdout
+
+
+def test_a_file_that_has_changed_or_gone_is_listed_but_not_played(visit, inside, empty, tmp_path, tunes, music):
+    gone = write(tmp_path / "gone.wav", tunes[0])
+    changed = write(tmp_path / "changed.wav", tunes[0] / 2)
+    empty.add([gone, changed])
     gone.unlink()
     write(changed, tunes[1])
 
     result = inside("match", music / "tune0.flac", "--db", empty.directory, "--html", tmp_path / "m.html")
     page = visit(tmp_path / "m.html")
 
-    assert (result.status, result.stderr.count("the report cannot play")) == (0, 2)
+    assert result.status == 0
+    assert result.stderr.count("the report cannot play") == 2
     page.get_by_text("changed.wav").first.click()
     expect(page.locator("figcaption").last).to_contain_text("it has changed or gone since it was indexed")
     assert [button.is_enabled() for button in page.locator(".hear").all()] == [True, False]
-    inside("compare", music / "tune0.flac", changed, "--html", tmp_path / "c.html")
+
+
+def test_a_page_without_matches_says_so(visit, inside, tmp_path, music):
+    inside("compare", music / "tune0.flac", music / "tune1.flac", "--html", tmp_path / "c.html")
+
     expect(visit(tmp_path / "c.html").locator("#nothing")).to_be_visible()
 
 
 def test_a_thousand_groups_are_all_listed(visit, tmp_path, music, monkeypatch):
     monkeypatch.setattr(report, "QUALITIES", {1: report.QUALITIES[1000]})
-    first = Duplicate(*map(str, sorted(music.iterdir())[:2]), 1, Kind.EXACT, 0, 9, 0, 9, 1, 1, 1, 0, 1, whole_file=True)
+    first = Duplicate(
+        query=str(music / "tune0.flac"),
+        reference=str(music / "tune1.flac"),
+        score=1,
+        kind=Kind.EXACT,
+        query_start=0,
+        query_end=9,
+        reference_start=0,
+        reference_end=9,
+        query_coverage=1,
+        reference_coverage=1,
+        tempo=1,
+        semitones=0,
+        whole_file=True,
+        group=1,
+    )
     records = [first, *(replace(first, query=f"/a/{n}", reference=f"/b/{n}", group=n) for n in range(2, 1001))]
 
     report.write_report(tmp_path / "r.html", records, tally=Tally())
@@ -118,13 +188,6 @@ def test_a_thousand_groups_are_all_listed(visit, tmp_path, music, monkeypatch):
 def test_a_page_that_could_not_or_must_not_be_written_is_refused_first(tmp_path, page):
     result = acd("dupes", "none.wav", "--html", page, cwd=tmp_path)
 
-    assert (result.status, "--html" in result.stderr, "none.wav" in result.stderr) == (2, True, False)
-
-
-def test_names_stay_text_in_csv(inside, empty, tunes):
-    names = ["=1+1", "@SUM(A1)", "a\rb", 'c\n"d"']
-    empty.add([Clip(tunes[0][: RATE_HZ + number], RATE_HZ, name) for number, name in enumerate(names)])
-
-    rows = csv.DictReader(io.StringIO(inside("list", "--db", empty.directory, "--format", "csv").stdout, newline=""))
-
-    assert [row["path"] for row in rows] == ["'=1+1", "'@SUM(A1)", *names[2:]]
+    assert result.status == 2
+    assert "--html" in result.stderr
+    assert "none.wav" not in result.stderr

@@ -11,5 +11,5 @@ def test_an_outsider_joins_nothing():
     assert connected_components("ab", [("a", "x"), ("x", "b")]) == [["a"], ["b"]]
 
 
-def test_a_reference_comes_before_its_query_and_a_larger_component_before_a_smaller():
-    assert connected_components("abc", [("b", "c"), ("b", "a")]) == [["c", "b", "a"]]
+def test_the_order_of_the_pairs_does_not_change_the_order_of_the_members():
+    assert connected_components("abcd", [("d", "c"), ("d", "a")]) == [["a", "c", "d"], ["b"]]

@@ -1,3 +1,5 @@
+"""acd and the libraries that it loads send nothing, and leave nothing in the user's home folder."""
+
 import os
 import shutil
 import subprocess
@@ -7,8 +9,8 @@ import pytest
 
 from tests.helpers.sounds import hiss, write
 
-# Indexes in worker processes, then matches through the command line.
-RUN = """
+# This script indexes in worker processes, and then matches through the command line.
+SCRIPT = """
 import sys, acd_core.cli, acd_core.workers.parallel
 acd_core.workers.parallel.WORTH_WORKERS_S = 0
 with acd_core.Library("db", jobs=2) as library:
@@ -19,13 +21,13 @@ acd_core.cli.main()
 
 
 def environment(home):
-    """This process has opted out already, and its children must not inherit that."""
+    """Return a bare environment. The test's own has the opt-outs set already, which would hide a failure."""
     return {"PATH": os.environ["PATH"], "HOME": str(home), "XDG_CACHE_HOME": str(home / "cache")}
 
 
 @pytest.fixture(scope="module")
 def observed(tmp_path_factory):
-    """The folder of a real run. It holds the user's home and, if strace is there, every attempt to send."""
+    """Runs SCRIPT, and gives a folder with its "home" and, if strace can run, a "trace" of the sockets it opened."""
     folder = tmp_path_factory.mktemp("observed")
     (folder / "home").mkdir()
     for number in range(2):
@@ -36,7 +38,7 @@ def observed(tmp_path_factory):
     if not shutil.which("strace") or subprocess.run([*tracer, "true"], cwd=folder, check=False).returncode:
         (folder / "trace").unlink(missing_ok=True)
         tracer = []
-    subprocess.run([*tracer, sys.executable, "-c", RUN], cwd=folder, env=environment(folder / "home"), check=True)
+    subprocess.run([*tracer, sys.executable, "-c", SCRIPT], cwd=folder, env=environment(folder / "home"), check=True)
     return folder
 
 
