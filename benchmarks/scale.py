@@ -17,7 +17,7 @@ from yardstick.scoring import score
 
 import acd_core
 from acd_core.decoding.sources import Stamp
-from acd_core.storage.catalogue import Hashes, Recording
+from acd_core.storage.recording import Hashes, Recording
 from acd_core.storage.drives import Drive
 
 # Each size in hours, and the indexes that are measured at it.

@@ -17,7 +17,7 @@ from acd_core.comparing.cells import COLUMN_MIDDLE, MID_CHANNEL, SIDE_CHANNEL, C
 from acd_core.comparing.decibels import to_db
 from acd_core.comparing.frames import local_max, moving_mean, runs
 from acd_core.comparing.limits import Limits
-from acd_core.comparing.moments import Moment
+from acd_core.comparing.moments import ADDED, MISSING, Moment
 from acd_core.comparing.observations import QUERY, SIDES
 
 # Levels are averaged over this many frames, which last about as long as a syllable.
@@ -48,7 +48,7 @@ def find_louder_bands(limits: Limits, cells: Cells, is_changed: NDArray[np.bool_
         louder_db = to_db((levels[side] + floor) / (other + floor))[:, 1:].max(axis=1, initial=0)
         for start, stop in runs(limits.exceeded("critical_band_db", louder_db[inner])):
             start_s, end_s = cells.time_s(start + MARGIN_FRAMES), cells.time_s(stop + MARGIN_FRAMES)
-            moments.append(Moment.named(start_s, end_s, "added" if side == QUERY else "missing"))
+            moments.append(Moment.named(start_s, end_s, ADDED if side == QUERY else MISSING))
     return moments
 
 

@@ -30,6 +30,8 @@ _SAME_SOUND_CORRELATION = 0.9
 _MIN_LEVEL_CHANGE_DB = 1
 # Otherwise sound was added or is missing if the levels differ by more than this, and was replaced if they do not.
 _ADDED_DB = 9
+ADDED = "added"
+MISSING = "missing"
 
 
 @dataclass
@@ -72,7 +74,7 @@ class Moment:
         if correlation > _SAME_SOUND_CORRELATION and abs(change_db) >= _MIN_LEVEL_CHANGE_DB:
             return f"{abs(change_db):.0f} dB {'louder' if change_db > 0 else 'quieter'}"
         if abs(change_db) > _ADDED_DB:
-            return "added" if change_db > 0 else "missing"
+            return ADDED if change_db > 0 else MISSING
         return "replaced"
 
 
@@ -107,6 +109,9 @@ class ChangedMoments:
         is_filtered = tilt_db > _STRONG_EQ_DB
         is_crowded = is_filtered or (bool(found.differences) and len(self._moments) > _MAX_BESIDE_OTHER_DIFFERENCES)
         listed = [moment for moment in self._moments if moment.is_named or not is_crowded]
+        if is_filtered:
+            # Strong EQ adds to some bands or takes from them throughout, and it has been reported as EQ.
+            listed = [moment for moment in listed if moment.phrase not in (ADDED, MISSING)]
         found.differences += map(str, listed)
         if (self._n_unlisted or len(listed) < len(self._moments)) and not is_filtered:
             found.differences.append("changes at many other moments")

@@ -21,7 +21,7 @@ from acd_core.decoding.sources import PathLike
 from acd_core.errors import DecodeError
 from acd_core.records import Duplicate, Match
 from acd_core.report.media import Media, Quality, Span, make_media
-from acd_core.storage.catalogue import Entry
+from acd_core.storage.entry import Entry
 from acd_core.support.files import replace_file
 from acd_core.support.text import printable
 from acd_core.tally import Tally

@@ -189,6 +189,14 @@ def test_dither_is_no_bandwidth(copy, method):
     assert found.shortfalls[REFERENCE] == []
 
 
+@pytest.mark.parametrize("filters", ["lowpass=f=1500", "highpass=f=1000", "treble=g=15:f=2000,volume=0.2"])
+def test_strong_eq_is_not_also_reported_as_sound_that_was_added_or_is_missing(master, copy, filters):
+    found = compare(copy("flac", filters=filters), master)
+
+    assert any(" dB " in difference for difference in found.differences)
+    assert [difference for difference in found.differences if difference.endswith(("added", "missing"))] == []
+
+
 def test_treble_that_only_one_channel_has_lost_is_a_difference(master, copy, tmp_path):
     dull = soundfile.read(copy("flac", filters=DAMAGE["no treble"](0)))[0]
     lopsided = save(tmp_path / "lopsided.flac", np.column_stack([dull[:, 0], soundfile.read(master)[0][:, 1]]))
