@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from acd_core.hookspecs import hookimpl
     from acd_core.library import Library, compare
     from acd_core.records import DEFAULT_THRESHOLD, Comparison, Duplicate, Effort, Event, Kind, Match, clock
-    from acd_core.storage.entry import Entry
     from acd_core.storage.checkup import Checkup, check
+    from acd_core.storage.entry import Entry
     from acd_core.tally import Tally
     from acd_core.workers.parallel import Cluster
 

@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from acd_core.errors import DecodeError, UsageError
 from acd_core.extras import Extras
 
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Integers = NDArray[np.int64]
+type Floats = NDArray[np.float32]
+type Doubles = NDArray[np.float64]
+type Integers = NDArray[np.int64]
 
 # The usual length of a block, which is about 6 s at 44.1 kHz. It is set by hand: shorter blocks spend more time in
 # Python for each second of audio, and longer ones take more memory.

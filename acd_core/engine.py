@@ -103,7 +103,7 @@ class Alignment:
 
 # An engine often finds a copy in pieces. A track is the alignment that the pieces of one copy have been joined into.
 # Each engine has its own rule for whether a piece (the first argument) continues a track (the second).
-Continues = Callable[[Alignment, Alignment], bool]
+type Continues = Callable[[Alignment, Alignment], bool]
 
 
 def find_continued(

@@ -11,7 +11,6 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +22,8 @@ SPAN_COLUMNS = ("query_start", "query_end", "reference_start", "reference_end")
 # One query in this many is held back. The share is set by hand, as a usual one for a test split.
 _HOLD_BACK_ONE_IN = 4
 
-T = TypeVar("T")
 # Times in seconds, in the order of SPAN_COLUMNS.
-Spans = tuple[float, float, float, float]
+type Spans = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +53,7 @@ def is_held_back(query: str) -> bool:
     return zlib.crc32(Path(query).name.encode(errors="replace")) % _HOLD_BACK_ONE_IN == 0
 
 
-def hold_back(things: Sequence[T], names: Callable[[T], tuple[str, str]]) -> tuple[list[T], list[T]]:
+def hold_back[T](things: Sequence[T], names: Callable[[T], tuple[str, str]]) -> tuple[list[T], list[T]]:
     """Return the things to learn from, and those that are held back. `names` gives a thing's query and reference.
 
     The reverse of a held-back pair is not learnt from either, since it would give away the answer.

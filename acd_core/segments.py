@@ -17,7 +17,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 import xxhash
@@ -26,10 +25,8 @@ from acd_core.audio import Integers
 from acd_core.engine import Damage, Storage
 from acd_core.support.files import Stamp
 
-# Whatever an engine searches once it has opened a segment.
-Opened = TypeVar("Opened")
 # How many items each recording has, in whatever unit the index counts.
-Sizes = Mapping[int, int]
+type Sizes = Mapping[int, int]
 
 # Both values were set by hand, and trade the time spent building against the time spent searching.
 # A new segment absorbs every older one that is at most this many times its size. A larger ratio leaves fewer segments
@@ -40,7 +37,7 @@ MAX_DEAD_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Contents(Generic[Opened]):
+class Contents[Opened]:
     """What there is to search in a library at one moment."""
 
     sizes: Sizes
@@ -68,8 +65,10 @@ def schema(table: str) -> str:
     return f"CREATE TABLE {table} ({columns})"
 
 
-class Segments(ABC, Generic[Opened]):
+class Segments[Opened](ABC):
     """The segments that are listed in `table`. An engine subclasses this to say how one is built and opened.
+
+    `Opened` is whatever the engine searches once it has opened a segment.
 
     A segment's contents are described by its stretches, an array with rows of (recording, first item, length).
     Recordings get a segment once they have `min_size` items together, and no segment has much more than `max_size`.

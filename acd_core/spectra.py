@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats
 
 # The shape of a filter bank: a function from frequencies in Hz, shaped (n_bins, 1), to weights (n_bins, n_bands).
-Shape = Callable[[NDArray[Any]], NDArray[Any]]
+type Shape = Callable[[NDArray[Any]], NDArray[Any]]
 
 # The mel scale is proportional to log(1 + f / 700 Hz), in the usual formula that HTK also has.
 _MEL_CORNER_HZ = 700

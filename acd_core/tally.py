@@ -5,11 +5,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from acd_core.errors import cause_of
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -67,6 +64,6 @@ class Tally:
         """Tell the user of a problem that does not stop the job. By default the message goes to the "acd" logger."""
         logging.getLogger("acd").warning(message)
 
-    def track(self, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
+    def track[T](self, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
         """Yield the `total` steps of one stage of the job unchanged. A subclass can show their progress."""
         return iter(steps)

@@ -24,7 +24,7 @@ from acd_core.pairs import hold_back
 from acd_core.records import Kind, Match
 
 # A label is a match with the kind that a person gave it, or with None if the person said that it is no copy.
-Label = tuple[Match, Kind | None]
+type Label = tuple[Match, Kind | None]
 
 # All of these values were set by hand.
 # A part is refitted only if it has this many labels to fit, and this many more to test the fit on.

@@ -17,8 +17,8 @@ from yardstick.scoring import score
 
 import acd_core
 from acd_core.decoding.sources import Stamp
-from acd_core.storage.recording import Hashes, Recording
 from acd_core.storage.drives import Drive
+from acd_core.storage.recording import Hashes, Recording
 
 # Each size in hours, and the indexes that are measured at it.
 SIZES = {10: ("annoy", "faiss"), 100: ("annoy", "faiss"), 1000: ("annoy", "faiss"), 7000: ("faiss",)}

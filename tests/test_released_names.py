@@ -39,7 +39,7 @@ RELEASED_NAMES = {
     "acd_core.odds": """
         BASE_LIBRARY_S BASE_QUERY_S MAX_LOG_ODDS MAX_QUERY_S MIN_SCORE SURE_SCORE Chances least_score probability
     """,
-    "acd_core.segments": "MAX_DEAD_SHARE MERGE_RATIO Contents Opened Segments Sizes deal schema",
+    "acd_core.segments": "MAX_DEAD_SHARE MERGE_RATIO Contents Segments Sizes deal schema",
     "acd_core.spectra": "Shape Spectra band_weights mel",
     "acd_core.windows": "SILENT_PEAK Window Windows",
     # The modules that commands may share.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import typer
 from rich.console import Console
@@ -14,8 +13,6 @@ from rich.text import Text
 
 from acd_core.support.text import printable
 from acd_core.tally import Tally
-
-T = TypeVar("T")
 
 stderr = Console(stderr=True, soft_wrap=True, highlight=False)
 
@@ -65,7 +62,7 @@ class ShownTally(Tally):
     def warn(self, message: str) -> None:
         complain(printable(message))
 
-    def track(self, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
+    def track[T](self, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
         task = self._bars.add_task(stage, total=total)
         self._bars.start()
         try:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from acd_core.records import Match
 
 # Turns the matches of one query, and its length in seconds, into text such as a list of chapters.
-Document = Callable[[Sequence["Match"], float], str]
+type Document = Callable[[Sequence["Match"], float], str]
 
 # The help page adds the names of the installed documents to this text.
 ANY_FORMAT_HELP = "table for people, jsonl or csv for programs, or a document about one file, such as ffmpeg takes."

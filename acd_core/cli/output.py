@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO
 
 from rich.console import Console
 from rich.filesize import decimal
@@ -25,7 +25,6 @@ from acd_core.support.text import printable
 if TYPE_CHECKING:
     from acd_core import Entry, Library
 
-M = TypeVar("M", bound=Match)
 
 stdout = Console(highlight=False)
 
@@ -78,7 +77,7 @@ def write_matches_as_found(matches: Iterator[Match], format_: Format, tally: Sho
     write_waiting()
 
 
-def _in_order_of_time(matches: Iterable[M]) -> list[M]:
+def _in_order_of_time[M: Match](matches: Iterable[M]) -> list[M]:
     """Sort each query's matches by where they start in it. The queries keep their order."""
     by_query = defaultdict(list)
     for match in matches:

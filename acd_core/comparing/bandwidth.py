@@ -114,7 +114,7 @@ class MeanSpectrum:
                 shared_hz = min(shared_hz, hz[first])
                 under = np.median(density[other, max(first - _COLUMNS_UNDER_CUTOFF, 0) : first + 1])
                 if _has_real_sound_above(hz[first], hz, density[other] - floors[other], under, audios[other]):
-                    is_faint = density[other, first:].max() < _SHAPED_DITHER_MULTIPLE * floors[other]
+                    is_faint = bool(density[other, first:].max() < _SHAPED_DITHER_MULTIPLE * floors[other])
                     is_hiss = is_steady(self.n_frames, *self._top_sums[:, other])
                     cutoffs.append(Cutoff(side, float(hz[first]), may_be_noise=is_faint, is_steady=is_hiss))
             has_lower_rate = readers[side].own_rate_hz < readers[other].own_rate_hz

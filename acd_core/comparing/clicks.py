@@ -102,7 +102,7 @@ def _may_be_long_click(cells: Cells, candidates: NDArray[np.intp], treble: Float
     return may_be_click
 
 
-def _is_masked_by_attack(treble: Floats, treble_error: Floats) -> NDArray[np.bool_]:
+def _is_masked_by_attack(treble: Floats, treble_error: NDArray[np.floating]) -> NDArray[np.bool_]:
     """Flag the candidates at which both sides have an attack that is strong enough to explain the error."""
     shared = np.square(treble).mean(axis=4).sum(axis=1).min(axis=0)
     attack, before = shared[:, _THREE_AROUND].max(axis=1), np.median(shared[:, _EARLIER], axis=1)

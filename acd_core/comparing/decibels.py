@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats
 
 
-def to_db(power: NDArray[np.floating]) -> Floats:
+def to_db(power: NDArray[np.floating] | np.floating) -> Floats:
     """Return powers, or ratios of powers, in decibels. Zero becomes -200 dB."""
     level_db: Floats = (10 * np.log10(power + 1e-20)).astype(np.float32)
     return level_db

@@ -38,7 +38,7 @@ def is_steady(n_frames: float, power_sum: float, squares_sum: float) -> bool:
     return bool(n_frames * squares_sum < _MAX_STEADY_RATIO * power_sum**2)
 
 
-def neighbours(values: Floats, axis: int) -> tuple[Floats, Floats]:
+def neighbours[Real: np.floating](values: NDArray[Real], axis: int) -> tuple[NDArray[Real], NDArray[Real]]:
     """Return the value before each value, and the value after it. The first and the last stand in beyond the ends."""
     places = np.arange(values.shape[axis])
     return values.take(places - 1, axis, mode="clip"), values.take(places + 1, axis, mode="clip")
@@ -49,9 +49,10 @@ def local_max(values: Floats, axis: int) -> Floats:
     return np.maximum(values, np.maximum(*neighbours(values, axis)))
 
 
-def local_min(values: Floats, axis: int) -> Floats:
+def local_min(values: NDArray[np.floating], axis: int) -> NDArray[np.floating]:
     """Return the least of each value and its two neighbours."""
-    return np.minimum(values, np.minimum(*neighbours(values, axis)))
+    least: NDArray[np.floating] = np.minimum(values, np.minimum(*neighbours(values, axis)))
+    return least
 
 
 def moving_mean(rows: Floats, count: int) -> Floats:

@@ -19,7 +19,7 @@ from acd_core.engine import Alignment, Boundary
 from acd_core.odds import EVEN_ODDS_SCORE, SURE_SCORE
 from acd_core.records import Kind, Match
 
-Span = tuple[float, float]
+type Span = tuple[float, float]
 
 # These two define `Match.whole_file`: less than this much of either recording's audible part is uncovered.
 WHOLE_FILE_MISSING_S = 1.0

@@ -12,7 +12,7 @@ from functools import cache
 from importlib import resources
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from acd_core.audio import Audio
 
@@ -57,7 +57,7 @@ class Limits:
         # The highest value that each measure has reached. The limits are fitted to these peaks.
         self.peaks: dict[str, float] = {}
 
-    def exceeded(self, measure: str, values: ArrayLike) -> NDArray[np.bool_]:
+    def exceeded(self, measure: str, values: NDArray[np.floating] | np.floating | float) -> NDArray[np.bool_]:
         """Flag the values that are over the measure's limit, and record the highest in `peaks`."""
         self.peaks[measure] = float(np.max(values, initial=self.peaks.get(measure, -math.inf)))
         return np.greater(values, self.values[measure])

@@ -80,7 +80,7 @@ class Moment:
 
 # A finder returns the moments of one kind in a piece. It is given a flag for each frame in which an earlier finder saw
 # a change, and may set more flags so that later finders do not report the same change again.
-Finder = Callable[[Cells, NDArray[np.bool_]], list[Moment]]
+type Finder = Callable[[Cells, NDArray[np.bool_]], list[Moment]]
 
 
 class ChangedMoments:

@@ -115,7 +115,7 @@ class Profile:
     def audible_times_s(self) -> NDArray[np.floating]:
         """The times of the frames that are not silent."""
         level_db = to_db(self.band_power.sum(axis=1))
-        is_audible = level_db > max(SILENCE_DB, level_db.max() - AUDIBLE_RANGE_DB)
+        is_audible = level_db > np.maximum(SILENCE_DB, level_db.max() - AUDIBLE_RANGE_DB)
         return np.flatnonzero(is_audible[: int(self.duration_s / FRAME_S) + 1]) * FRAME_S
 
 

@@ -198,7 +198,7 @@ def _find_frame_start(bank: Filterbank, own: Floats) -> int | None:
         lines = np.abs(np.fft.irfft(spectrum * _search_spectra(bank), norm="ortho")[:, :CODEC_FRAME_SAMPLES])
         n_zeros = (lines < _NEAR_ZERO_SHARE * lines.mean(axis=1, keepdims=True)).sum(axis=0, dtype=np.uint8)
         if n_zeros.max() > most_zeros:
-            most_zeros, start = n_zeros.max(), int(n_zeros.argmax())
+            most_zeros, start = int(n_zeros.max()), int(n_zeros.argmax())
         if most_zeros >= _SURE_COUNT:
             break
     return start

@@ -173,8 +173,8 @@ def measure_differences(
 
 def _normalised(power: Floats) -> Floats:
     """Scale an envelope by the mean power of its trusted bands. The other bands only count where those are empty."""
-    normalised: Floats = power / (power[:, _TRUSTED_BANDS].sum(axis=1) + 1e-3 * power.sum(axis=1)).mean()
-    return normalised
+    mean_power = (power[:, _TRUSTED_BANDS].sum(axis=1) + 1e-3 * power.sum(axis=1)).mean()
+    return (power / mean_power).astype(np.float32, copy=False)
 
 
 def _merging_db(query: Profile, reference: Profile) -> Floats:

@@ -57,7 +57,7 @@ class WaveformDetector:
         self._limits = limits
         self._has_codec = not all(audio.lossless for audio in audios)
         # Three sums for each channel and column: of the weights, of the weighted ratios, and of their squares.
-        self._sums: Floats | float = 0.0
+        self._sums: NDArray[np.floating] = np.zeros((), np.float32)
 
     def find(self, cells: Cells, is_changed: NDArray[np.bool_]) -> list[Moment]:
         """Return the moments of one piece at which the waveforms differ, and flag their frames."""

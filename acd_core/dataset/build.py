@@ -43,9 +43,9 @@ MIN_DISTRACTOR_SOURCES = 2
 MIN_SOURCES = MIN_DISTRACTOR_SOURCES + 2
 
 # A source's number, and the clip's number within that source.
-ClipId = tuple[int, int]
+type ClipId = tuple[int, int]
 # A clip's start in its source and its length, in seconds.
-Extent = tuple[float, float]
+type Extent = tuple[float, float]
 
 
 def build(

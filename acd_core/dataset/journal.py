@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from acd_core.tally import Tally
-from acd_core.workers.parallel import Context, Item, Jobs, parallel_map
+from acd_core.workers.parallel import Jobs, parallel_map
 
 # A rough cost of one item, which only decides whether starting worker processes is worthwhile.
 _ITEM_COST_S = 0.02
@@ -23,7 +23,7 @@ class Journal:
     jobs: Jobs
     tally: Tally
 
-    def run(
+    def run[Context, Item](
         self, stage: str, work: Callable[[Context, Item], Any], items: Sequence[Item], context: Context
     ) -> list[Any]:
         """Return `work(context, item)` for each item, and compute only the results that are not yet on file.

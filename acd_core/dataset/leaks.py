@@ -15,7 +15,7 @@ from acd_core.library import Library
 from acd_core.odds import EVEN_ODDS_SCORE
 from acd_core.records import Effort
 from acd_core.storage.reader import Reader
-from acd_core.tally import T, Tally
+from acd_core.tally import Tally
 
 # One task searches for this many recordings. The number affects only speed, and how much an interruption loses.
 _RECORDINGS_PER_TASK = 16
@@ -140,5 +140,5 @@ class _Progress(Tally):
         self._shown = shown
         self._label = label
 
-    def track(self, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
+    def track[T](self, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
         return self._shown.track(steps, f"{stage} {self._label}", total)

@@ -57,8 +57,9 @@ class Channel:
         sizes = [len(array) for array in arrays]
         if self._fits_in_shared_file(sizes):
             self._shared[: sizes[0]] = arrays.pop()
-        for part in (pickle.dumps((pickled, sizes)), *arrays):
-            self._connection.send_bytes(part)
+        self._connection.send_bytes(pickle.dumps((pickled, sizes)))
+        for array in arrays:
+            self._connection.send_bytes(array)
 
     def receive(self, timeout_s: float | None = None) -> Any:
         """Return the next message. Raise TimeoutError if none comes, and EOFError or OSError if the sender died."""

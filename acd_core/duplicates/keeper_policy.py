@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from acd_core.storage.entry import Entry
 
-T = TypeVar("T")
 # A function that gives an entry any value that can be sorted.
-Key = Callable[[Entry], Any]
+type Key = Callable[[Entry], Any]
 # A function that returns a noun phrase for each tag, field or cover that the first file has and the second lacks.
-MissingLabels = Callable[[Entry, Entry], Sequence[str]]
+type MissingLabels = Callable[[Entry, Entry], Sequence[str]]
 # The entries of one version: its keeper, and then its other encodings.
-Version = list[Entry]
+type Version = list[Entry]
 
 # Bandwidths are compared in steps of this size, so that the bitrate decides between similar ones. It is set by hand.
 _BANDWIDTH_STEP_HZ = 4000
@@ -110,6 +109,6 @@ def _about_the_longest(versions: Sequence[Version]) -> list[Version]:
     return [version for version in versions if version[0].sounding_s >= shortest_allowed_s]
 
 
-def _all_with_greatest(things: Collection[T], key: Callable[[T], Any]) -> list[T]:
+def _all_with_greatest[T](things: Collection[T], key: Callable[[T], Any]) -> list[T]:
     greatest = max(map(key, things))
     return [thing for thing in things if key(thing) == greatest]

@@ -28,7 +28,7 @@ from acd_core.records import Effort, Match
 from acd_core.storage.cached_records import parse_records
 
 # The numbers of two recordings: a query and its reference.
-Pair = tuple[int, int]
+type Pair = tuple[int, int]
 
 
 class PairCache:

@@ -13,7 +13,7 @@ from acd_core.edits.overlays import backing_track
 from acd_core.transform import Studio, Take
 
 # A stretcher takes samples, their rate in hertz, a tempo and a generator, and changes the tempo but not the pitch.
-Stretcher = Callable[[Floats, int, float, np.random.Generator], Floats]
+type Stretcher = Callable[[Floats, int, float, np.random.Generator], Floats]
 
 
 def atempo(samples: Floats, rate_hz: int, tempo: float, _: np.random.Generator) -> Floats:

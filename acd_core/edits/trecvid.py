@@ -14,7 +14,7 @@ from acd_core.edits import colours, overlays
 from acd_core.edits.ffmpeg import filtered
 from acd_core.transform import Studio, Take
 
-Step = Callable[[Take, Studio], Take]
+type Step = Callable[[Take, Studio], Take]
 
 # The compander's transfer curve, as points of input and output level in dB.
 _CURVE = "-80/-80,-50/-32,-20/-14,0/-8"

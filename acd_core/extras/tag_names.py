@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 # A tag's key as a file spells it, and its text. None stands for a value that is not text.
-RawTag = tuple[str, str | None]
+type RawTag = tuple[str, str | None]
 
 
 class Tag(NamedTuple):

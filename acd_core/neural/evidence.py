@@ -52,7 +52,7 @@ def _of_run(run: Run) -> list[float]:
     return [
         _log(run.agreement * math.sqrt(n_rows), 0.1),
         _log(run.agreement, 0.02),
-        _log(n_rows * ROW_S, 0.05),
+        _log(float(n_rows) * ROW_S, 0.05),
         _log(len(run.frames) * ROW_S, 0.05),
         run.missed_share,
         per_row.std() / max(run.agreement, 0.02),

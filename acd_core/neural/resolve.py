@@ -17,7 +17,7 @@ from acd_core.neural.sketch import ROW_FRAMES, ROW_S
 from acd_core.neural.track import Run
 from acd_core.odds import EVEN_ODDS_SCORE
 
-Scored = tuple[Run, float]
+type Scored = tuple[Run, float]
 
 # All the values in this file were set by hand.
 # Any agreement above this share of the main run's counts as equally good. With a larger share, the path through a loop

@@ -7,15 +7,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import SILENCE_DB, Floats
 from acd_core.neural.frontend import FRAME_S, N_BINS
-
-Cell = TypeVar("Cell", bound=np.generic)
 
 # A sketch has one row for every second frame.
 ROW_FRAMES = 2
@@ -84,7 +81,7 @@ def pack(rows: Floats) -> bytes:
     return np.packbits(rows > 0, axis=1).tobytes()
 
 
-def window(rows: NDArray[Cell], start: int, stop: int) -> NDArray[Cell]:
+def window[Cell: np.generic](rows: NDArray[Cell], start: int, stop: int) -> NDArray[Cell]:
     """Return `rows[start:stop]` with zeros wherever that lies outside."""
     if start >= 0 and stop <= len(rows):
         return rows[start:stop]

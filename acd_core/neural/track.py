@@ -20,7 +20,7 @@ from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch
 from acd_core.neural.verify import Seed
 
 # A point that the line has been measured to pass through, as a reference row, a query frame and a weight.
-Anchor = tuple[float, float, float]
+type Anchor = tuple[float, float, float]
 
 # All the values in this file were set by hand.
 # A track grows about 2 s at a time. Shorter steps follow a drifting tempo more closely, but are measured less exactly.

@@ -20,7 +20,7 @@ from acd_core.excerpts import cut, read_mono
 from acd_core.spectra import Spectra, band_weights, mel
 
 # A start and an end, in seconds.
-Span = tuple[float, float]
+type Span = tuple[float, float]
 
 # The excerpts are encoded as Opus, which works at this rate.
 _RATE_HZ = 48_000
@@ -117,7 +117,7 @@ class _Spectrogram:
         """Return colours shaped (n_bands, n_filled_columns, 3), with the highest band at the top."""
         n_filled = max(1, math.ceil(self._n_frames / self._frames_per_column))
         power = self._columns[:n_filled] + _MIN_POWER
-        levels_db = 10 * np.log10(power / max(power.max(), _MIN_LOUDEST_POWER))
+        levels_db = 10 * np.log10(power / power.max(initial=_MIN_LOUDEST_POWER))
         shades = (levels_db / _RANGE_DB + 1).T[::-1]
         planes = [np.interp(shades, np.linspace(0, 1, len(_COLOURS)), channel) for channel in _COLOURS.T]
         return np.ascontiguousarray(np.stack(planes, axis=2), np.uint8)

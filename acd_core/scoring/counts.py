@@ -26,8 +26,8 @@ CLAIMED = slice(3, 5)
 RIGHT = slice(5, 7)
 N_COLUMNS = 7
 
-Span = tuple[float, float]
-Box = list[float]
+type Span = tuple[float, float]
+type Box = list[float]
 
 
 @dataclass(frozen=True)

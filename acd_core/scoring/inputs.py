@@ -18,8 +18,8 @@ from acd_core.pairs import SPAN_COLUMNS, Pair, read_pairs, read_spans
 from acd_core.scoring.names import Names
 from acd_core.tables import Table, read_table
 
-Ints = NDArray[np.int64]
-Doubles = NDArray[np.float64]
+type Ints = NDArray[np.int64]
+type Doubles = NDArray[np.float64]
 
 # A pair's key holds the query's number in its upper 32 bits, and the reference's number in its lower 32.
 QUERY_SHIFT = 32

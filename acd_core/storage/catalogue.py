@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import platformdirs
 
@@ -29,8 +29,6 @@ from acd_core.storage.entry import Entry
 from acd_core.storage.recording import PROFILE_COLUMNS, Hashes, Recording, profile_from_row
 from acd_core.storage.verdicts import Link, Verdicts, links_of
 from acd_core.support.files import Stamp
-
-Result = TypeVar("Result")
 
 # From `duration_s` on, the columns are in the order of the fields of Entry.
 _SELECT_ENTRIES = """
@@ -98,7 +96,7 @@ class Catalogue:
                 schema.migrate(self.database)
             yield
 
-    def with_fixed_numbers(self, work: Callable[[], Result]) -> Result:
+    def with_fixed_numbers[Result](self, work: Callable[[], Result]) -> Result:
         """Run `work`, which keeps recordings' numbers across transactions, and rerun it if an upgrade changes them."""
         while True:
             with self.transaction():

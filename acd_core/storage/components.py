@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from typing import TypeVar
-
-Member = TypeVar("Member", bound=Hashable)
 
 
-def connected_components(members: Iterable[Member], pairs: Iterable[tuple[Member, Member]]) -> list[list[Member]]:
+def connected_components[Member: Hashable](
+    members: Iterable[Member], pairs: Iterable[tuple[Member, Member]]
+) -> list[list[Member]]:
     """Group the members that `pairs` join, directly or through others. A pair with an outsider in it is ignored.
 
     The members keep their order within each component, and the components are in the order of their first members.

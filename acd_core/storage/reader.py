@@ -28,7 +28,7 @@ from acd_core.storage.verdicts import Link, links_of
 from acd_core.workers.parallel import Cluster, Jobs
 
 # One query's records, by the number of the recording that they match. The names of the files are not filled in yet.
-MatchesByRecording = dict[int, list[Match]]
+type MatchesByRecording = dict[int, list[Match]]
 
 # References are ranked by their score rounded to this many decimals, which was set by hand. Near certainty, finer
 # differences say nothing about which copy is closer.

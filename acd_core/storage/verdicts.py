@@ -16,7 +16,7 @@ from itertools import product
 from acd_core.storage.components import connected_components
 
 # A link is a hash of samples, and a hash of what they were decoded from.
-Link = tuple[bytes, bytes]
+type Link = tuple[bytes, bytes]
 
 LINKS_TABLE = "audio_links"
 LINKS_SCHEMA = f"""CREATE TABLE {LINKS_TABLE} (

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -11,9 +13,12 @@ from acd_core.training import augmentation
 from acd_core.training.batch import Batch
 from acd_core.training.corpus import QUIET_POWER
 from acd_core.training.network import HOP_FRAMES, LOUDNESS_FRAMES, N_DIMENSIONS, Network
-from acd_core.training.pairs import PairSampler
 from acd_core.training.randomness import BatchRandom
 from acd_core.training.sampler import ANY_SOUND_EXPONENT, SPEECH_EXPONENT, Edited, Sampler, draw_voice_transposition
+
+if TYPE_CHECKING:
+    # That module imports the decoders, which a machine that only takes training steps need not have.
+    from acd_core.training.pairs import PairSampler
 
 # These values, and the random ranges in this file, were set by hand. The shipped model was trained with them.
 # A crop is 3.3 s long, which gives 13 descriptors.

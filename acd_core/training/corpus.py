@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats
 from acd_core.neural.frontend import N_BINS
 
-Levels = NDArray[np.uint8]
+type Levels = NDArray[np.uint8]
 
 # The 256 levels run in these steps from the floor up to 0 dB, which is the power of a recording's loudest frame.
 STEP_DB = 0.5

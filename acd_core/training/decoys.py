@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import signal
 
 from acd_core.audio import Doubles
@@ -34,7 +35,7 @@ def make_decoy(seed: int, number: int) -> Recording | None:
     return recording_of(f"decoy {number}", samples.astype(np.float32) / 2, own)
 
 
-def _partials(times_s: Doubles, ratios: Doubles, bend: Doubles, shared: Rng, own: Rng) -> Doubles:
+def _partials(times_s: Doubles, ratios: NDArray[np.number], bend: NDArray[np.number], shared: Rng, own: Rng) -> Doubles:
     """Return a sine wave for each of the frequency `ratios`, shaped (n_partials, n_samples).
 
     `bend` is the relative change of frequency at each sample. Members of a family differ a little in tuning, and in

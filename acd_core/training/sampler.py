@@ -23,7 +23,7 @@ ANY_SOUND_EXPONENT = 0.75
 SPEECH_EXPONENT = 0.3
 
 # A tempo and a pitch shift in bins, for each example of a batch.
-Warp = tuple[Tensor, Tensor]
+type Warp = tuple[Tensor, Tensor]
 
 
 def draw_voice_transposition(random: BatchRandom) -> Tensor:

@@ -21,8 +21,8 @@ from acd_core.errors import AcdError, UsageError
 _CONNECT_TIMEOUT_S = 10
 _LOST_CLUSTER_ERRORS = (CancelledError, distributed.client.ClosedClientError, distributed.comm.CommClosedError)
 
-RunBatch = Callable[[Sequence[Any]], list[Any]]
-SubmitBatch = Callable[[Sequence[Any]], Future[list[Any]]]
+type RunBatch = Callable[[Sequence[Any]], list[Any]]
+type SubmitBatch = Callable[[Sequence[Any]], Future[list[Any]]]
 
 
 class _Job(distributed.WorkerPlugin):  # type: ignore[misc]

@@ -11,16 +11,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from acd_core.errors import AcdError, UsageError, lacking
 from acd_core.support.processes import keep_memory, prepare_child_process
-
-Context = TypeVar("Context")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # The four numbers below are set by hand. They change how long a job takes, and never its results.
 # A job that is expected to take less than this runs in the calling process, as it would end before workers had started.
@@ -54,7 +50,7 @@ class Cluster:
 Jobs = int | Cluster | None
 
 
-def parallel_map(
+def parallel_map[Context, Item, Result](
     work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context, *, jobs: Jobs, cost_s: float
 ) -> Iterator[Result]:
     """Yield `work(context, item)` for each item, in order. `context` is pickled once for each worker.
@@ -79,7 +75,7 @@ def parallel_map(
     yield from _map_in_this_process(work, items, context)
 
 
-def _map_in_this_process(
+def _map_in_this_process[Context, Item, Result](
     work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context
 ) -> Iterator[Result]:
     keep_memory()
@@ -89,7 +85,7 @@ def _map_in_this_process(
             yield work(context, item)
 
 
-def _map_in_workers(
+def _map_in_workers[Context, Item, Result](
     work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context, n_workers: int, cost_s: float
 ) -> Iterator[Result]:
     import loky
@@ -110,7 +106,7 @@ def _map_in_workers(
         pool.shutdown(kill_workers=not finished)
 
 
-def _map_in_batches(
+def _map_in_batches[Item, Result](
     submit: Callable[[Sequence[Item]], Future[list[Result]]], items: Sequence[Item], n_workers: int, cost_s: float
 ) -> Iterator[Result]:
     size_by_time = int(_BATCH_S * len(items) / cost_s)
@@ -131,11 +127,11 @@ def _start_worker(context: object) -> None:
     prepare_child_process()
 
 
-def _run_batch_in_worker(work: Callable[[Any, Item], Result], batch: Sequence[Item]) -> list[Result]:
+def _run_batch_in_worker[Item, Result](work: Callable[[Any, Item], Result], batch: Sequence[Item]) -> list[Result]:
     return [work(_worker_context, item) for item in batch]
 
 
-def _run_batch_on_cluster(
+def _run_batch_on_cluster[Context, Item, Result](
     work: Callable[[Context, Item], Result], context: Context, batch: Sequence[Item]
 ) -> list[Result]:
     return list(_map_in_this_process(work, batch, context))

@@ -190,6 +190,14 @@ def test_a_fine_tuned_model_that_is_worse_is_not_written(labels, tmp_path, monke
     assert not (tmp_path / "m.onnx").exists()
 
 
+def test_a_machine_that_only_takes_steps_needs_no_decoder():
+    script = f"import runpy, sys; runpy.run_path({str(ROOT / 'recipes' / 'remote.py')!r}); print(*sys.modules)"
+
+    modules = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
+
+    assert {"annoy", "av", "msgspec", "onnxruntime", "soundfile"} & set(modules) == set()
+
+
 def test_steps_taken_elsewhere_on_packed_parts_are_resumed_here(tmp_path, tunes):
     rng = np.random.default_rng(0)
     remote = [sys.executable, ROOT / "recipes" / "remote.py"]

@@ -18,7 +18,7 @@ from acd_core import Storage
 from acd_core.audio import Integers
 from acd_core.segments import Segments, Sizes, deal, schema
 
-Codes = NDArray[np.uint32]
+type Codes = NDArray[np.uint32]
 
 _TABLE = "hashed_segments"
 SCHEMA = (

@@ -218,7 +218,7 @@ class Candidate:
         first, stop = run.start, run.stop
         # Items that agree only by chance at the ends lower the fidelity, so it is measured again without them.
         for _ in range(2):
-            fidelity = excess[first:stop].sum() / self._headroom[first:stop].sum()
+            fidelity = float(excess[first:stop].sum() / self._headroom[first:stop].sum())
             gains = excess - max(_EDGE_SHARE * fidelity, _MIN_FIDELITY) * self._headroom
             _, (first,), (stop,) = _maximum_subarrays(gains[None])
         frames = self._frames[first:stop]

@@ -26,7 +26,7 @@ _SCHEMA = (
     "CREATE INDEX cosine_windows_by_recording ON cosine_windows (recording)",
 )
 # One stored window: its start and end in seconds, and its vector as 16-bit floats.
-Row = tuple[float, float, bytes]
+type Row = tuple[float, float, bytes]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 # These settings were set by hand. docs/measurements/scale.md gives the size, speed and accuracy that result.
 # Each group of this many dimensions is coded in one byte. Four-bit codes would scan faster, but faiss cannot map them

@@ -28,7 +28,7 @@ _BEAM_GROWTH = 0.2
 _ROOM_PER_PATH = 8
 _HISTOGRAM_BINS = 256
 
-Records = NDArray[Any]
+type Records = NDArray[Any]
 # A path is a hypothesis of the search. It is on `arc`, and `moved` says whether it got there in this frame. `step` is
 # the index of its last step, and `start` is the score with which it left the transducer's start state.
 _PATH = np.dtype([("arc", "i4"), ("step", "i4"), ("score", "f4"), ("start", "f4"), ("moved", "?")], align=True)

@@ -111,7 +111,7 @@ def _snippet_positions(n_piece_frames: int, tempo: float, rng: np.random.Generat
     """Return the fractional frames of a piece that a random snippet plays at `tempo`."""
     n_frames = int(np.exp(rng.uniform(*np.log(_SNIPPET_S))) / BANK.frame_s)
     last = n_piece_frames - 1
-    positions: Doubles = np.arange(min(n_frames, int(last / abs(tempo)) + 1)) * tempo
+    positions = np.arange(min(n_frames, int(last / abs(tempo)) + 1), dtype=np.float64) * tempo
     positions += rng.random() * (last - np.ptp(positions)) - positions.min()
     return positions
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from acd_core.audio import Integers
 
-Ints = NDArray[np.int32]
+type Ints = NDArray[np.int32]
 
 # Determinising a string that keeps repeating takes quadratic time, so a song of over about 4 minutes is added in parts.
 # That length was set by hand.
