@@ -86,8 +86,11 @@ def start_studio(root):
     """Label Studio's pins clash with those of beets, so it gets its own environment, which is kept between runs."""
     home = Path(os.environ.get("ACD_TEST_LABEL_STUDIO") or platformdirs.user_cache_path("acd-tests") / f"ls-{RELEASE}")
     if not (home / "bin/label-studio").exists():
-        venv.create(home, with_pip=True)
-        subprocess.run([home / "bin/pip", "install", "--quiet", "--no-compile", f"label-studio=={RELEASE}"], check=True)
+        venv.create(home)
+        # Label Studio's OpenCV asks for a numpy that has no build for Python 3.14. Only uv can overrule that.
+        (root / "overrides.txt").write_text("numpy>=2.3")
+        install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", home]
+        subprocess.run([*install, "--overrides", root / "overrides.txt", f"label-studio=={RELEASE}"], check=True)
 
     def start(settings):
         port = free_port()
