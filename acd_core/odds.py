@@ -14,16 +14,17 @@ from collections.abc import Iterable
 from acd_core.engine import Alignment
 
 # Engines give their odds for a query of BASE_QUERY_S against a library of BASE_LIBRARY_S. These two are conventions
-# that every fitted model depends on. A smaller library does not raise the odds, because the little that it holds is
-# often much like the query.
+# that every fitted model depends on. A smaller library does not raise the odds, because it often holds sounds of
+# the same kind as the query, such as one speaker's lines, and those are the likeliest false matches.
 BASE_QUERY_S = 4.0
 BASE_LIBRARY_S = 3600.0
 # Log odds are capped where a 64-bit float still tells the score from 1, which is reserved for identical samples.
 MAX_LOG_ODDS = 30.0
 # The lower cap keeps the exponential from overflowing.
 _MIN_LOG_ODDS = -500
-# A score is a probability, so from this score up an alignment is more likely to be a copy than not. Only such
-# alignments may lengthen or displace others. The value is not tuned, and is not the threshold for reporting a match.
+# A score is a probability, so from this score up an alignment is more likely to be a copy than not. Engines and the
+# judge let only such alignments lengthen or displace others. The value is not tuned, and is not the threshold for
+# reporting a match.
 EVEN_ODDS_SCORE = 0.5
 
 # The remaining values were set by hand.
@@ -33,7 +34,8 @@ MIN_SCORE = 1e-4
 # An alignment with this score counts as a copy that the query is known to hold. A smaller value would let false matches
 # raise the scores of later ones.
 SURE_SCORE = 0.99
-# Sure alignments that end within this time of each other are one passage, which several references hold.
+# Sure alignments that end within this time of each other count once. They are one passage of the query that
+# several references hold.
 _SAME_PASSAGE_S = 4
 # Only this much of a query's past counts against a score. Otherwise the scores in an endless stream would keep falling.
 MAX_QUERY_S = 3600.0

@@ -1,8 +1,15 @@
-"""Close comparison: explains the residual between two copies of the same audio, and so says which is the poorer one.
+"""Close comparison: says which of two copies of the same audio is the poorer one, by explaining their difference.
 
-Each side can only account for so much noise: a lossless file for its rounding, and a lossy file for its codec's
-quantisation. The side that accounts for the residual is the later generation. A residual that neither accounts for is
-an edit.
+Each file is a *side*, and what is left when one is subtracted from the other is the *residual*. A side can only account
+for so much residual: a lossless file for the rounding of its samples, and a lossy file for its codec's noise. The side
+that accounts for the residual is the later generation. A residual that neither accounts for is an edit.
+
+Two measures show whether a codec accounts for it:
+
+- The *fit* (see `quantisation`). A codec rounds transform coefficients to whole steps, and many of them to zero. The
+  coefficients of its source lie within about half a step of the rounded ones, and those of other audio do not.
+- The *detail share*. The smaller the residual, the more information the two sides have in common, and that can be
+  counted in bits a second. The detail share is that count divided by a lossy side's bitrate.
 """
 
 from __future__ import annotations
@@ -21,31 +28,37 @@ from acd_core.comparing.rounding import Encoding, is_just_rounding, report_round
 # The fitted limits say how far an encode can be from its source. The values here follow from how rounding works, and
 # were checked on pairs from recipes/close_corpus.py.
 
-# Decoders, resamplers and clipped peaks leave a decoded file at least this close to the lossy one.
+# When a lossless file is just a lossy file decoded, the residual is at least this far under the audio. It is not zero,
+# because decoders and resamplers differ slightly, and peaks may have been clipped.
 _DECODED_WITHIN_DB = -45
-# Beside a codec's source, `QuantisationFit.distance` lies in this range. It takes this many zeros to measure that.
+# When the other side is the codec's source, `QuantisationFit.distance` is between these two fractions of a step.
 _MIN_SOURCE_DISTANCE = 0.3
 _MAX_SOURCE_DISTANCE = 0.47
+# A fit is trusted only if it rests on at least this many coefficients that the codec rounded to zero.
 _MIN_SURE_ZEROS = 100
-# The share of lines that fall outside their steps beside a codec's source, and beside a finer encode of that source.
+# An outlier is a coefficient of the other side that the codec would have rounded to another value than it did. The
+# codec's source has under the first share of outliers, and a better encode of that source has under the second.
 _SOURCE_OUTLIER_SHARE = 0.025
 _FINER_OUTLIER_SHARE = 0.06
-# An encode keeps about 0.6 bits of its source's detail for each bit that it spends, and seldom more than this.
+# An encode that is compared with its source has a detail share of about 0.6, and seldom more than this.
 _SOURCE_DETAIL_SHARE = 0.85
-# Two equally good encodes of one source are 1.4 times as far apart as each is from the source, which gives these.
+# Two equally good encodes of one source each add their own noise, so their residual is 1.4 times as large as that of
+# an encode and its source. Their distance is then about 0.5 instead of 0.36, and their detail share about 0.4.
 _EQUAL_DISTANCE = 0.5
 _EQUAL_DETAIL_SHARE = 0.4
-# Two files that are further apart than this are not both plain encodes of one source.
+# With a greater distance or a smaller detail share than these, two files are not both plain encodes of one source.
 _FAR_DISTANCE = 0.7
 _FAR_DETAIL_SHARE = 0.25
 # One bitrate is clearly higher than another if it is this many times as high.
 _CLEARLY_HIGHER_RATIO = 1.25
-# Encoders keep the sound above this frequency at any bitrate that is clearly higher than this one.
+# Encoders cut off the sound above _LOW_BITRATE_TOP_HZ only at about _LOW_BITRATE_KBPS or less. A file with that cut-off
+# and a clearly higher bitrate was therefore made from a poorer file.
 _LOW_BITRATE_TOP_HZ = 17_500
 _LOW_BITRATE_KBPS = 128
 # A codec spends about this many seconds' worth of bits on starting and ending, which matters in a brief sound.
 _OVERHEAD_S = 1.0
-# A side's rounding is part of the residual if the residual has at least this share of its density.
+# Rounding to few bits adds even noise at all frequencies. It may be part of the residual only if, at every frequency,
+# the residual has at least this share of that noise's power.
 _ROUNDING_SHARE = 0.5
 # These codecs hide their noise under the music. Others, such as ADPCM, add plain hiss, which is heard even when it is
 # weaker, so a file in one of those never counts as the better of two lossy files.
@@ -77,7 +90,10 @@ class GenerationJudge:
         self._fits: dict[int, QuantisationFit | None] = {}
 
     def report(self, found: Observations, *, is_rounding: bool, is_clipped: Sequence[bool]) -> None:
-        """Add a shortfall for the poorer side, a doubt, or a difference if nothing explains the residual.
+        """Add the verdict to `found`.
+
+        That is a shortfall (a way in which one side is poorer), a doubt (if the sides cannot be ranked), or a
+        difference (if nothing explains the residual).
 
         `is_rounding` says that the residual is never stronger than the rounding of samples could make it.
         """
@@ -120,7 +136,11 @@ class GenerationJudge:
         return self._residual.agreed_kbps / self._encodings[side].bitrate_kbps
 
     def _lossy_source(self) -> int | None:
-        """Return a lossy side that the other was made from: only then can they agree in more than it has bits for."""
+        """Return the lossy side that the other side was made from, if there is one.
+
+        Two files can have more information in common than a lossy one's bitrate carries only if the other was made
+        from it.
+        """
         sides = [side for side in self._lossy_sides if self._limits.exceeded("detail_share", self._detail_share(side))]
         return max(sides, key=self._detail_share, default=None)
 
@@ -152,11 +172,13 @@ class GenerationJudge:
             detail_share = self._residual.agreed_kbps / _LOW_BITRATE_KBPS
         elif fit:
             is_too_far = self._limits.exceeded("step_distance", fit.distance)
-            # Only MP3 can show hiss. The other codecs merge channels, which moves some lines far from their source.
+            # The test for hiss in the other side works only for MP3. Other codecs merge channels, which by itself
+            # moves some coefficients far from the source's.
             has_hiss = encoding.codec == "mp3" and self._limits.exceeded("mp3_finest_overflow", fit.finest_overflow)
             if self._limits.exceeded("underflow", fit.underflow) or is_too_far or has_hiss:
                 return False
-            # A less exact fit decides nothing. It may be the trace of an earlier codec, which a high bitrate passes on.
+            # A fit with more outliers than a source has is left to the detail share to decide. Its steps may be those
+            # of an earlier codec, which survive encoding again at a high bitrate.
             if fit.distance > _MIN_SOURCE_DISTANCE and fit.outlier_share < _SOURCE_OUTLIER_SHARE:
                 return True
         detail_share *= 1 + _OVERHEAD_S / self._residual.duration_s
@@ -180,7 +202,8 @@ class GenerationJudge:
         if fit is None or fit.n_zeros < 2 * _MIN_SURE_ZEROS or fit.distance < _MIN_SOURCE_DISTANCE:
             return False
         if self._has_cutoff(side):
-            # Nothing that was made from this side could have more treble, so a finer encode will do for the source.
+            # The other side has more treble, so it was not made from this one. It is then enough for it to be a better
+            # encode of the same source.
             return fit.outlier_share < _FINER_OUTLIER_SHARE
         # The share is negated because a limit is an upper one, and here fewer outliers are stronger proof.
         return bool(self._limits.exceeded("rounding_proof", -fit.outlier_share))

@@ -57,7 +57,11 @@ class Remover:
         self._lock = FileLock(journal.with_name(f"{journal.name}.lock"))
 
     def delete(self, copies: Sequence[File], keepers: Collection[File]) -> None:
-        """Delete the copies, in order. If any file has changed since its stamp, raise RemovalError and delete none."""
+        """Delete the copies, in order.
+
+        Each `File` has a stamp, which is its size and times when it was compared. If any file no longer matches its
+        stamp, raise RemovalError and delete none.
+        """
         with self._set_aside(copies, keepers) as (journal_file, steps):
             for step in steps:
                 step.may_be_deleted = True
@@ -66,11 +70,14 @@ class Remover:
                 os.unlink(step.aside)
 
     def prove(self, copies: Sequence[File], keepers: Collection[File]) -> None:
-        """Raise RemovalError where `delete` would, but leave the copies in place. This changes their stamps."""
+        """Raise RemovalError where `delete` would, but leave the copies in place.
+
+        The copies are renamed and put back. That updates their change times, and so their stamps.
+        """
         if all(os.access(copy.path.parent, os.W_OK) for copy in copies):
             with self._set_aside(copies, keepers):
                 return
-        # A copy in a read-only folder cannot be renamed, but a difference in size also proves that two files are two.
+        # A copy in a read-only folder cannot be renamed, but different sizes also prove that the files differ.
         check_unchanged([*copies, *keepers])
         if {copy.stamp.size_bytes for copy in copies} & {keeper.stamp.size_bytes for keeper in keepers}:
             raise RemovalError("its folder is read-only, so it cannot be told from its keeper's own file")
