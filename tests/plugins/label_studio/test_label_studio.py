@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 import time
-import venv
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -86,11 +85,10 @@ def start_studio(root):
     """Label Studio's pins clash with those of beets, so it gets its own environment, which is kept between runs."""
     home = Path(os.environ.get("ACD_TEST_LABEL_STUDIO") or platformdirs.user_cache_path("acd-tests") / f"ls-{RELEASE}")
     if not (home / "bin/label-studio").exists():
-        venv.create(home)
-        # Label Studio's OpenCV asks for a numpy that has no build for Python 3.14. Only uv can overrule that.
-        (root / "overrides.txt").write_text("numpy>=2.3")
-        install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", home]
-        subprocess.run([*install, "--overrides", root / "overrides.txt", f"label-studio=={RELEASE}"], check=True)
+        # Label Studio does not start on Python 3.14. uv finds an older Python on this machine, or else downloads one.
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        subprocess.run([*uv, "venv", "--no-project", "--clear", "--python", ">=3.11,<3.14", home], check=True)
+        subprocess.run([*uv, "pip", "install", "--python", home, f"label-studio=={RELEASE}"], check=True)
 
     def start(settings):
         port = free_port()
