@@ -34,6 +34,10 @@ _PASSBAND_SHARE = 0.42
 # A side is mono where its side channel has under this share of the other's power. Set by hand: with a larger share,
 # narrowed stereo would pass for a downmix.
 _MONO_SHARE = 1e-3
+# Codecs either filter out infrasound or smear it upwards. That leaves up to this share of its power in each column
+# under this frequency. Both were set by hand, on Opus and Vorbis. With larger ones, rumble would hide changed bass.
+_SPILLED_SHARE = 1e-3
+_SPILLED_UNDER_HZ = 200
 # Multiplying by this sums the squared real and imaginary parts of one column's bins.
 _COLUMN_SUMMER = np.ones(2 * BINS_PER_COLUMN, np.float32)
 
@@ -56,6 +60,8 @@ class Cells:
     is_mono: tuple[bool, bool]
     # The power that the zeroed side channel had, shaped (n_frames, n_columns). It is empty if neither side is mono.
     unshared_side_power: Floats
+    # The mean power of the DC offset and of other infrasound, in the side that has more. `spectra` leaves it out.
+    infrasound_power: float
 
     @classmethod
     def of(cls, mixed: MixedPiece, rate_hz: int, rounding_powers: tuple[float, float]) -> Cells:
@@ -63,6 +69,7 @@ class Cells:
         side_energies = mixed.block_power.sum(axis=2)[:, SIDE_CHANNEL : SIDE_CHANNEL + 1].sum(axis=1)
         is_mono = side_energies < _MONO_SHARE * side_energies[::-1]
         spectra = frame_spectra(mixed.frames)
+        infrasound_power = np.square(spectra[..., 0].real).mean(axis=2).sum(axis=1).max()
         # A DC offset cannot be heard, and Opus removes it. The window has spread half of it into the next bin.
         spectra[..., 1] += spectra[..., 0] / 2
         spectra[..., 0] = 0
@@ -79,6 +86,7 @@ class Cells:
             residual=column_power(spectra[QUERY] - spectra[REFERENCE]),
             is_mono=tuple(is_mono.tolist()),
             unshared_side_power=unshared_side_power,
+            infrasound_power=float(infrasound_power),
         )
 
     @property
@@ -103,6 +111,12 @@ class Cells:
     def waveform_columns(self) -> slice:
         """The columns in which codecs and resamplers keep the waveform."""
         return slice(int(np.searchsorted(self.hz, min(WAVEFORM_TOP_HZ, _PASSBAND_SHARE * self.rate_hz))))
+
+    @property
+    def spilled_power(self) -> Floats:
+        """For each of the `waveform_columns`, the power that a codec may have put there because of infrasound."""
+        is_low = self.hz[self.waveform_columns] < _SPILLED_UNDER_HZ
+        return np.where(is_low, _SPILLED_SHARE * self.infrasound_power, 0).astype(np.float32)
 
     @cached_property
     def is_inside(self) -> NDArray[np.bool_]:

@@ -127,7 +127,7 @@ class _Comparison:
             self._ends.feed(cells, self._rounding_powers)
             self._spectrum.feed(cells)
             self._residual.feed(cells)
-            self._quantisation.feed(mixed)
+            self._quantisation.feed(cells)
 
     def report(self) -> Observations:
         found = Observations()

@@ -43,7 +43,7 @@ def find_louder_bands(limits: Limits, cells: Cells, is_changed: NDArray[np.bool_
     moments = []
     for side in SIDES:
         other = local_max(levels[1 - side], axis=0)
-        floor = other @ masking + 3 * cells.faintest_power
+        floor = other @ masking + 3 * cells.faintest_power + cells.spilled_power @ to_bands
         # The lowest band is skipped, because Opus filters it.
         louder_db = to_db((levels[side] + floor) / (other + floor))[:, 1:].max(axis=1, initial=0)
         for start, stop in runs(limits.exceeded("critical_band_db", louder_db[inner])):

@@ -20,8 +20,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats
+from acd_core.comparing.cells import Cells
 from acd_core.comparing.filterbanks import CODEC_FRAME_SAMPLES, FILTERBANKS, Filterbank
-from acd_core.comparing.mixing import MixedPiece
 from acd_core.comparing.observations import QUERY
 
 # All these values were set by hand, and the fitted limits depend on them.
@@ -103,8 +103,11 @@ class QuantisationMeter:
         self._n_offered = 0
         self._keep_every = 1
 
-    def feed(self, mixed: MixedPiece) -> None:
-        samples = mixed.frames[:, :2].reshape(2, min(2, mixed.frames.shape[1]), -1)
+    def feed(self, cells: Cells) -> None:
+        mixed = cells.mixed
+        # If one side is mono, only the mid is kept. Its empty side channel would look far from the other side's steps.
+        blocks = cells.block_samples[:, :2]
+        samples = blocks.reshape(*blocks.shape[:2], -1)
         for start in range(mixed.inner.start, mixed.inner.stop - 2 * CODEC_FRAME_SAMPLES, _EXCERPT_SAMPLES):
             if self._n_offered % self._keep_every == 0:
                 excerpt = _Excerpt(mixed.position + start, samples[:, :, start : start + _EXCERPT_SAMPLES].copy())

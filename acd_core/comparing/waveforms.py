@@ -86,6 +86,7 @@ class WaveformDetector:
         masking = _masking_power(np.minimum(*power))
         treble = cells.band_power[:, :, _FIRST_TREBLE_BAND:].min(axis=0).sum(axis=1, keepdims=True)
         floor = cells.faintest_power + _FLOOR_SHARE * masking.mean(axis=2, keepdims=True) + _TREBLE_SHARE * treble
+        floor = floor + cells.spilled_power
         weights = masking / (masking + floor) * cells.is_inside[:, None]
         ratios_db = to_db((residual + 1e-6 * floor) / (masking + floor))
         usual_ratios = to_power(self._update_usual_db(ratios_db, weights))

@@ -197,6 +197,17 @@ def test_strong_eq_is_not_also_reported_as_sound_that_was_added_or_is_missing(ma
     assert [difference for difference in found.differences if difference.endswith(("added", "missing"))] == []
 
 
+def test_rumble_does_not_hide_a_bass_note_that_the_lossy_file_lacks(tmp_path):
+    times_s = np.arange(len(music(1)))[:, None] / RATE_HZ
+    rumbling = 0.7 * music(1) + 0.15 * np.sin(2 * np.pi * 0.3 * times_s)
+    note = 0.05 * np.sin(2 * np.pi * 110 * times_s) * np.exp(-np.square((times_s - 5) / 0.15))
+    lossy = encoded(save(tmp_path / "plain.flac", rumbling), tmp_path / "lossy", "opus -b:a 128k")
+
+    (difference,) = compare(save(tmp_path / "with-note.flac", rumbling + note), lossy).differences
+
+    assert difference.startswith("0:04.")
+
+
 def test_treble_that_only_one_channel_has_lost_is_a_difference(master, copy, tmp_path):
     dull = soundfile.read(copy("flac", filters=DAMAGE["no treble"](0)))[0]
     lopsided = save(tmp_path / "lopsided.flac", np.column_stack([dull[:, 0], soundfile.read(master)[0][:, 1]]))
