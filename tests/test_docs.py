@@ -111,6 +111,7 @@ def folder(demo, tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_readmes_transcript_is_what_the_demo_prints(demo):
     _, printed = demo
     shown = code_blocks(ROOT / "README.md")["text"]
@@ -125,6 +126,7 @@ def test_the_demo_writes_its_report(demo):
     assert "mixtape.flac" in (demo_folder / "report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GUIDES_ON_DEMO_AUDIO)
 def test_a_guides_transcript_is_what_its_commands_print(name, folder):
     steps = COMMAND.findall(code_blocks(GUIDES / name)["console"])
@@ -139,6 +141,7 @@ def test_a_guides_transcript_is_what_its_commands_print(name, folder):
         assert_same_output(printed, shown)
 
 
+@pytest.mark.slow
 def test_the_python_guides_examples_run(folder, monkeypatch):
     monkeypatch.chdir(folder)
 
@@ -148,6 +151,7 @@ def test_the_python_guides_examples_run(folder, monkeypatch):
     assert results.failed == 0
 
 
+@pytest.mark.slow
 @pytest.mark.installs
 def test_the_tutorials_plugin_installs_and_works(folder, monkeypatch):
     blocks = code_blocks(GUIDES / "tutorial.md")

@@ -119,6 +119,7 @@ def test_a_bad_model_leaves_no_library_behind(tmp_path, music):
         Library(tmp_path, create=False)
 
 
+@pytest.mark.slow
 def test_paths_arrays_and_segments_are_the_same_audio(library, music):
     segment = AudioSegment.from_file(music / "tune0.flac")
     samples = np.array(segment.get_array_of_samples())
@@ -144,6 +145,7 @@ def test_bad_queries_raise(library, query, options, error):
         library.match(query, **options)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_records_as_one_process(tmp_path, music, tunes, monkeypatch):
     monkeypatch.setattr("acd_core.workers.parallel.WORTH_WORKERS_S", 0)
     queries = [Clip(seconds(tune, 3, 8), RATE_HZ) for tune in tunes]

@@ -33,6 +33,7 @@ def installed(tmp_path_factory):
     return os.environ | {"PYTHONPATH": str(site)}
 
 
+@pytest.mark.slow
 @pytest.mark.installs
 def test_an_installed_engine_fills_and_searches_its_own_storage(installed, tmp_path, music, tunes):
     db = tmp_path / "db"
@@ -52,6 +53,7 @@ def test_an_installed_engine_fills_and_searches_its_own_storage(installed, tmp_p
     assert "no installed plugin has an engine called 'peaks'" in acd("match", query, "--db", db).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.installs
 def test_dupes_works_on_an_installed_engine(installed, tmp_path, music):
     shutil.copytree(music, tmp_path, dirs_exist_ok=True)

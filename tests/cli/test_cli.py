@@ -25,6 +25,7 @@ def query(tmp_path, tunes):
     return write(tmp_path / '[bold]a, "b".wav', sped_up(seconds(tunes[1], 12, 30), 1.2))
 
 
+@pytest.mark.slow
 def test_python_json_and_csv_hold_the_same_record(library, query):
     (record,) = acd("match", query, "--db", library.directory, "--format", "jsonl").records
     (row,) = csv.DictReader(io.StringIO(acd("match", query, "--db", library.directory, "--format", "csv").stdout))
@@ -36,12 +37,14 @@ def test_python_json_and_csv_hold_the_same_record(library, query):
     assert record == {name: getattr(found, name) for name in FIELDS}
 
 
+@pytest.mark.slow
 def test_people_see_a_sentence(music, query):
     result = acd("compare", query.name, music / "tune1.flac", cwd=query.parent)
 
     assert f"0:00-0:15 of {query.name} is 0:12-0:30 of {music / 'tune1.flac'}, 20% faster, 3." in result.stdout
 
 
+@pytest.mark.slow
 def test_no_match_is_not_an_error(music):
     result = acd("compare", music / "tune0.flac", music / "tune1.flac")
 
@@ -50,6 +53,7 @@ def test_no_match_is_not_an_error(music):
     assert result.stderr == "No copies found\n"
 
 
+@pytest.mark.slow
 def test_a_library_from_index_to_remove(tmp_path, music):
     folder, db = shutil.copytree(music, tmp_path / "music"), ("--db", tmp_path / "db")
     (folder / "cover.jpg").touch()
@@ -72,6 +76,7 @@ def test_a_library_from_index_to_remove(tmp_path, music):
     assert (folder / "tune1.flac").exists()
 
 
+@pytest.mark.slow
 def test_an_unreadable_query_does_not_stop_the_others(library, query):
     result = acd("match", "nowhere.mp3", query, "--db", library.directory, "--format", "jsonl")
 
@@ -80,6 +85,7 @@ def test_an_unreadable_query_does_not_stop_the_others(library, query):
     assert "nowhere.mp3: No such file or directory" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_default_library_is_in_the_data_folder_and_dupes_leaves_it_alone(tmp_path, music):
     environment = os.environ | {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path)}
     environment.pop("ACD_DB", None)
@@ -106,6 +112,7 @@ def test_a_missing_library_is_named_and_not_made(tmp_path, query):
     assert "there is no library in" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(tmp_path, music):
     reading_end, terminal = pty.openpty()
     command = [sys.executable, "-m", "acd_core", "index", music, "--db", tmp_path]
@@ -114,6 +121,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path, music):
     assert b"Indexing" in os.read(reading_end, 65536)
 
 
+@pytest.mark.slow
 def test_the_demo_really_finds_what_it_planted():
     records = acd("demo", "--format", "jsonl").records
 
@@ -127,6 +135,7 @@ def test_the_demo_really_finds_what_it_planted():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("arguments", "unwanted"), [("--help", "numpy"), ("demo", "torch")])
 def test_commands_import_only_what_they_need(arguments, unwanted):
     result = acd(arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})

@@ -18,6 +18,7 @@ def show(tmp_path_factory, tunes):
     return show
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["show.wav", "moved.wav"])
 def test_a_document_on_an_indexed_file_names_only_the_other_files(show, inside, name):
     query = show.rename(show.with_name(name))

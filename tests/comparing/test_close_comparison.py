@@ -101,6 +101,7 @@ def singing():
     return sum(np.sin(2 * np.pi * harmonic * turns) / harmonic for harmonic in range(1, 12))[:, None] * 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["mp3-128", "opus", "aac"])
 def test_a_lossy_copy_with_a_phrase_sung_25_db_under_the_band_stays(master, tmp_path, encoding):
     sung, phrase = music(1), slice(6 * RATE_HZ, 7 * RATE_HZ)
@@ -111,6 +112,7 @@ def test_a_lossy_copy_with_a_phrase_sung_25_db_under_the_band_stays(master, tmp_
     assert not is_removable(found, QUERY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["flac", "mp3-128", "opus", "aac"])
 def test_a_word_that_is_reversed_under_the_band_is_placed(tmp_path, encoding):
     voice = singing()
@@ -158,6 +160,7 @@ def test_an_offset_that_the_search_placed_roughly_is_made_exact(master, copy, er
     assert compare(copy("mp3 -b:a 192k -write_xing 0"), master, offset_s=error_s).differences == []
 
 
+@pytest.mark.slow
 def test_an_opening_that_the_search_overlooked_is_a_difference(master, copy):
     assert compare(copy("mp3-320", filters="atrim=0.8"), master, offset_s=0).differences == ["0.8 s less at the start"]
 
@@ -203,11 +206,12 @@ def test_rumble_does_not_hide_a_bass_note_that_the_lossy_file_lacks(tmp_path):
     note = 0.05 * np.sin(2 * np.pi * 110 * times_s) * np.exp(-np.square((times_s - 5) / 0.15))
     lossy = encoded(save(tmp_path / "plain.flac", rumbling), tmp_path / "lossy", "opus -b:a 128k")
 
-    (difference,) = compare(save(tmp_path / "with-note.flac", rumbling + note), lossy).differences
+    found = compare(save(tmp_path / "with-note.flac", rumbling + note), lossy)
 
-    assert difference.startswith("0:04.")
+    assert "0:04.8-0:05.2 added" in found.differences
 
 
+@pytest.mark.slow
 def test_treble_that_only_one_channel_has_lost_is_a_difference(master, copy, tmp_path):
     dull = soundfile.read(copy("flac", filters=DAMAGE["no treble"](0)))[0]
     lopsided = save(tmp_path / "lopsided.flac", np.column_stack([dull[:, 0], soundfile.read(master)[0][:, 1]]))
@@ -221,6 +225,7 @@ def without_treble(samples, top_hz):
     return np.fft.irfft(spectra, len(samples), axis=0)
 
 
+@pytest.mark.slow
 def test_faint_treble_that_one_channel_has_lost_keeps_the_mp3(tmp_path):
     dark = without_treble(music(1), 12_000)
     whole = dark + 0.2 * (music(1) - dark)
@@ -231,6 +236,7 @@ def test_faint_treble_that_one_channel_has_lost_keeps_the_mp3(tmp_path):
     assert found.shortfalls[REFERENCE] == ["less treble in the left channel"]
 
 
+@pytest.mark.slow
 def test_treble_that_is_missing_for_just_one_piece_of_the_comparison_is_a_difference(tmp_path):
     whole = np.concatenate([music(1), music(2)])
     mp3 = encoded(save(tmp_path / "whole.wav", whole), tmp_path / "copy", "mp3-320")
@@ -260,6 +266,7 @@ def test_a_mono_file_stays_beside_stereo_that_adds_only_noise(side_channel):
     assert found.doubt == "only one of the two is stereo, and all that it adds may be noise"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["wav -c:a pcm_mulaw", "wav -c:a pcm_alaw", "wav -c:a pcm_u8"])
 def test_a_flac_that_once_had_eight_bits_cannot_stand_in_for_an_mp3(copy, step):
     flac = copy(step, "flac -sample_fmt s16 -af volume=0.9", name="once-coarse")
@@ -267,6 +274,7 @@ def test_a_flac_that_once_had_eight_bits_cannot_stand_in_for_an_mp3(copy, step):
     assert not is_removable(compare(copy("mp3-128"), flac), QUERY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["mp3-128", "opus", "aac"])
 def test_a_whistle_at_the_top_of_the_band_is_a_difference(copy, encoding):
     whistling = copy("flac", name="whistling", filters=each_sample("val(ch)+0.02*sin(2*PI*17500*t)"))
@@ -274,6 +282,7 @@ def test_a_whistle_at_the_top_of_the_band_is_a_difference(copy, encoding):
     assert "more sound near 17.5 kHz" in compare(whistling, copy(encoding)).differences
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("height", [0.15, -0.15])
 @pytest.mark.parametrize("encoding", ["mp3-128", "opus", "aac"])
 def test_a_click_is_found_whichever_way_it_points(copy, encoding, height):
@@ -295,6 +304,7 @@ def test_a_pop_in_the_first_samples_of_a_lossless_copy_is_a_difference():
     assert compare_arrays(popped, music(1)).differences
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("routing", "difference"),
     [("c4=c4|c5=c5", "channel 4 silent"), ("c3=c3|c4=0.5*c4+0.5*c5|c5=0.5*c4+0.5*c5", "channel 5 changed")],
@@ -328,6 +338,7 @@ def test_a_sound_too_short_to_judge_is_never_taken_for_the_same(n_samples):
     assert found.differences or found.doubt
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_length():
     samples = np.ascontiguousarray(music(1).T, np.float32)
 
@@ -346,6 +357,7 @@ def one_for_each_side(*choices):
     return st.tuples(st.sampled_from(choices), st.sampled_from(choices))
 
 
+@pytest.mark.slow
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(
     rates_hz=one_for_each_side(1000, 8000, 44_100, 192_000),

@@ -36,6 +36,7 @@ def test_the_same_samples_are_exact_in_any_container(versus, name, options):
     assert found.whole_file
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -59,6 +60,7 @@ def test_a_re_encode_is_a_whole_file_near_exact_copy(versus, name, options):
     assert found.reference_coverage == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "filters",
     [
@@ -92,6 +94,7 @@ def test_an_untouched_excerpt_is_near_exact_but_not_whole(versus):
     assert found.reference_coverage == pytest.approx(0.3, abs=0.02)
 
 
+@pytest.mark.slow
 def test_added_silence_leaves_a_copy_whole(versus):
     (found,) = versus("padded.flac", "-af adelay=3000:all=1,apad=pad_dur=4")
 
@@ -100,6 +103,7 @@ def test_added_silence_leaves_a_copy_whole(versus):
     assert found.query_start - found.reference_start == pytest.approx(3, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "options"), [("a.ogg", "-b:a 96k"), ("a.opus", "-b:a 96k")])
 def test_merged_treble_and_removed_rumble_are_a_codecs_doing(empty, tmp_path, tunes, name, options):
     music = np.stack([sped_up(tunes[0], 0.5), sped_up(tunes[0] + 0.5 * tunes[1], 0.5)], axis=1)

@@ -15,6 +15,8 @@ from acd_core.scoring import score
 from tests.helpers.programs import ROOT, acd, ffmpeg
 from tests.helpers.sounds import seconds, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):

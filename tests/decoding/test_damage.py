@@ -39,6 +39,7 @@ def test_a_damaged_stretch_costs_only_itself(library, music, tmp_path):
     assert library.match(path)[0].reference_coverage > 0.97
 
 
+@pytest.mark.slow
 def test_healthy_files_that_look_cut_are_not_called_damaged(empty, music, tmp_path):
     source = music / "tune0.flac"
     # A part that is copied out of a FLAC file still states the length of the whole.

@@ -55,6 +55,7 @@ def first_half_second(path):
     return excerpts(path, [(0, 0.5)], 8000)[0]
 
 
+@pytest.mark.slow
 def test_a_decoder_that_crashes_hangs_or_raises_costs_one_file(bad_decoder, tmp_path, music, monkeypatch):
     monkeypatch.setattr(decoder_client, "ANSWER_TIMEOUT_S", 3)
     folder = shutil.copytree(music, tmp_path / "music")
@@ -79,6 +80,7 @@ def test_a_crash_in_the_unread_part_of_a_file_is_not_blamed_on_the_next_file(bad
     assert len(first_half_second(music / "tune0.flac")) == 4000
 
 
+@pytest.mark.slow
 def test_the_command_line_reports_a_crash_and_carries_on(bad_decoder, tmp_path, library, music):
     (crash := tmp_path / "crash.wav").write_text("crash")
 
@@ -97,6 +99,7 @@ def test_the_programs_own_socket_timeout_does_not_reach_the_decoders(new_process
         socket.setdefaulttimeout(None)
 
 
+@pytest.mark.slow
 def test_threads_decode_side_by_side_and_an_error_does_not_disturb_them(music, tmp_path):
     (tmp_path / "bad.mp3").write_text("no")
     paths = [*sorted(music.iterdir()), tmp_path / "bad.mp3"] * 3
@@ -128,6 +131,7 @@ read()
 """
 
 
+@pytest.mark.slow
 def test_a_script_runs_only_once_and_may_decode_in_a_daemonic_process(tmp_path, music):
     (script := tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
     command = [sys.executable, "-W", "ignore::DeprecationWarning", script, music / "tune0.flac"]
@@ -138,6 +142,7 @@ def test_a_script_runs_only_once_and_may_decode_in_a_daemonic_process(tmp_path, 
     assert done.stderr == "started\n"
 
 
+@pytest.mark.slow
 def test_a_hung_decoder_ends_silently_when_its_caller_is_killed(bad_decoder, tmp_path):
     (path := tmp_path / "hang.wav").touch()
     script = (

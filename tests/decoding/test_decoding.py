@@ -22,6 +22,7 @@ def coverage(library, path):
     return library.match(path)[0].reference_coverage
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["live:1999.mp3", "-dash.MP3", "really_mp3.wav", os.fsdecode(b"caf\xe9.mp3")])
 def test_odd_names_are_read(empty, music, tmp_path, name, monkeypatch):
     ffmpeg(music / "tune0.flac", tmp_path / "plain.mp3").rename(tmp_path / name)
@@ -31,6 +32,7 @@ def test_odd_names_are_read(empty, music, tmp_path, name, monkeypatch):
     assert [found.reference for found in empty.match(music / "tune0.flac")] == [str(tmp_path / name)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".mp3", ".ogg"])
 def test_files_joined_at_two_rates_are_read_to_the_end(library, music, tmp_path, suffix):
     first = ffmpeg(music / "tune0.flac", tmp_path / f"a{suffix}", "-t", "20")

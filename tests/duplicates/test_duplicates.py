@@ -28,6 +28,7 @@ def grouping(records):
     return [(group, query, reference) for group, query, reference, _ in summary(records)]
 
 
+@pytest.mark.slow
 def test_members_are_reported_against_the_best_copy(empty, folder, tunes):
     original = write(folder / "song.flac", tunes[0])
     ffmpeg(original, folder / "a-small.mp3", "-b:a", "96k")
@@ -45,6 +46,7 @@ def test_members_are_reported_against_the_best_copy(empty, folder, tunes):
     ]
 
 
+@pytest.mark.slow
 def test_the_higher_bitrate_is_the_best_lossy_copy(empty, folder, music):
     ffmpeg(music / "tune0.flac", folder / "low.mp3", "-b:a", "96k")
     ffmpeg(music / "tune0.flac", folder / "high.mp3", "-b:a", "160k")
@@ -52,6 +54,7 @@ def test_the_higher_bitrate_is_the_best_lossy_copy(empty, folder, music):
     assert summary(empty.duplicates(folder)) == [(1, "low.mp3", "high.mp3", Kind.NEAR_EXACT)]
 
 
+@pytest.mark.slow
 def test_a_shared_passage_does_not_chain_two_groups(empty, folder, tunes):
     for name, tune in zip("ab", tunes, strict=False):
         ffmpeg(write(folder / f"{name}.flac", tune), folder / f"{name}.mp3", "-b:a", "128k")
@@ -65,6 +68,7 @@ def test_a_shared_passage_does_not_chain_two_groups(empty, folder, tunes):
     ]
 
 
+@pytest.mark.slow
 def test_a_jingle_in_many_files_gives_one_record_for_each_but_one(empty, folder, tunes):
     for number in range(40):
         own = compose(number, 4 + number / 37)
@@ -107,6 +111,7 @@ def test_nothing_is_a_copy_of_a_file_that_has_changed_or_gone(empty, folder, tun
     assert empty.duplicates() == []
 
 
+@pytest.mark.slow
 def test_only_the_named_paths_are_grouped(empty, folder, music):
     empty.add(music)
     shutil.copy(music / "tune0.flac", folder)
@@ -116,6 +121,7 @@ def test_only_the_named_paths_are_grouped(empty, folder, music):
     assert len(empty.duplicates()) == 2
 
 
+@pytest.mark.slow
 def test_a_verdict_is_remembered_through_a_rename(empty, folder, tunes):
     copy = ffmpeg(write(folder / "a.flac", tunes[0]), folder / "b.mp3")
     assert len(empty.duplicates(folder)) == 1
@@ -132,6 +138,7 @@ def test_clips_in_memory_are_grouped(empty, tunes):
     assert summary(empty.duplicates(clips)) == [(1, "b", "a", Kind.NEAR_EXACT)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("worse", "options", "kind"),
     [
@@ -173,6 +180,7 @@ def test_identical_arrays_are_duplicates(empty, tunes):
     assert [each.kind for each in empty.duplicates([tunes[0], tunes[0].copy()], sample_rate_hz=RATE_HZ)] == [Kind.EXACT]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate_hz", [28_000, 33_500])
 def test_the_treble_that_opus_invents_does_not_make_it_the_best_copy(empty, folder, tunes, rate_hz):
     hiss = soxr.resample(np.random.default_rng(0).normal(0, 0.003, 40 * rate_hz), rate_hz, 44_100)
@@ -182,6 +190,7 @@ def test_the_treble_that_opus_invents_does_not_make_it_the_best_copy(empty, fold
     assert summary(empty.duplicates(folder)) == [(1, "song.opus", "song.flac", Kind.NEAR_EXACT)]
 
 
+@pytest.mark.slow
 def test_a_second_run_searches_only_what_is_new(empty, folder, tunes):
     for name, tune in zip("abc", tunes, strict=False):
         write(folder / f"{name}.flac", tune)
@@ -199,6 +208,7 @@ def test_a_second_run_searches_only_what_is_new(empty, folder, tunes):
     assert stages.counts["Searching"] == 1
 
 
+@pytest.mark.slow
 def test_what_was_found_at_one_threshold_is_judged_again_at_another(empty, folder, tunes):
     ffmpeg(write(folder / "a.flac", tunes[0]), folder / "a.mp3")
 
@@ -207,6 +217,7 @@ def test_what_was_found_at_one_threshold_is_judged_again_at_another(empty, folde
     assert empty.duplicates(folder, threshold=1) == []
 
 
+@pytest.mark.slow
 @settings(max_examples=6, deadline=None, derandomize=True, database=None)
 @given(runs=st.lists(st.sets(st.integers(0, 5), min_size=1), min_size=2, max_size=4))
 def test_earlier_runs_on_other_files_change_nothing(tunes, runs):
@@ -220,6 +231,7 @@ def test_earlier_runs_on_other_files_change_nothing(tunes, runs):
             assert pairs == {frozenset((n, n + 3)) for n in run if n + 3 in run}
 
 
+@pytest.mark.slow
 def test_the_caller_can_prefer_a_copy_but_not_an_edit(empty, folder, tunes):
     original = write(folder / "a.flac", tunes[0])
     ffmpeg(original, folder / "a.mp3", "-b:a", "128k")
@@ -230,6 +242,7 @@ def test_the_caller_can_prefer_a_copy_but_not_an_edit(empty, folder, tunes):
     assert {Path(each.reference).name for each in records} == {"a.mp3"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("speed", [0.85, 1.2])
 def test_of_two_speeds_the_one_at_concert_pitch_is_the_original(empty, folder, speed):
     tune = compose(7, 35, key_hz=220)

@@ -22,6 +22,7 @@ def long_file(tmp_path_factory, tunes):
         yield library, folder / "long.wav"
 
 
+@pytest.mark.slow
 def test_silence_and_a_shared_intro_group_nothing_and_a_pair_can_be_called_distinct(empty, tmp_path, tunes):
     intro = np.concatenate([np.zeros(20 * RATE_HZ), seconds(tunes[3], 0, 8)])
     files = [write(tmp_path / f"{number}.wav", np.concatenate([intro, tunes[number]])) for number in range(2)]
@@ -39,6 +40,7 @@ def test_samples_of_a_second_or_less_are_compared(empty, tmp_path, tunes, length
     assert [(each.query, each.reference) for each in empty.duplicates([*files, copy])] == [(str(copy), str(files[0]))]
 
 
+@pytest.mark.slow
 def test_an_excerpt_from_late_in_a_file_matches_and_its_times_do_not_wrap(long_file, tunes):
     library, _ = long_file
 
@@ -47,6 +49,7 @@ def test_an_excerpt_from_late_in_a_file_matches_and_its_times_do_not_wrap(long_f
     assert (found.reference_start, found.reference_end) == pytest.approx((460, 470), abs=0.2)
 
 
+@pytest.mark.slow
 def test_a_whole_file_matches_itself_once_to_its_end_in_little_memory(long_file):
     library, path = long_file
     tracemalloc.start()
@@ -63,6 +66,7 @@ def test_a_whole_file_matches_itself_once_to_its_end_in_little_memory(long_file)
     assert peak_bytes < 480 * RATE_HZ * 4
 
 
+@pytest.mark.slow
 def test_unknown_audio_gets_no_answer_and_a_low_score(library, tunes):
     strangers = [tunes[3], hiss(0, 10)]
 

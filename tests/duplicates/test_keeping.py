@@ -32,6 +32,7 @@ def write_pair(master, folder, good, other, older):
     os.utime(paths[older], (1, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("older", ["good", "other"])
 @pytest.mark.parametrize(
     ("good", "other"),
@@ -53,6 +54,7 @@ def test_a_copy_that_adds_nothing_is_removable_whichever_is_older(empty, master,
     assert removable(empty.duplicates(folder)) == {"other": "good"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("good", "other"),
     [
@@ -79,6 +81,7 @@ def test_a_file_that_holds_something_of_its_own_stays(empty, master, folder, goo
     assert "good" not in removable(records)
 
 
+@pytest.mark.slow
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(
     seed=st.integers(0, 3),
@@ -102,6 +105,7 @@ def test_a_good_copy_is_never_removed_for_a_damaged_one(tmp_path_factory, seed, 
     assert "sound" not in removable(records)
 
 
+@pytest.mark.slow
 def test_the_reason_says_what_was_measured(empty, master, folder):
     write_pair(master, folder, ["flac"], ["mp3-128", "flac"], older="other")
 
@@ -140,6 +144,7 @@ def test_a_video_is_removable_only_for_a_file_with_the_same_bytes(empty, master,
     assert empty.duplicates(folder)[0].removable
 
 
+@pytest.mark.slow
 def test_copies_of_an_edit_are_removable_for_that_edit_and_do_not_make_it_the_original(empty, master, folder):
     encoded(master, folder / "original", "flac")
     nightcore = encoded(master, folder / "nightcore", "mp3-320", filters="asetrate=44100*1.25,aresample=44100")
@@ -153,6 +158,7 @@ def test_copies_of_an_edit_are_removable_for_that_edit_and_do_not_make_it_the_or
     assert [Path(each.reference).stem for each in records if each.kind.is_edited] == ["original"]
 
 
+@pytest.mark.slow
 def test_where_no_file_is_best_each_copy_gets_a_keeper_that_holds_all_of_it(empty, master, folder):
     encoded(master, folder / "mono", "flac -ac 1")
     encoded(master, folder / "stereo", "mp3-320")
@@ -161,6 +167,7 @@ def test_where_no_file_is_best_each_copy_gets_a_keeper_that_holds_all_of_it(empt
     assert removable(empty.duplicates(folder)) == {"small": "stereo"}
 
 
+@pytest.mark.slow
 def test_a_preferred_copy_is_the_reference_but_makes_no_better_one_removable(empty, master, folder):
     write_pair(master, folder, ["flac"], ["mp3-128"], older="good")
 
@@ -170,6 +177,7 @@ def test_a_preferred_copy_is_the_reference_but_makes_no_better_one_removable(emp
     assert not record.removable
 
 
+@pytest.mark.slow
 def test_a_pair_is_decoded_once_with_a_library_and_never_for_the_same_samples(master, folder, tmp_path):
     write_pair(master, folder, ["flac"], ["mp3-128"], older="good")
     encoded(master, folder / "same", "wav")
@@ -191,6 +199,7 @@ def test_a_clip_whose_audio_has_gone_is_not_removable(empty):
     assert record.reason == "the two could not be compared closely"
 
 
+@pytest.mark.slow
 def test_compare_and_match_call_a_file_with_a_difference_an_edit(empty, master, tmp_path):
     swapped = encoded(master, tmp_path / "swapped", "mp3-320", filters=DAMAGE["swap"](0))
     empty.add(master)
@@ -221,6 +230,7 @@ def test_a_cut_is_named_in_the_references_time():
     assert difference.endswith("of the reference cut")
 
 
+@pytest.mark.slow
 def test_the_fields_about_removal_and_differences_come_last_in_json_and_csv(master, folder):
     encoded(master, folder / "good", "flac")
     ffmpeg(master, folder / "other.flac", "-af", f"{DAMAGE['swap'](0)},{DAMAGE['dropout'](5)}")

@@ -125,6 +125,7 @@ def kill_before_step(number, root):
     return subprocess.run([sys.executable, "-c", KILLED_SCRIPT, str(number)], cwd=root, check=False).returncode != 0
 
 
+@pytest.mark.slow
 def test_after_a_kill_at_any_step_each_copy_is_back_or_recorded_as_deleted(tmp_path):
     outcomes = set()
     for number in count():

@@ -60,6 +60,7 @@ def test_trecvids_treatments_keep_the_copy_in_place(take, tunes, check, name):
     check(edited)
 
 
+@pytest.mark.slow
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(seed=st.integers(0, 10**6), rate_hz=st.sampled_from([8000, 16_000, 44_100]), sound_s=st.sampled_from([0.25, 1]))
 def test_any_draw_gives_finite_audio_with_its_span_inside(tunes, seed, rate_hz, sound_s):

@@ -16,6 +16,8 @@ from acd_core import DEFAULT_THRESHOLD, Library, Match
 from acd_core.cli.demo_music import RATE_HZ
 from tests.neural.synthetic_set import N_COPIES, Query, make_set
 
+pytestmark = pytest.mark.slow
+
 
 @dataclass(frozen=True)
 class Answer:

@@ -20,6 +20,7 @@ from tests.helpers.sounds import seconds, write
 quick = settings(max_examples=15, deadline=None, derandomize=True, database=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effort", ["normal", "high"])
 def test_a_changed_copy_is_found_under_a_louder_sound(library, tunes, tmp_path, effort):
     copy = sped_up(seconds(tunes[1], 12, 19), 1.2)
@@ -40,6 +41,7 @@ def test_an_unknown_effort_is_refused_before_a_library_is_made(tmp_path):
     assert not (tmp_path / "db").exists()
 
 
+@pytest.mark.slow
 def test_what_one_effort_found_does_not_stand_in_for_the_other(tmp_path, music, monkeypatch):
     efforts = []
     align = Reader.align

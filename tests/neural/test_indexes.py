@@ -24,6 +24,8 @@ from tests.helpers.libraries import Spy, holders
 from tests.helpers.programs import acd
 from tests.helpers.sounds import seconds
 
+pytestmark = pytest.mark.slow
+
 both_kinds = pytest.mark.parametrize("index", ["annoy", "faiss"])
 
 

@@ -27,6 +27,7 @@ def spans(found):
     return found.query_start, found.query_end, found.reference_start, found.reference_end
 
 
+@pytest.mark.slow
 @quick
 @given(number=st.integers(0, 2), start_s=st.floats(0, 30), speed=st.floats(0.8, 1.25), gain_db=st.floats(-30, 6))
 def test_an_excerpt_at_any_speed_is_placed_and_measured(library, tunes, number, start_s, speed, gain_db):
@@ -41,6 +42,7 @@ def test_an_excerpt_at_any_speed_is_placed_and_measured(library, tunes, number, 
     assert not found.whole_file
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("filters", "tempo", "semitones", "kind"),
     [
@@ -101,6 +103,7 @@ def test_a_passage_that_returns_later_is_two_records(library, tunes):
     assert [each.query_start for each in found] == pytest.approx([0, 45], abs=0.3)
 
 
+@pytest.mark.slow
 def test_times_stay_right_past_the_history_that_the_matcher_holds(library, tunes):
     (found,) = match(library, np.concatenate([np.zeros(610 * RATE_HZ, np.float32), seconds(tunes[1], 4, 24)]))
 
@@ -143,6 +146,7 @@ def test_a_click_too_short_for_the_engine_still_matches_its_own_samples():
     assert found.whole_file
 
 
+@pytest.mark.slow
 @settings(quick, max_examples=5)
 @given(cuts=st.lists(st.integers(1, 12 * RATE_HZ - 1), min_size=1, max_size=30, unique=True))
 def test_matches_do_not_depend_on_how_the_audio_is_cut_into_blocks(library, tunes, tmp_path_factory, cuts):

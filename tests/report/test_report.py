@@ -20,6 +20,8 @@ from acd_core.report import page as report
 from tests.helpers.programs import acd
 from tests.helpers.sounds import seconds, write
 
+pytestmark = pytest.mark.slow
+
 # A file name that would run a script, or break the page, if it were ever taken for HTML.
 HOSTILE_NAME = "<img src=x onerror=\"document.title='ran'\"><!--<script> $data & '\u202e.wav"
 

@@ -92,6 +92,7 @@ def test_an_ndcr_hit_needs_some_overlap(tmp_path, start_s, ndcr):
     assert found["actual_ndcr"] == ndcr
 
 
+@pytest.mark.slow
 def test_intervals_match_the_spread_between_samples(tmp_path):
     rng = np.random.default_rng(0)
     records = []
@@ -159,6 +160,7 @@ def test_pairs_that_nobody_judged_or_that_are_related_can_be_left_out(tmp_path):
     assert scored(tmp_path, truth, matches)["micro_ap"] == 1
 
 
+@pytest.mark.slow
 def test_the_command_prints_each_format_and_draws(tmp_path):
     scored(tmp_path)
     files = (tmp_path / "truth.csv", tmp_path / "matches.csv")

@@ -55,6 +55,7 @@ def assert_repaired(db, tunes):
     assert checkup.repairs == []
 
 
+@pytest.mark.slow
 def test_a_sound_library_is_left_as_it_is(db):
     result = acd("check", "--db", db)
 
@@ -79,6 +80,7 @@ def test_a_damaged_recording_is_analysed_again(db, original, tunes, statement):
     assert_repaired(db, tunes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", ["page", "UPDATE compared SET records = 'x'", "UPDATE recordings SET codec = x'ff' || ''"]
 )
@@ -96,6 +98,7 @@ def test_dupes_finds_after_a_repair_what_it_found_before(db, original, tmp_path,
         assert library.duplicates(paths) == [before]
 
 
+@pytest.mark.slow
 def test_damage_stays_a_fault_while_the_file_is_away(db, original, tunes):
     run_sql(db, "DELETE FROM neural_recordings WHERE id = 2")
     away = (original / "music/1.flac").rename(original / "away")
@@ -123,6 +126,7 @@ def test_a_damaged_model_is_never_used_and_is_restored(db, tunes):
     assert_repaired(db, tunes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", ["recordings", "files_by_recording", "neural_recordings", "neural_index", None])
 def test_a_lost_page_or_a_cut_file_costs_nothing_that_the_audio_can_give_back(db, tunes, table):
     if table:

@@ -19,6 +19,7 @@ from tests.helpers.programs import ROOT, acd
 from tests.helpers.sounds import seconds, write
 
 
+@pytest.mark.slow
 def test_kills_and_full_disks_lose_nothing_that_was_acknowledged():
     command = [sys.executable, ROOT / "benchmarks/faults.py", "--kills", "8", "--full-disks", "4"]
 
@@ -38,6 +39,7 @@ def test_a_reader_who_may_not_write_sees_what_is_still_in_the_write_ahead_log(em
             reader.remove(music)
 
 
+@pytest.mark.slow
 def test_two_writers_and_several_readers_share_a_new_library(tmp_path):
     folders = [tmp_path / "a", tmp_path / "b"]
     db = tmp_path / "db"

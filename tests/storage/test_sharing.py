@@ -56,6 +56,7 @@ def test_a_read_only_user_sees_what_the_owner_has_changed(tmp_path, add, read_on
         assert holders(reader, tunes[1]) == ["tune1"]
 
 
+@pytest.mark.slow
 def test_the_owner_waits_for_a_read_only_user_to_finish_a_query(add, read_only):
     reader = read_only(Catalogue)
     with ThreadPoolExecutor() as threads:

@@ -14,6 +14,7 @@ def folder(tmp_path, music):
     return shutil.copytree(music, tmp_path / "music")
 
 
+@pytest.mark.slow
 def test_an_upgrade_resumes_switches_at_the_end_and_keeps_verdicts(tmp_path, folder, tunes, other_model):
     write(folder / "twin.wav", tunes[0] / 2)
     with Library(tmp_path / "db", model=other_model, jobs=1, plugins=[spy := Spy()]) as library:

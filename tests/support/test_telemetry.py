@@ -42,6 +42,7 @@ def observed(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_run_leaves_nothing_in_the_users_home(observed):
     assert list((observed / "home").iterdir()) == []
 

@@ -28,6 +28,8 @@ from acd_core.training.trials import Outcome, without_duplicates
 from tests.helpers.programs import ROOT, acd
 from tests.helpers.sounds import seconds, write
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_trained_model_is_used_by_index_and_match(tmp_path, music, tunes):
     for number in range(36):

@@ -19,6 +19,8 @@ from acd_core.dataset.build import Recipe, build
 from tests.helpers.programs import ROOT, acd, ffmpeg
 from tests.helpers.sounds import seconds, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):

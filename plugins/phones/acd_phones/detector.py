@@ -71,7 +71,7 @@ def fit(model: Model, songs: Songs, pieces: Sequence[Piece], tally: Tally) -> Do
     svm = LinearSVC(C=_SVM_C, intercept_scaling=_INTERCEPT_SCALING).fit(standardised, labels, weights)
     # Platt scaling turns the SVM's margins into log odds. Its penalty keeps the slope finite even if the classes
     # do not overlap.
-    platt = LogisticRegression(C=1).fit(svm.decision_function(standardised)[:, None], labels, weights)
+    platt = LogisticRegression(alpha=1).fit(svm.decision_function(standardised)[:, None], labels, weights)
 
     # The three steps are all linear, so they fold into one hyperplane.
     slopes = svm.coef_[0] / scaler.scale_

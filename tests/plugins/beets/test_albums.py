@@ -10,6 +10,8 @@ from acd_core.cli.demo_music import compose
 from tests.helpers.beet_command import album, tagged
 from tests.helpers.pairs_of_copies import encoded, music, save
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def songs():

@@ -21,6 +21,8 @@ from tests.helpers.mounts import OVERLAY, mounted
 from tests.helpers.programs import ROOT, ffmpeg
 from tests.helpers.sounds import seconds, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def collection(tmp_path_factory, tunes):

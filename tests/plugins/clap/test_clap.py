@@ -12,6 +12,8 @@ from acd_pretrained.encoder import Encoder
 from tests.helpers.programs import acd
 from tests.helpers.sounds import hiss, hum, seconds, write
 
+pytestmark = pytest.mark.slow
+
 HIDE_TRANSFORMERS = "import sys; sys.modules['transformers'] = None"
 
 

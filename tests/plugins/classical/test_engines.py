@@ -42,6 +42,7 @@ def places(library, audio):
     ]
 
 
+@pytest.mark.slow
 def test_a_coded_excerpt_is_placed_and_scored(filled, tunes, tmp_path):
     ffmpeg(write(tmp_path / "excerpt.wav", seconds(tunes[1], 7.313, 13)), tmp_path / "copy.mp3", "-b:a", "32k")
     write(tmp_path / "stranger.wav", seconds(tunes[3], 0, 30))
@@ -84,6 +85,7 @@ def test_a_brief_excerpt_ends_where_it_ends(filled, tunes, start_s):
     assert places(filled, audio) == [("tune0", 8, 12, round(start_s))]
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_loop_is_whole(changeable, tunes, tmp_path):
     changeable.add(loop := write(tmp_path / "loop.wav", np.tile(seconds(tunes[3], 3, 4.5), 20)))
 
@@ -103,6 +105,7 @@ def test_a_replaced_stretch_is_not_covered(filled, tunes):
     assert found.query_coverage == pytest.approx(37 / 40, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_stream_announces_a_copy_before_it_ends(filled, tunes, tmp_path):
     show = write(tmp_path / "show.wav", np.concatenate([seconds(tunes[3], 0, 8), tunes[2], seconds(tunes[3], 8, 30)]))
 
@@ -117,6 +120,7 @@ def test_a_stream_announces_a_copy_before_it_ends(filled, tunes, tmp_path):
     assert (end["query_start"], end["query_end"]) == pytest.approx((8, 48), abs=0.5)
 
 
+@pytest.mark.slow
 def test_dupes_tells_a_reencode_from_an_edit(changeable, music, tmp_path):
     ffmpeg(music / "tune0.flac", tmp_path / "coded.mp3", "-b:a", "128k")
     ffmpeg(music / "tune1.flac", tmp_path / "bassy.flac", "-af", "bass=g=6:f=300,volume=0.5")
@@ -140,6 +144,7 @@ def test_additions_and_removals_show_at_once(changeable, music, tunes, tmp_path)
     assert changeable.model() == model
 
 
+@pytest.mark.slow
 def test_every_one_of_many_copies_is_found(changeable, tunes):
     changeable.add([Clip(seconds(tunes[0], n / 17, 12) / 2, RATE_HZ, f"copy{n}") for n in range(39)])
 

@@ -141,6 +141,7 @@ def show(tmp_path_factory, tunes):
     return ffmpeg(write(folder / "audio.wav", audio), folder / "show.mkv", *options.split())
 
 
+@pytest.mark.slow
 def test_the_recipes_in_the_docs_run(library, show):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     options = {"cwd": show.parent, "env": os.environ | {"PATH": path, "ACD_DB": str(library.directory)}, "text": True}
@@ -164,6 +165,7 @@ def test_the_recipes_in_the_docs_run(library, show):
     assert library.match([made("muted.mkv"), made("cut.mkv")]) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format_", ["chapters", "vtt", "mute", "cut", "cut-video"])
 def test_stream_and_match_write_the_same(library, show, format_):
     options = ("--db", library.directory, "--format", format_)
@@ -174,6 +176,7 @@ def test_stream_and_match_write_the_same(library, show, format_):
     assert streamed.stdout == acd("match", show, *options).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -197,6 +200,7 @@ def test_times_are_those_of_the_pictures_and_the_track_that_plays(library, show,
         assert library.match(result) == []
 
 
+@pytest.mark.slow
 def test_no_script_is_written_for_what_was_not_read(library, show, music):
     options = ("--db", library.directory, "--format", "mute")
 

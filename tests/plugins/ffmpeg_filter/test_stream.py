@@ -65,6 +65,7 @@ def spans(found):
     return found.query_start, found.query_end, found.reference_start, found.reference_end
 
 
+@pytest.mark.slow
 def test_an_occurrence_is_a_start_and_an_end(library, show):
     result = streamed(library, piped(show))
 
@@ -108,6 +109,7 @@ def test_a_header_with_too_small_a_length_does_not_end_the_stream(library, show)
     assert [event.query_end for event in library.watch(io.BytesIO(data))][-1] == pytest.approx(15, abs=0.1)
 
 
+@pytest.mark.slow
 def test_raw_samples_are_read_as_described(library, show):
     data = piped(show, "-f s16le -ar 16000 -ac 2")
 
@@ -138,6 +140,7 @@ def test_no_audio_is_an_error_and_not_an_absence_of_matches(library, show, data,
     assert cause in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_closes_what_is_open_while_the_input_stalls(library, show, stop):
     with started(library) as process:
@@ -151,6 +154,7 @@ def test_a_signal_closes_what_is_open_while_the_input_stalls(library, show, stop
         assert process.wait() == 0
 
 
+@pytest.mark.slow
 def test_a_closed_output_ends_it_while_the_input_stalls(library, show):
     with started(library) as process:
         process.stdin.write(piped(show, "-t 12 -f wav"))
@@ -162,6 +166,7 @@ def test_a_closed_output_ends_it_while_the_input_stalls(library, show):
         assert process.stderr.read() == b""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["-f wav", "-f flac", "-f lavfi -i color=s=64x64:d=15 -f nut"])
 def test_passthrough_copies_every_byte(library, show, options):
     data = piped(show, options)
@@ -182,6 +187,7 @@ def test_passthrough_copies_what_it_cannot_decode(library):
     assert digest(result.stdout) == digest(data)
 
 
+@pytest.mark.slow
 def test_matches_are_closed_when_the_next_command_leaves(library, show, tmp_path):
     with show.open("rb") as source, started(library, "--passthrough", "-o", tmp_path / "out", stdin=source) as process:
         process.stdout.read(12 * RATE_HZ * 2)
@@ -224,6 +230,7 @@ class Trickle:
         return self.file.read(min(size, self.sizes[0]))
 
 
+@pytest.mark.slow
 @settings(max_examples=8, deadline=None, derandomize=True, database=None)
 @given(sizes=st.lists(st.integers(1, 40_000), min_size=1, max_size=9), seed=st.integers(0, 99))
 def test_a_stream_gives_the_files_matches_however_its_bytes_arrive(library, tunes, tmp_path_factory, sizes, seed):
@@ -282,6 +289,7 @@ def test_a_radio_edit_is_one_occurrence_and_a_second_airing_is_another(library, 
     assert len(events) == 4
 
 
+@pytest.mark.slow
 def test_an_occurrence_is_judged_after_the_start_of_the_stream_is_forgotten(library, tunes, monkeypatch):
     monkeypatch.setattr(watch, "REMEMBERED_S", 20)
 
@@ -305,6 +313,7 @@ def test_references_come_and_go_while_it_runs(empty, tunes):
     assert sorted(outline(events)) == [("end", 1, "old"), ("end", 2, "new"), ("start", 1, "old"), ("start", 2, "new")]
 
 
+@pytest.mark.slow
 def test_an_upgrade_while_it_runs_keeps_the_times(empty, music, tunes, other_model):
     empty.add(music)
 

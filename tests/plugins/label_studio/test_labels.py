@@ -82,6 +82,7 @@ def test_with_a_password_the_backend_admits_only_those_who_give_it(workspace):
     assert get(auth=("acd", "s3cret")).status_code == 200
 
 
+@pytest.mark.slow
 def test_the_backend_does_not_leave_loopback_without_a_password(workspace):
     assert "needs ACD_LABEL_PASSWORD" in acd("label", "serve", "--work", workspace.folder, "--host", "0.0.0.0").stderr
 
@@ -96,6 +97,7 @@ def annotation(person, verdict, start_s=2, *, skipped=False, at="1"):
     return {"completed_by": person, "result": result, "was_cancelled": skipped, "updated_at": at}
 
 
+@pytest.mark.slow
 def test_answers_become_one_label_in_the_files_own_times(workspace, library, tunes, tmp_path):
     queries = [write(tmp_path / f"{number}.wav", seconds(tunes[0], 20, 30)) for number in range(4)]
     found = [each for each in choosing.search(library, queries, Tally()) if each.match.score > 0.9]

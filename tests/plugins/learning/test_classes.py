@@ -14,6 +14,7 @@ from acd_learning.vectors import VectorCache
 from tests.helpers.sounds import hiss, write
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.integers(1, 20_000), st.lists(st.integers(0, 20_000), max_size=4))
 def test_windows_cover_the_audio_however_it_arrives(n_samples, cuts):

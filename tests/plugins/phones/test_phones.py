@@ -15,6 +15,8 @@ from acd_phones.transducer import Transducer
 from tests.helpers.libraries import holders
 from tests.helpers.sounds import seconds, write
 
+pytestmark = pytest.mark.slow
+
 SONGS = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9).map(np.array), min_size=1, max_size=4)
 
 

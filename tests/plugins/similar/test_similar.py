@@ -15,6 +15,8 @@ from acd_similar.training import margin_loss
 from tests.helpers.programs import acd
 from tests.helpers.sounds import hiss, hum, write
 
+pytestmark = pytest.mark.slow
+
 
 def ticks(seed, length_s):
     samples = hiss(seed, length_s)

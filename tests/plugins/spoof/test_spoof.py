@@ -11,6 +11,8 @@ from acd_spoof.sets import read_set
 from acd_spoof.systems import System
 from tests.helpers.sounds import hiss, hum, write
 
+pytestmark = pytest.mark.slow
+
 LOGITS = {name: [-odds, odds] for name, odds in zip("abcdef", (0.1, -0.5, 1, -2, 3, -4), strict=True)}
 
 
