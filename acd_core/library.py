@@ -230,7 +230,7 @@ class Library:
 
     def missing(self, under: Iterable[PathLike] | None = None) -> list[Entry]:
         """List the files that are no longer where they were. Those on a drive that is not mounted do not count."""
-        return [entry for entry in self.entries(under) if entry.drive.has_lost(entry.path)]
+        return [entry for entry in self.entries(under) if entry.drive.is_deleted(entry.path)]
 
     def remove(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
         """Forget files, folders or named clips, whether or not they still exist, and return their names."""

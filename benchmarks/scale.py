@@ -62,7 +62,7 @@ def fill(library: acd_core.Library, files: list[Path], hours: int) -> None:
                 n_stored += 1
                 recording = catalogue.insert(Recording(Hashes(name.encode()), "pcm", True, False, 0, profile))
                 library._reader.engine.store(recording, analysis)
-                catalogue.link(name, recording, Stamp(0), Drive())
+                catalogue.add_file(name, recording, Stamp(0), Drive())
 
 
 def libraries(arguments: argparse.Namespace) -> None:

@@ -88,7 +88,7 @@ def remove(
         unmounted = set()
         if missing:
             entries = library.entries(paths or None)
-            unmounted = {entry.drive.folder for entry in entries if entry.drive.is_hiding(entry.path)}
+            unmounted = {entry.drive.folder for entry in entries if entry.drive.is_unmounted_file(entry.path)}
             removed = library.remove([entry.path for entry in library.missing(paths or None)])
         else:
             removed = library.remove(paths or [])

@@ -7,7 +7,9 @@ that accounts for the residual is the later generation. A residual that neither 
 Two measures show whether a codec accounts for it:
 
 - The *fit* (see `quantisation`). A codec rounds transform coefficients to whole steps, and many of them to zero. The
-  coefficients of its source lie within about half a step of the rounded ones, and those of other audio do not.
+  coefficients of its source lie within about half a step of the rounded ones. The fit's *distance* says how far the
+  other side's coefficients are from those zeros, in steps. It is about 0.36 for the source, near 0 for a file that was
+  made from the codec's output, and larger for audio that has been through something else.
 - The *detail share*. The smaller the residual, the more information the two sides have in common, and that can be
   counted in bits a second. The detail share is that count divided by a lossy side's bitrate.
 """
@@ -25,8 +27,8 @@ from acd_core.comparing.quantisation import QuantisationFit, QuantisationMeter
 from acd_core.comparing.residual import ResidualMeter
 from acd_core.comparing.rounding import Encoding, is_just_rounding, report_rounding
 
-# The fitted limits say how far an encode can be from its source. The values here follow from how rounding works, and
-# were checked on pairs from recipes/close_corpus.py.
+# limits.json says how far an encode can be from its source. The values here follow from how rounding works, and were
+# checked on pairs from recipes/close_corpus.py.
 
 # When a lossless file is just a lossy file decoded, the residual is at least this far under the audio. It is not zero,
 # because decoders and resamplers differ slightly, and peaks may have been clipped.
@@ -68,7 +70,7 @@ _PERCEPTUAL_CODECS = frozenset(
 
 
 class GenerationJudge:
-    """Judges a pair in which no difference was found. `top_hz` is how far up the two can be expected to agree."""
+    """Judges a pair in which no detector found an edit. `top_hz` is how far up the two can be expected to agree."""
 
     def __init__(
         self,
@@ -172,13 +174,13 @@ class GenerationJudge:
             detail_share = self._residual.agreed_kbps / _LOW_BITRATE_KBPS
         elif fit:
             is_too_far = self._limits.exceeded("step_distance", fit.distance)
-            # The test for hiss in the other side works only for MP3. Other codecs merge channels, which by itself
-            # moves some coefficients far from the source's.
+            # If the other side has added hiss, it has coefficients that are too large where this side's steps are
+            # smallest. That shows only with MP3, as other codecs merge channels, which has the same effect.
             has_hiss = encoding.codec == "mp3" and self._limits.exceeded("mp3_finest_overflow", fit.finest_overflow)
             if self._limits.exceeded("underflow", fit.underflow) or is_too_far or has_hiss:
                 return False
-            # A fit with more outliers than a source has is left to the detail share to decide. Its steps may be those
-            # of an earlier codec, which survive encoding again at a high bitrate.
+            # With more outliers than a source has, the detail share decides. The steps that were found may be those of
+            # an earlier codec, and the other side can be this encode's source without fitting them.
             if fit.distance > _MIN_SOURCE_DISTANCE and fit.outlier_share < _SOURCE_OUTLIER_SHARE:
                 return True
         detail_share *= 1 + _OVERHEAD_S / self._residual.duration_s
@@ -205,7 +207,8 @@ class GenerationJudge:
             # The other side has more treble, so it was not made from this one. It is then enough for it to be a better
             # encode of the same source.
             return fit.outlier_share < _FINER_OUTLIER_SHARE
-        # The share is negated because a limit is an upper one, and here fewer outliers are stronger proof.
+        # Otherwise it takes very few outliers to prove that the other side is the source. `exceeded` tests for large
+        # values, so the share is negated.
         return bool(self._limits.exceeded("rounding_proof", -fit.outlier_share))
 
     def _may_share_a_source(self, side: int) -> bool:

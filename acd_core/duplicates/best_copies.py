@@ -1,6 +1,6 @@
 """Finds the best among the unedited copies of each recording, by comparing them closely.
 
-Quality is a partial order: of two copies, neither may hold all that the other holds. So a recording can have several
+Each of two copies can be better in some respect, as with a mono FLAC and a stereo MP3. So a recording can have several
 keepers, and every other copy belongs to a keeper that it was compared with directly.
 """
 

@@ -147,7 +147,7 @@ class DuplicateFinder:
                 records += own
                 records += self._identical_records(identical, self._entries[keeper], searched_as=member)
             else:
-                # This file stays, because no record may point at a file that another record calls removable.
+                # Other copies name this file as their keeper, so it must not be called removable itself.
                 reason = "other copies were compared with it"
                 records += [replace(each, removable=False, reason=reason) if each.removable else each for each in own]
                 records += self._identical_records(identical, best)

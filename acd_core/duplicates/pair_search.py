@@ -138,8 +138,8 @@ class PairSearch:
         if not labels:
             return set()
         commonest_label, _ = Counter(labels.values()).most_common(1)[0]
-        # A search stops at a few copies of each passage. If one of those copies is not in this run, it may have been
-        # hiding another that is, so its query must be searched again.
+        # A search returns only the best few matches of a passage. If one of those is not in this run, a match that is
+        # in it may have been ranked just too low, so the query must be searched again.
         outdated = {query for query, reference in self._earlier_candidates if reference not in self._entries}
         return {recording for recording, label in labels.items() if label == commonest_label} - outdated
 

@@ -39,7 +39,7 @@ class _Step:
     # A step has one of these two paths: where the file is set aside, or where it is being moved.
     aside: str = ""
     destination: str = ""
-    # This is set once the proof is done. Until then, a file that cannot be found was not deleted by acd.
+    # This is set once the keeper is known to be another file. Until then, a missing file was not deleted by acd.
     may_be_deleted: bool = False
 
 

@@ -129,7 +129,7 @@ class Catalogue:
         return _entry_from_row(row) if row else None
 
     def refreshed(self, earlier: Entry) -> Entry | None:
-        """Return an entry that may predate an upgrade with today's recording number, or None if its audio has left."""
+        """Return the entry with its current recording number, which an upgrade changes, or None if it was removed."""
         if current := self.entry(earlier.path):
             is_untouched_file = earlier.modified_ns is not None and current.stamp == earlier.stamp
             if is_untouched_file or current.samples_hash == earlier.samples_hash:
@@ -202,12 +202,12 @@ class Catalogue:
         query = f"INSERT INTO recordings ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
         return self.database.execute(query, list(columns.values())).lastrowid or 0
 
-    def link(self, name: str, recording: int, stamp: Stamp, drive: Drive) -> None:
+    def add_file(self, name: str, recording: int, stamp: Stamp, drive: Drive) -> None:
         """Record that a file holds a recording, in place of whatever the file held before."""
         values = (os.fsencode(name), recording, *stamp, os.fsencode(drive.folder), drive.identity)
         self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
-    def unlink(self, names: Iterable[str]) -> None:
+    def forget_files(self, names: Iterable[str]) -> None:
         """Forget files. Their recordings stay until `delete_orphans`, so that a moved file can still claim its own."""
         self.database.executemany("DELETE FROM files WHERE name = ?", [(os.fsencode(name),) for name in names])
 

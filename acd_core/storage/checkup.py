@@ -85,11 +85,11 @@ def _check_contents(reader: Reader, checkup: Checkup, tally: Tally) -> list[str]
 
 
 def _notes_on_absent_files(entries: Sequence[Entry]) -> list[str]:
-    unmounted = Counter(entry.drive.folder for entry in entries if entry.drive.is_hiding(entry.path))
+    unmounted = Counter(entry.drive.folder for entry in entries if entry.drive.is_unmounted_file(entry.path))
     notes = [
         f"The drive at {folder} is not mounted; files kept from it: {n_files:,}"
         for folder, n_files in unmounted.items()
     ]
-    if n_gone := sum(entry.drive.has_lost(entry.path) for entry in entries):
+    if n_gone := sum(entry.drive.is_deleted(entry.path) for entry in entries):
         notes.append(f"Files that are gone, and that `acd remove --missing` would forget: {n_gone:,}")
     return notes

@@ -52,7 +52,8 @@ class Connection(sqlite3.Connection):
     claim: HostClaim | None = None
     # The message that explains why this connection may not write. It is empty if the connection may.
     write_refusal = ""
-    # The files' stamps when an immutable connection was opened. Any other connection, and a frozen one, has None.
+    # The files' stamps when an immutable connection was opened. It is None for a normal connection, and for one from
+    # `connect_frozen`, which never checks for changes.
     stamps: _Stamps | None = None
     _has_waited_for_readers = False
 
@@ -123,9 +124,9 @@ def read_only_refusal(directory: Path) -> str:
 
 def connect(directory: Path, *, read_only: bool = False) -> Connection:
     """Open the library's file. The connection cannot write if it is `read_only`, or if another host has the library."""
-    with ExitStack() as unless_kept:
+    with ExitStack() as on_failure:
         claim = HostClaim(directory, read_only=read_only)
-        unless_kept.callback(claim.release)
+        on_failure.callback(claim.release)
         if claim.other_host:
             connection = _connect_from_another_host(directory, claim.other_host)
         elif read_only:
@@ -135,7 +136,7 @@ def connect(directory: Path, *, read_only: bool = False) -> Connection:
         # An immutable connection does not use the log, so it must not keep other hosts from it.
         if connection.stamps is None:
             connection.claim = claim
-            unless_kept.pop_all()
+            on_failure.pop_all()
         return connection
 
 

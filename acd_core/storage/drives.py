@@ -21,17 +21,17 @@ class Drive(NamedTuple):
         # The root gets no identity: it is always mounted, and in a container its ID changes from run to run.
         return cls(folder, "" if folder == os.sep else f"{os.statvfs(folder).f_fsid:x}")
 
-    def has_lost(self, name: str) -> bool:
+    def is_deleted(self, name: str) -> bool:
         """Say whether a file is certainly gone from this drive. One in a folder that cannot be entered is not."""
         try:
             os.stat(name)
         except (FileNotFoundError, NotADirectoryError):
-            return bool(self.folder) and not self.is_hiding(name)
+            return bool(self.folder) and not self.is_unmounted_file(name)
         except (OSError, ValueError):
             pass
         return False
 
-    def is_hiding(self, name: str) -> bool:
+    def is_unmounted_file(self, name: str) -> bool:
         """Say whether a file is absent only because this drive is not mounted."""
         if not self.folder or os.path.exists(name):
             return False

@@ -50,7 +50,7 @@ class Writer:
                 with self._catalogue.transaction(write=True):
                     if isinstance(result, DecodeError):
                         # Whatever was stored under this name describes bytes that have since been replaced.
-                        self._catalogue.unlink([source.name])
+                        self._catalogue.forget_files([source.name])
                     elif not isinstance(result, Exception):
                         drive = drive_of(source.name) if isinstance(source, File) else Drive()
                         recording = self._store(source, result, drive)
@@ -63,7 +63,7 @@ class Writer:
     def remove(self, names: Iterable[str]) -> None:
         """Forget files, and the recordings that no other file holds."""
         with self._changing_files(Tally()), self._catalogue.transaction(write=True):
-            self._catalogue.unlink(names)
+            self._catalogue.forget_files(names)
 
     def use_index(self, name: str) -> None:
         """Change to another nearest-neighbour index, and build it from what is stored."""
@@ -114,8 +114,8 @@ class Writer:
         if isinstance(source, File):
             # If the same audio is listed under a name that no longer exists, the file was moved from there.
             drives = self._catalogue.drives(recording)
-            self._catalogue.unlink(name for name, old_drive in drives.items() if old_drive.has_lost(name))
-        self._catalogue.link(source.name, recording, source.stamp, drive)
+            self._catalogue.forget_files(name for name, old_drive in drives.items() if old_drive.is_deleted(name))
+        self._catalogue.add_file(source.name, recording, source.stamp, drive)
         return recording
 
 

@@ -109,7 +109,7 @@ def _plan(actions: Actions, targets: Sequence[Target]) -> str:
 
 def _preview(targets: Sequence[Target], actions: Actions) -> None:
     items = [item for member, _ in targets for item in items_of(member.model)]
-    extra_ids = {item.id for member, _ in targets for item in member.extras}
+    extra_ids = {item.id for member, _ in targets for item in member.extra_tracks}
     for item in items:
         note = " (which the keeper gains)" if item.id in extra_ids else ""
         ui.print_(f"  {describe.path(item)}{note}")

@@ -69,7 +69,7 @@ class AlbumGrouper:
 
         groups: dict[Id, Group] = {}
         # The (keeper, song) pairs in which an earlier member already gives the song to the keeper.
-        promised: set[tuple[Id, Id]] = set()
+        songs_being_merged: set[tuple[Id, Id]] = set()
         for keeper, album, pairs in candidates:
             matched = {
                 item_id: (file, kept)
@@ -81,11 +81,11 @@ class AlbumGrouper:
             matches = [match for file, kept in matched.values() for match in matches_of[file.path, kept.path]]
             member = self._member(album, keeper, matched, matches)
             # If two albums would give the keeper the same song, the better album does. The other waits for a new run.
-            gifts = {(keeper.id, self._song_of.get(item.id, item.id)) for item in member.extras}
-            if gifts & promised:
+            songs_to_merge = {(keeper.id, self._song_of.get(item.id, item.id)) for item in member.extra_tracks}
+            if songs_to_merge & songs_being_merged:
                 member.obstacle = "another album has its extra tracks too, so run this again"
             elif not member.obstacle:
-                promised |= gifts
+                songs_being_merged |= songs_to_merge
             groups.setdefault(keeper.id, Group(keeper)).members.append(member)
         return sorted(groups.values(), key=lambda group: describe.name(group.keeper))
 
@@ -99,7 +99,11 @@ class AlbumGrouper:
             self._redundant_ids.add(member.model.id)
 
     def _candidates(self) -> Iterator[tuple[Album, Album]]:
-        """Yield (keeper, album) pairs. The best album that is in no group yet takes those whose songs it mostly has."""
+        """Yield (keeper, album) pairs.
+
+        From best to worst, each album that is in no group yet becomes the keeper of any album that has most of its
+        songs on it.
+        """
         albums_with_song = defaultdict(list)
         for item in self._tracks.items:
             if item.id in self._song_of and item.album_id in self._albums:
@@ -143,12 +147,12 @@ class AlbumGrouper:
         }
 
     def _member(self, album: Album, keeper: Album, matched: FilePairs, matches: Sequence[Duplicate]) -> Member:
-        extras = [item for item in self._items_of_album[album.id] if item.id not in matched]
-        extra_files = [self._tracks.file_of[item.id] for item in extras if self._is_readable(item)]
-        can_merge_extras = self._merge and len(extra_files) == len(extras)
+        extra_tracks = [item for item in self._items_of_album[album.id] if item.id not in matched]
+        extra_files = [self._tracks.file_of[item.id] for item in extra_tracks if self._is_readable(item)]
+        can_merge_extras = self._merge and len(extra_files) == len(extra_tracks)
         if not matches:
             kind = LINK
-        elif extras and not can_merge_extras:
+        elif extra_tracks and not can_merge_extras:
             kind = PARTIAL
         else:
             kind = most_changed_kind(matches)
@@ -162,12 +166,14 @@ class AlbumGrouper:
             model=album,
             kind=kind,
             score=min((match.score for match in matches), default=1.0),
-            relation=describe.album_relation(matches, len(matched), len(extras), len(self._items_of_album[keeper.id])),
+            relation=describe.album_relation(
+                matches, len(matched), len(extra_tracks), len(self._items_of_album[keeper.id])
+            ),
             matches=matches,
             pairs=list(matched.values()),
             # Any obstacle sorts after "", which stands for none.
             obstacle=max(obstacles),
-            extras=extras,
+            extra_tracks=extra_tracks,
             extra_files=extra_files,
         )
 

@@ -57,7 +57,7 @@ def _reloaded(member: Member, keeper: Item | Album) -> tuple[Item | Album, Item 
     if not isinstance(member.model, Album):
         file, kept = member.pairs[0]
         return file.item, kept.item
-    compared_ids = {*(file.item.id for file, _ in member.pairs), *(item.id for item in member.extras)}
+    compared_ids = {*(file.item.id for file, _ in member.pairs), *(item.id for item in member.extra_tracks)}
     if {item.id for item in member.model.items()} != compared_ids:
         raise RemovalError("it has gained tracks since it was compared")
     return member.model.get_fresh_from_db(), keeper

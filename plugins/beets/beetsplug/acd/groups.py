@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 # cuts as shared passages. Cuts and passages are never acted on, so the values decide only how a track is listed.
 _MIN_EXCERPT_COVERAGE = 0.8
 _MIN_RADIO_EDIT_COVERAGE = 0.5
+# A track is a mix if cuts of several others fill more than this share of it. This was set by hand too.
+_MIN_MIX_SHARE = 0.5
 
 
 def find_obstacle(file: TrackFile, tracks: Tracks, record: Duplicate | None, *, is_overruled: bool) -> str:
@@ -114,12 +116,12 @@ def _find_mixes(cuts: Mapping[tuple[TrackFile, TrackFile], Sequence[Duplicate]])
         holder
         for holder, held in spans_s.items()
         if any(_are_apart(*two) for two in combinations(held, 2))
-        and sum(end_s - start_s for start_s, end_s in held) > holder.item.length / 2
+        and sum(end_s - start_s for start_s, end_s in held) > _MIN_MIX_SHARE * holder.item.length
     }
 
 
 def _are_apart(one: tuple[float, float], other: tuple[float, float]) -> bool:
-    """Say whether one (start, end) span ends before the middle of the other, as in a crossfade."""
+    """Say whether two (start, end) spans follow one another. To allow a crossfade, they may overlap to a middle."""
     return min(one[1], other[1]) < max(sum(one) / 2, sum(other) / 2)
 
 

@@ -108,7 +108,7 @@ def _is_safe_to_pipe(member: Member, template: str) -> bool:
     if "path" not in template:
         return True
     inside = model.db.items(PathQuery("path", model.path)) if isinstance(model, Album) else []
-    return b"\n" not in model.path and not member.extras and all(item.album_id == model.id for item in inside)
+    return b"\n" not in model.path and not member.extra_tracks and all(item.album_id == model.id for item in inside)
 
 
 def show_json(groups: Sequence[Group], passages: Sequence[Passage], kinds: Collection[Kind]) -> None:

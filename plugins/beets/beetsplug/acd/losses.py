@@ -11,8 +11,8 @@ from beets.library import Album, Item
 from acd_core import DecodeError
 from acd_core.support.text import listed
 
-from .gaps import Loss, find_gap
 from .members import album_of, items_of
+from .missing_labels import Loss, find_missing_labels
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 
 def find_loss(copy: Item | Album, keeper: Item, whole_album: bool = False) -> Loss:
-    """Name the tags, fields and cover that `copy` has and `keeper` has none of. See `find_gap` for the arguments."""
+    """Name the tags, fields and cover that `copy` has and `keeper` lacks. `find_missing_labels` has the details."""
     try:
-        return find_gap(copy, keeper, whole_album=whole_album).loss
+        return find_missing_labels(copy, keeper, whole_album=whole_album).loss
     except (DecodeError, OSError):
         return Loss(without_merge=["tags that cannot be read"], after_merge=["tags that cannot be read"])
 

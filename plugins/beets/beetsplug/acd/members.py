@@ -42,7 +42,7 @@ class Member:
     # Why the member is left alone whatever its kind, or "" if nothing is in the way.
     obstacle: str = ""
     # The tracks of an album that its keeper lacks. Merging gives them to the keeper.
-    extras: Sequence[Item] = ()
+    extra_tracks: Sequence[Item] = ()
     # The files of the extra tracks, without any that cannot be read.
     extra_files: Sequence[TrackFile] = ()
 

@@ -16,8 +16,8 @@ from acd_core.duplicates.removal import check_unchanged
 from acd_core.support.files import replace_file
 
 from . import fields
-from .gaps import RELEASE_FIELDS, find_gap, is_writable
 from .labels import Labels
+from .missing_labels import RELEASE_FIELDS, find_missing_labels, is_writable
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -30,17 +30,17 @@ def merge(member: Member, keeper: Item | Album, emptied_album: Album | None) -> 
     """Merge a member, and the album that its removal would empty. Return the tracks that the keeper has gained."""
     whole_album = isinstance(keeper, Album)
     for file, kept in member.pairs:
-        _give_track(kept, find_gap(file.item, kept.item, whole_album=whole_album).carried)
+        _give_track(kept, find_missing_labels(file.item, kept.item, whole_album=whole_album).carried)
     if emptied_album:
         kept = member.kept_file
-        carried = find_gap(emptied_album, kept.item, whole_album=whole_album).carried
+        carried = find_missing_labels(emptied_album, kept.item, whole_album=whole_album).carried
         if album := kept.item.get_album():
             _give_album(album.get_fresh_from_db(), carried)
         else:
             _give_track(kept, carried)
     if not isinstance(keeper, Album):
         return []
-    return [_add_to_album(keeper.get_fresh_from_db(), item) for item in member.extras]
+    return [_add_to_album(keeper.get_fresh_from_db(), item) for item in member.extra_tracks]
 
 
 def _give_track(kept: TrackFile, carried: Labels) -> None:

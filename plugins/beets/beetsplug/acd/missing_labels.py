@@ -40,7 +40,7 @@ class Loss:
 
 
 @dataclass(frozen=True)
-class Gap:
+class MissingLabels:
     """What a keeper lacks of a track or an album."""
 
     # The labels that merging gives to the keeper.
@@ -48,7 +48,7 @@ class Gap:
     loss: Loss
 
 
-def find_gap(copy: Item | Album, keeper: Item, *, whole_album: bool) -> Gap:
+def find_missing_labels(copy: Item | Album, keeper: Item, *, whole_album: bool) -> MissingLabels:
     """Compare the labels of a copy with its keeper's. Raise DecodeError or OSError if a file cannot be read.
 
     If `copy` is an album, its own fields and cover file are compared, and `keeper` is the keeper of one of its tracks.
@@ -66,7 +66,7 @@ def find_gap(copy: Item | Album, keeper: Item, *, whole_album: bool) -> Gap:
     # A keeper on a release of its own does not need the labels that only place the copy on another release.
     if _is_another_release(of_copy, of_album, of_keeper):
         of_copy = _without_release(of_copy)
-    # One track of an album cannot take a release's data, because it would then disagree with the other tracks.
+    # Release fields are not copied to one track of an album, because it would then disagree with the other tracks.
     has_siblings = album is not None and not whole_album and len(album.items()) > 1
     would_disagree = has_siblings and _release(of_copy) != _release(of_album, of_keeper)
     offered = _without_release(of_copy) if would_disagree else of_copy
@@ -87,7 +87,7 @@ def find_gap(copy: Item | Album, keeper: Item, *, whole_album: bool) -> Gap:
             lacks_cover and not carried.images, lost_tags - carried.tag_names, lost_fields - carried.flexible.keys()
         ),
     )
-    return Gap(carried, loss)
+    return MissingLabels(carried, loss)
 
 
 def is_writable(item: Item) -> bool:
