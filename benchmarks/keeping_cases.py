@@ -172,6 +172,10 @@ def main() -> None:
             flawed = soundfile.read(next(case.glob("other.*")))[0]
             if flawed.shape == samples.shape and np.abs(flawed - samples).max() < 1e-3:
                 shutil.rmtree(case)
+        if np.array_equal(*samples.T):
+            # The channels are the same, so a mix to mono is as good as the master, and smaller.
+            for name in ("go/mixed-to-mono", "stay/mono-beside-mp3"):
+                shutil.rmtree(arguments.out / name)
         explicit, clean, faint = mixes_with_voice(master, arguments.speech, scratch)
         for name, step in {"mp3": MP3_192, "opus": OPUS_128, "aac": AAC_256}.items():
             case = arguments.out / "stay" / f"faint-voice-{name}"

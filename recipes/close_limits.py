@@ -46,6 +46,7 @@ MIN_LIMITS = {
     "high_tone_db": 8.0,
     "wavering_db": 0.25,
     "blip_db": 17.0,
+    "click_sharpness_db": 6.0,
     "burst_db": 3.0,
     "critical_band_db": 3.0,
     "hiss_db": 3.0,

@@ -29,6 +29,8 @@ _EARLIER = slice(None, -4)
 # and against that of the blocks close to it.
 _FRAME_MASKING_SHARE = 0.02
 _CLOSE_MASKING_SHARE = 0.002
+# The sharpness of an error is measured through a filter that fades out between these two frequencies.
+_FADE_OUT_HZ = (12_000, 16_000)
 # An added click changes a block's power by at least this share of the residual.
 _ADDED_SHARE = 0.4
 # A click that replaces the sound leaves a residual of this share of the sound, of which under this share is treble.
@@ -49,13 +51,11 @@ def find_clicks(limits: Limits, cells: Cells, is_changed: NDArray[np.bool_]) -> 
         return []
     # The shape is (2 sides, n_channels, n_candidates, n_context_blocks, n_samples).
     samples = cells.block_samples[:, :, candidates[:, None] + _CONTEXT_OFFSETS]
-    # The change over two samples weighs the treble most, but not the very top, which codecs remove.
-    treble = samples[..., 2:] - samples[..., :-2]
     # A codec spreads its error over several blocks, so an error that is all within a millisecond is a click.
-    sharpness_db = [
-        _sharpness_db(ours[:, :, _FIVE_AROUND] - theirs[:, :, _FIVE_AROUND]) for ours, theirs in (samples, treble)
-    ]
-    long_clicks_db = np.where(_may_be_long_click(cells, candidates, treble), prominence_db[candidates], 0)
+    ours, theirs = samples[:, :, :, _FIVE_AROUND]
+    errors = _without_top(ours - theirs, cells.rate_hz)
+    sharpness_db = [_sharpness_db(errors), _sharpness_db(_treble(errors))]
+    long_clicks_db = np.where(_may_be_long_click(cells, candidates, _treble(samples)), prominence_db[candidates], 0)
     is_click = np.zeros(len(prominence_db), bool)
     is_click[candidates] = limits.exceeded("click_db", long_clicks_db)
     is_click[candidates] |= limits.exceeded("click_sharpness_db", np.max(sharpness_db, axis=0))
@@ -76,6 +76,22 @@ def _prominence_db(cells: Cells) -> Floats:
     threes = local_max(residual, axis=0)
     close_by = np.maximum(np.roll(threes, 3), np.roll(threes, -3)) + _CLOSE_MASKING_SHARE * loudest
     return to_db(residual * cells.is_judged_block / (np.minimum(in_frames, close_by) + 30 * cells.faintest_power))
+
+
+def _treble(samples: Floats) -> Floats:
+    """Return the change over two samples, which weighs the treble most, but not the very top, which codecs remove."""
+    return samples[..., 2:] - samples[..., :-2]
+
+
+def _without_top(blocks: Floats, rate_hz: int) -> Floats:
+    """Filter out the frequencies that codecs cut off, from consecutive blocks along the last two axes.
+
+    What a codec cuts from the top of a sharp attack is as brief as a click, and would be taken for one.
+    """
+    samples = blocks.reshape(*blocks.shape[:-2], -1)
+    n_samples = samples.shape[-1]
+    gains = np.interp(np.fft.rfftfreq(n_samples, 1 / rate_hz), _FADE_OUT_HZ, (1, 0))
+    return np.fft.irfft(np.fft.rfft(samples) * gains, n_samples).astype(np.float32).reshape(blocks.shape)
 
 
 def _sharpness_db(errors: Floats) -> Floats:

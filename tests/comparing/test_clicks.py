@@ -1,10 +1,12 @@
 """Finding a click among the noise that a codec leaves."""
 
+import numpy as np
 import pytest
+from scipy.signal import firwin
 
 from acd_core.comparing.clicks import find_clicks
 from acd_core.comparing.limits import Limits
-from tests.comparing.arrays import cells_of, noise, nothing_changed, span
+from tests.comparing.arrays import RATE_HZ, cells_of, noise, nothing_changed, span
 
 BLOCK_S = 0.003
 ORIGINAL = noise()
@@ -48,6 +50,15 @@ def test_noise_that_a_codec_spreads_around_an_attack_is_no_click():
     original[:, span(0.5, 0.52)] *= 3
     copy = original.copy()
     copy[:, span(0.49, 0.53)] += noise(0.04, seed=1)
+
+    assert clicks(copy, original) == []
+
+
+def test_the_top_that_a_codec_cuts_from_a_sharp_attack_is_no_click():
+    original = 0.01 * ORIGINAL
+    original[:, span(0.5, 0.6).start] += 0.9
+    lowpass = firwin(31, 18_000, fs=RATE_HZ)
+    copy = np.stack([np.convolve(channel, lowpass, "same") for channel in original]).astype(np.float32)
 
     assert clicks(copy, original) == []
 
