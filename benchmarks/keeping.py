@@ -19,6 +19,8 @@ from pathlib import Path
 CONFIG = "directory: music\nplugins: [acd]\nimport: {copy: no, write: no, duplicate_action: keep}\n"
 ROLES = ("good", "other")
 PLACED_WITHIN_S = 0.1
+# The names of the cases that hold a voice begin with one of these.
+WITH_VOICE = ("word", "faint-voice", "clean-version")
 
 
 def beet(home: Path, *arguments: object) -> str:
@@ -73,7 +75,7 @@ def main() -> None:
     kinds = defaultdict(list)
     for case in sorted(case for song in arguments.songs for case in song.resolve().glob(f"*/{arguments.only}/")):
         # The cases with a voice get a library each, because the same voice is in every song's, and they would match.
-        kinds[case if case.name.startswith(("word", "faint-voice")) else (case.parent.name, case.name)].append(case)
+        kinds[case if case.name.startswith(WITH_VOICE) else (case.parent.name, case.name)].append(case)
     jobs = list(product(kinds.values(), (ROLES, ROLES[::-1])))
     n_tried, n_true = Counter(), Counter()
     with ThreadPoolExecutor(os.cpu_count()) as threads:

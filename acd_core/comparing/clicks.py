@@ -29,8 +29,12 @@ _EARLIER = slice(None, -4)
 # and against that of the blocks close to it.
 _FRAME_MASKING_SHARE = 0.02
 _CLOSE_MASKING_SHARE = 0.002
-# The sharpness of an error is measured through a filter that fades out between these two frequencies.
-_FADE_OUT_HZ = (12_000, 16_000)
+# What a codec cuts from the top of a sharp attack is as brief as a click. Errors are therefore filtered before their
+# sharpness is measured, with a gain that falls to 0 between these two frequencies.
+_TOP_FADE_HZ = (12_000, 16_000)
+# A click has at least this share of its energy under these frequencies. One with a flat spectrum has about a tenth.
+_MIN_BASS_SHARE = 0.03
+_BASS_FADE_HZ = (1200, 1800)
 # An added click changes a block's power by at least this share of the residual.
 _ADDED_SHARE = 0.4
 # A click that replaces the sound leaves a residual of this share of the sound, of which under this share is treble.
@@ -53,12 +57,17 @@ def find_clicks(limits: Limits, cells: Cells, is_changed: NDArray[np.bool_]) -> 
     samples = cells.block_samples[:, :, candidates[:, None] + _CONTEXT_OFFSETS]
     # A codec spreads its error over several blocks, so an error that is all within a millisecond is a click.
     ours, theirs = samples[:, :, :, _FIVE_AROUND]
-    errors = _without_top(ours - theirs, cells.rate_hz)
-    sharpness_db = [_sharpness_db(errors), _sharpness_db(_treble(errors))]
-    long_clicks_db = np.where(_may_be_long_click(cells, candidates, _treble(samples)), prominence_db[candidates], 0)
+    errors = _lowpassed(ours - theirs, _TOP_FADE_HZ, cells.rate_hz)
+    sharpness_db = np.maximum(_sharpness_db(errors), _sharpness_db(_treble(errors)))
+    treble = _treble(samples)
+    treble_error = np.square(treble[QUERY, :, :, _CANDIDATE] - treble[REFERENCE, :, :, _CANDIDATE]).mean(axis=2).sum(0)
+    is_masked = _is_masked_by_attack(treble, treble_error)
+    # The exception is AAC, which can confine its error to an attack. Unlike a click, that error has no bass.
+    is_aac_error = is_masked & _lacks_bass(errors, cells.rate_hz)
+    may_be_long = _is_added_or_replaced(cells, candidates, treble_error) & ~is_masked
     is_click = np.zeros(len(prominence_db), bool)
-    is_click[candidates] = limits.exceeded("click_db", long_clicks_db)
-    is_click[candidates] |= limits.exceeded("click_sharpness_db", np.max(sharpness_db, axis=0))
+    is_click[candidates] = limits.exceeded("click_db", np.where(may_be_long, prominence_db[candidates], 0))
+    is_click[candidates] |= limits.exceeded("click_sharpness_db", np.where(is_aac_error, 0, sharpness_db))
     moments = []
     for frames, moment in block_moments(cells, is_click, "a click"):
         if not is_changed[frames].any():
@@ -83,15 +92,18 @@ def _treble(samples: Floats) -> Floats:
     return samples[..., 2:] - samples[..., :-2]
 
 
-def _without_top(blocks: Floats, rate_hz: int) -> Floats:
-    """Filter out the frequencies that codecs cut off, from consecutive blocks along the last two axes.
-
-    What a codec cuts from the top of a sharp attack is as brief as a click, and would be taken for one.
-    """
+def _lowpassed(blocks: Floats, fade_hz: tuple[int, int], rate_hz: int) -> Floats:
+    """Filter consecutive blocks, along the last two axes, with a gain that falls to 0 between two frequencies."""
     samples = blocks.reshape(*blocks.shape[:-2], -1)
     n_samples = samples.shape[-1]
-    gains = np.interp(np.fft.rfftfreq(n_samples, 1 / rate_hz), _FADE_OUT_HZ, (1, 0))
+    gains = np.interp(np.fft.rfftfreq(n_samples, 1 / rate_hz), fade_hz, (1, 0))
     return np.fft.irfft(np.fft.rfft(samples) * gains, n_samples).astype(np.float32).reshape(blocks.shape)
+
+
+def _lacks_bass(errors: Floats, rate_hz: int) -> NDArray[np.bool_]:
+    """Flag the candidates whose error, shaped (n_channels, n_candidates, 5, n_samples), is nearly all treble."""
+    bass, whole = (np.square(each).sum(axis=(0, 2, 3)) for each in (_lowpassed(errors, _BASS_FADE_HZ, rate_hz), errors))
+    return np.less(bass, _MIN_BASS_SHARE * whole)
 
 
 def _sharpness_db(errors: Floats) -> Floats:
@@ -106,16 +118,15 @@ def _sharpness_db(errors: Floats) -> Floats:
     return to_db(peaks) - to_db(np.maximum(sums[:, -1] - peaks, 1e-3 * peaks))
 
 
-def _may_be_long_click(cells: Cells, candidates: NDArray[np.intp], treble: Floats) -> NDArray[np.bool_]:
+def _is_added_or_replaced(
+    cells: Cells, candidates: NDArray[np.intp], treble_error: NDArray[np.floating]
+) -> NDArray[np.bool_]:
     """Flag the candidates whose residual is not of a kind that codecs leave."""
     power, residual = cells.block_power[:, candidates], cells.residual_block_power[candidates]
-    treble_difference = treble[QUERY, :, :, _CANDIDATE] - treble[REFERENCE, :, :, _CANDIDATE]
-    treble_error = np.square(treble_difference).mean(axis=2).sum(axis=0)
     is_added = np.abs(power[QUERY] - power[REFERENCE]) > _ADDED_SHARE * residual
     # Codecs also replace sound, but only in the treble.
     is_replaced = (residual > _REPLACED_SHARE * power.max(axis=0)) & (treble_error < _MAX_TREBLE_SHARE * residual)
-    may_be_click: NDArray[np.bool_] = (is_added | is_replaced) & ~_is_masked_by_attack(treble, treble_error)
-    return may_be_click
+    return np.logical_or(is_added, is_replaced)
 
 
 def _is_masked_by_attack(treble: Floats, treble_error: NDArray[np.floating]) -> NDArray[np.bool_]:

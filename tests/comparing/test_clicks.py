@@ -55,12 +55,23 @@ def test_noise_that_a_codec_spreads_around_an_attack_is_no_click():
 
 
 def test_the_top_that_a_codec_cuts_from_a_sharp_attack_is_no_click():
-    original = 0.01 * ORIGINAL
-    original[:, span(0.5, 0.6).start] += 0.9
+    original = 0.3 * np.sin(2 * np.pi * 440 * np.arange(RATE_HZ) / RATE_HZ)[None]
+    original[:, span(0.5, 0.6).start] += 0.6
     lowpass = firwin(31, 18_000, fs=RATE_HZ)
     copy = np.stack([np.convolve(channel, lowpass, "same") for channel in original]).astype(np.float32)
+    copy += 0.01 * noise(seed=1)
 
     assert clicks(copy, original) == []
+
+
+@pytest.mark.parametrize(("signs", "n_clicks"), [([1, 1, 1, 1], 1), ([1, -1, -1, 1], 0)])
+def test_a_sharp_error_on_an_attack_is_a_click_only_if_it_has_bass(signs, n_clicks):
+    original = 0.1 * ORIGINAL
+    original[:, span(0.5, 0.52)] *= 20
+    copy = original + 0.01 * noise(seed=1)
+    copy[:, span(0.501, 0.6).start + np.arange(4)] += 0.5 * np.array(signs)
+
+    assert len(clicks(copy, original)) == n_clicks
 
 
 def test_a_click_within_a_change_that_was_found_earlier_is_not_listed_again():
