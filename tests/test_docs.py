@@ -120,6 +120,7 @@ def test_the_readmes_transcript_is_what_the_demo_prints(demo):
     assert_same_output(printed[printed.index(first_line) :], shown)
 
 
+@pytest.mark.slow
 def test_the_demo_writes_its_report(demo):
     demo_folder, _ = demo
 

@@ -93,6 +93,7 @@ def test_a_damaged_text_file_is_read_or_refused(tmp_path, kind):
     count_accepted(parse, written(tmp_path / name, mutants(sample, 400)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["wav", "aiff", "flac", "mp3", "ogg", "m4a", "mka", "paf"])
 def test_a_damaged_audio_file_is_read_or_refused(tmp_path, tunes, suffix):
     path = tmp_path / f"a.{suffix}"

@@ -21,6 +21,7 @@ def folder(tmp_path, music):
     return Path(shutil.copytree(music, tmp_path / "music"))
 
 
+@pytest.mark.slow
 def test_only_new_and_changed_files_are_decoded(tmp_path, folder, tunes):
     with Library(tmp_path / "db", jobs=1, plugins=[spy := Spy()]) as library:
         library.add(folder)
@@ -38,6 +39,7 @@ def test_only_new_and_changed_files_are_decoded(tmp_path, folder, tunes):
         assert [holders(library, tune) for tune in tunes] == [[], ["moved.flac"], ["tune2.flac"], ["tune0.flac"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["mp3", "flac", "ogg", "opus", "m4a", "wma"])
 def test_a_file_that_is_retagged_and_moved_keeps_its_analysis(empty, tmp_path, music, suffix):
     path = ffmpeg(music / "tune0.flac", tmp_path / f"a.{suffix}")
@@ -83,6 +85,7 @@ def test_a_file_replaced_by_rubbish_no_longer_matches(empty, folder, tunes):
     assert holders(empty, tunes[0]) == []
 
 
+@pytest.mark.slow
 def test_an_open_library_sees_what_another_adds(empty, folder, tunes):
     assert holders(empty, tunes[0]) == []
     with Library(empty.directory) as other:

@@ -71,6 +71,7 @@ def test_an_installed_plugin_adds_a_command(installed):
     assert acd("peaks-hop", env=installed).stdout == "0.032\n"
 
 
+@pytest.mark.slow
 def test_the_python_api_does_not_import_the_command_line(tmp_path):
     script = f"import sys, acd_core; acd_core.Library({str(tmp_path)!r}); sys.exit('typer' in sys.modules)"
 

@@ -80,6 +80,7 @@ def test_a_few_labels_change_nothing(matches):
     assert "it needs 6 labels" in str(calibration)
 
 
+@pytest.mark.slow
 def test_a_tuned_model_gives_the_scores_and_kinds_that_were_fitted(tmp_path, tunes):
     query, reference = Clip(sped_up(seconds(tunes[0], 0, 4), 1.2), RATE_HZ), Clip(tunes[0], RATE_HZ)
     boundary = {"tempo_octaves": 0.5, "semitones": 5}

@@ -96,6 +96,7 @@ def test_the_default_library_is_in_the_data_folder_and_dupes_leaves_it_alone(tmp
     assert len(list(tmp_path.rglob("acd/library.sqlite"))) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     ["index", "match a --threshold 2", "dupes a --format xml", "remove", "dupes a --engine nonesuch", "compare . ."],
@@ -104,6 +105,7 @@ def test_wrong_usage_exits_with_2(arguments):
     assert acd(*arguments.split()).status == 2
 
 
+@pytest.mark.slow
 def test_a_missing_library_is_named_and_not_made(tmp_path, query):
     result = acd("match", query, "--db", tmp_path / "typo")
 

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from acd_core.cli.console import ShownTally
 from tests.helpers.sounds import hiss, write
 
@@ -19,6 +21,7 @@ def test_a_file_that_is_skipped_for_no_given_reason_is_still_counted():
     assert tally.summary() == "1 file read (1 damaged), 1 unchanged, 1 skipped, 0 failed"
 
 
+@pytest.mark.slow
 def test_unchanged_files_covers_and_second_links_are_counted_apart(inside, empty, tmp_path):
     empty.add(old := write(tmp_path / "music/a.wav", hiss(0)))
     write(tmp_path / "music/b.wav", hiss(1))

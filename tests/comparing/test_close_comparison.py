@@ -50,6 +50,7 @@ def compare_arrays(query, reference):
     return compare_closely(*sides, Line(len(query) / RATE_HZ))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", [*list(ENCODINGS)[1:], "aac -b:a 160k", "ac3 -b:a 256k", "mp3 -q:a 2 -ar 48000"])
 def test_a_re_encode_has_no_difference_and_is_the_poorer_copy(master, copy, encoding):
     found = compare(copy(encoding), master)
@@ -60,6 +61,7 @@ def test_a_re_encode_has_no_difference_and_is_the_poorer_copy(master, copy, enco
     assert found.doubt == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("filters", "difference"),
     [
@@ -127,6 +129,7 @@ def test_a_word_that_is_reversed_under_the_band_is_placed(tmp_path, encoding):
     assert list(map(float, times)) == pytest.approx([7, 7.25], abs=0.1001)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "shortfalls"),
     [
@@ -144,6 +147,7 @@ def test_what_a_lossless_copy_lacks_is_measured(master, copy, steps, shortfalls)
     assert found.shortfalls[REFERENCE] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "offset_s"), [("flac -ar 96000 -sample_fmt s32", 0), ("flac -ac 6", 0), ("wav -af adelay=900:all=1", -0.9)]
 )
@@ -155,6 +159,7 @@ def test_padding_and_upsampling_count_for_nothing(master, copy, step, offset_s):
     assert found.shortfalls[REFERENCE] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error_s", [-0.03, 0.011])
 def test_an_offset_that_the_search_placed_roughly_is_made_exact(master, copy, error_s):
     assert compare(copy("mp3 -b:a 192k -write_xing 0"), master, offset_s=error_s).differences == []
@@ -165,12 +170,14 @@ def test_an_opening_that_the_search_overlooked_is_a_difference(master, copy):
     assert compare(copy("mp3-320", filters="atrim=0.8"), master, offset_s=0).differences == ["0.8 s less at the start"]
 
 
+@pytest.mark.slow
 def test_a_delay_of_part_of_a_sample_is_no_difference(master, copy):
     delayed = copy("mp3-320", filters="aresample=176400,adelay=3S:all=1,aresample=44100")
 
     assert compare(delayed, master).differences == []
 
 
+@pytest.mark.slow
 def test_faint_noise_that_no_codec_accounts_for_is_a_difference():
     noise = np.random.default_rng(0).normal(0, 3e-4, music(1).shape)
 
@@ -179,6 +186,7 @@ def test_faint_noise_that_no_codec_accounts_for_is_a_difference():
     assert difference.startswith("differs throughout")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["triangular", "shibata"])
 def test_dither_is_no_bandwidth(copy, method):
     fine = copy("flac -sample_fmt s32", name="fine", filters="aresample=32000,aresample=44100,volume=0.9")
@@ -200,6 +208,7 @@ def test_strong_eq_is_not_also_reported_as_sound_that_was_added_or_is_missing(ma
     assert [difference for difference in found.differences if difference.endswith(("added", "missing"))] == []
 
 
+@pytest.mark.slow
 def test_rumble_does_not_hide_a_bass_note_that_the_lossy_file_lacks(tmp_path):
     times_s = np.arange(len(music(1)))[:, None] / RATE_HZ
     rumbling = 0.7 * music(1) + 0.15 * np.sin(2 * np.pi * 0.3 * times_s)
@@ -291,12 +300,14 @@ def test_a_click_is_found_whichever_way_it_points(copy, encoding, height):
     assert compare(clicking, copy(encoding)).differences == ["0:05.1-0:05.2 a click"]
 
 
+@pytest.mark.slow
 def test_dither_on_an_upsampled_copy_does_not_make_it_the_better_one(master, copy):
     upsampled = copy("flac", filters="aresample=96000:resampler=soxr:osf=s16:dither_method=triangular")
 
     assert not is_removable(compare(upsampled, master), REFERENCE)
 
 
+@pytest.mark.slow
 def test_a_pop_in_the_first_samples_of_a_lossless_copy_is_a_difference():
     popped = music(1)
     popped[:20] += 0.3
@@ -318,6 +329,7 @@ def test_each_channel_of_surround_sound_is_judged_by_itself(tmp_path, routing, d
     assert difference in compare(changed, encoded(surround, tmp_path / "copy", "ac3 -b:a 640k")).differences
 
 
+@pytest.mark.slow
 def test_noise_above_hearing_does_not_make_a_better_copy(master, copy):
     hiss = "anoisesrc=r=96000:a=0.01:seed=1,highpass=36000,highpass=36000,highpass=36000,highpass=36000[n]"
     padded = copy(

@@ -25,6 +25,7 @@ def versus(original):
         yield lambda name, options: library.match(ffmpeg(original, original.with_name(name), *options.split()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"), [("a.wav", ""), ("a.aiff", ""), ("a.m4a", "-c:a alac"), ("b.wav", "-c:a pcm_f32le")]
 )
@@ -85,6 +86,7 @@ def test_a_subtle_edit_is_an_edit(versus, filters):
     assert {found.kind for found in versus("edit.flac", f"-af {filters}")} == {Kind.EDITED_EASY}
 
 
+@pytest.mark.slow
 def test_an_untouched_excerpt_is_near_exact_but_not_whole(versus):
     (found,) = versus("excerpt.mp3", "-ss 10 -t 12 -b:a 192k")
 

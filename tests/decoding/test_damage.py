@@ -18,6 +18,7 @@ def with_hole(path, start_byte):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["mp3", "ogg", "opus", "flac", "wav", "aiff", "wv", "m4a", "mka"])
 def test_a_cut_file_is_used_as_far_as_it_goes_and_is_called_damaged(empty, music, tmp_path, suffix):
     # WavPack's blocks are long, so it needs a longer file for a cut to lose close to half.
@@ -32,6 +33,7 @@ def test_a_cut_file_is_used_as_far_as_it_goes_and_is_called_damaged(empty, music
     assert tally.damaged == [str(cut)]
 
 
+@pytest.mark.slow
 def test_a_damaged_stretch_costs_only_itself(library, music, tmp_path):
     path = shutil.copy(music / "tune0.flac", tmp_path / "hole.flac")
     with_hole(path, path.stat().st_size // 2)

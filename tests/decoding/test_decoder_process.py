@@ -73,6 +73,7 @@ def test_a_decoder_that_crashes_hangs_or_raises_costs_one_file(bad_decoder, tmp_
     ]
 
 
+@pytest.mark.slow
 def test_a_crash_in_the_unread_part_of_a_file_is_not_blamed_on_the_next_file(bad_decoder, tmp_path, music):
     (tmp_path / "crash.wav").touch()
 

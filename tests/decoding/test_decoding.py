@@ -49,6 +49,7 @@ def test_files_joined_at_two_rates_are_read_to_the_end(library, music, tmp_path,
     assert streamed.reference_coverage > 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format_", ["PAF", "IRCAM", "MAT5"])
 def test_a_format_that_only_libsndfile_knows_is_read(library, tunes, tmp_path, format_):
     soundfile.write(tmp_path / "old.wav", tunes[0], RATE_HZ, "PCM_16", format=format_)
@@ -56,6 +57,7 @@ def test_a_format_that_only_libsndfile_knows_is_read(library, tunes, tmp_path, f
     assert coverage(library, tmp_path / "old.wav") == 1
 
 
+@pytest.mark.slow
 def test_opposite_polarity_and_nan_do_not_hide_the_audio(library, tunes, tmp_path):
     stereo = np.stack([tunes[0], -tunes[0]], axis=1)
     stereo[1000] = np.nan
@@ -114,6 +116,7 @@ def test_audio_with_no_stated_length_is_refused_when_it_reaches_the_limit(librar
         library.match(np.ones(99_999), sample_rate_hz=8000)
 
 
+@pytest.mark.slow
 def test_a_video_is_read_and_marked_as_more_than_audio(empty, music, tmp_path):
     pictures = ("-f", "lavfi", "-i", "testsrc=s=32x32:r=1:d=40", "-c:v", "mpeg4", "-c:a", "copy")
     empty.add(ffmpeg(music / "tune0.flac", tmp_path / "film.mkv", *pictures))

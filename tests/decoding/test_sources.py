@@ -3,11 +3,14 @@
 import os
 import shutil
 
+import pytest
+
 from acd_core import Tally
 from acd_core.decoding.sources import gather
 from acd_core.plugins import installed_plugins
 
 
+@pytest.mark.slow
 def test_a_folder_may_hold_anything(empty, music, tmp_path):
     folder = shutil.copytree(music, tmp_path / "album")
     for name in ("cover.jpg", "album.cue", "._tune0.flac"):

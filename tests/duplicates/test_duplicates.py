@@ -132,6 +132,7 @@ def test_a_verdict_is_remembered_through_a_rename(empty, folder, tunes):
     assert empty.duplicates(folder) == []
 
 
+@pytest.mark.slow
 def test_clips_in_memory_are_grouped(empty, tunes):
     clips = [Clip(audio, RATE_HZ, name) for name, audio in zip("abc", (tunes[0], tunes[0] / 2, tunes[1]), strict=True)]
 
@@ -159,6 +160,7 @@ def test_a_lossless_file_that_holds_less_is_not_the_best_copy(empty, folder, tun
     assert summary(empty.duplicates(folder)) == [(1, worse, "whole.mp3", kind)]
 
 
+@pytest.mark.slow
 def test_more_bits_make_the_better_lossless_copy(empty, folder, tunes):
     for bits in (16, 24):
         soundfile.write(folder / f"{bits}.flac", tunes[0], RATE_HZ, f"PCM_{bits}")
@@ -252,6 +254,7 @@ def test_of_two_speeds_the_one_at_concert_pitch_is_the_original(empty, folder, s
     assert grouping(empty.duplicates(folder)) == [(1, "edit.flac", "song.mp3")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.02, 0.5, 0.99])
 def test_a_damaged_file_is_not_the_best_copy(empty, folder, tunes, share):
     data = bytearray(write(folder / "good.flac", tunes[0]).read_bytes())

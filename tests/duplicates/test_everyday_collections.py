@@ -73,6 +73,7 @@ def test_unknown_audio_gets_no_answer_and_a_low_score(library, tunes):
     assert all(each.score < 0.5 for each in library.match(strangers, sample_rate_hz=RATE_HZ, threshold=0))
 
 
+@pytest.mark.slow
 def test_swapping_the_files_keeps_the_answer(tunes):
     bar = seconds(tunes[0], 4, 8)
 
@@ -82,12 +83,14 @@ def test_swapping_the_files_keeps_the_answer(tunes):
     assert (one.reference_start, one.reference_end) == pytest.approx((other.query_start, other.query_end), abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_loop_is_one_record(tunes):
     loop = np.tile(seconds(tunes[0], 4, 8), 10)
 
     assert len(compare(loop, tunes[0], sample_rate_hz=RATE_HZ)) == 1
 
 
+@pytest.mark.slow
 def test_a_folder_gives_every_duplicate_its_kind_and_the_best_copy_and_gone_files_can_be_removed(
     empty, tmp_path, tunes
 ):
@@ -104,6 +107,7 @@ def test_a_folder_gives_every_duplicate_its_kind_and_the_best_copy_and_gone_file
     assert empty.remove(best) == [str(best)]
 
 
+@pytest.mark.slow
 def test_a_long_query_gives_every_source_with_its_times(library, tunes):
     found = library.match(np.concatenate([seconds(tune, 10, 20) for tune in tunes]), sample_rate_hz=RATE_HZ)
 

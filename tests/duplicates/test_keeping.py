@@ -114,6 +114,7 @@ def test_the_reason_says_what_was_measured(empty, master, folder):
     assert record.reason in ("nothing above 16 kHz: made from an MP3", "nothing above 17 kHz: made from an MP3")
 
 
+@pytest.mark.slow
 def test_of_equals_the_one_with_tags_is_kept_then_a_real_file_then_the_smaller(empty, master, folder):
     encoded(master, folder / "large", "wav")
     small = encoded(master, folder.with_name("elsewhere"), "flac")
@@ -127,6 +128,7 @@ def test_of_equals_the_one_with_tags_is_kept_then_a_real_file_then_the_smaller(e
     assert set(removable(empty.duplicates(folder)).values()) == {"tagged"}
 
 
+@pytest.mark.slow
 def test_of_identical_files_with_tags_that_the_keeper_lacks_only_one_stays(empty, master, folder):
     encoded(master, folder / "a", "flac -metadata title=Song -metadata artist=Someone")
     shutil.copy(encoded(master, folder / "b", "flac -metadata lyrics=words"), folder / "c.flac")
@@ -134,6 +136,7 @@ def test_of_identical_files_with_tags_that_the_keeper_lacks_only_one_stays(empty
     assert removable(empty.duplicates(folder)) == {"c": "b"}
 
 
+@pytest.mark.slow
 def test_a_video_is_removable_only_for_a_file_with_the_same_bytes(empty, master, folder):
     for name, picture in (("one", "testsrc"), ("other", "smptebars")):
         encoded(master, folder / name, f"mkv -f lavfi -i {picture}=s=32x32:r=1:d=12 -c:a flac")
@@ -190,6 +193,7 @@ def test_a_pair_is_decoded_once_with_a_library_and_never_for_the_same_samples(ma
         assert [Path(call.args[0].name).stem for call in spy.call_args_list] == ["other"]
 
 
+@pytest.mark.slow
 def test_a_clip_whose_audio_has_gone_is_not_removable(empty):
     empty.add([Clip(music(1) * gain, RATE_HZ, name) for name, gain in (("loud", 1), ("quiet", 0.5))])
 
@@ -211,6 +215,7 @@ def test_compare_and_match_call_a_file_with_a_difference_an_edit(empty, master, 
     assert empty.match(swapped) == [compared.as_match()]
 
 
+@pytest.mark.slow
 def test_a_changed_moment_in_an_excerpt_is_a_difference(tmp_path):
     song = np.concatenate([music(1), music(2)])
     excerpt = song[3 * RATE_HZ : 14 * RATE_HZ].copy()
@@ -220,6 +225,7 @@ def test_a_changed_moment_in_an_excerpt_is_a_difference(tmp_path):
     assert [each.differences for each in compare(excerpt, song, sample_rate_hz=RATE_HZ)] == [("0:04.0-0:04.1 silent",)]
 
 
+@pytest.mark.slow
 def test_a_cut_is_named_in_the_references_time():
     song = np.concatenate([music(1), music(2), music(3)])
 

@@ -97,6 +97,7 @@ def test_a_mount_that_still_answers_for_a_name_that_has_gone_proves_nothing(remo
         remover.delete([File.at(folder / "a")], [File.at(folder / "a")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mount", [OVERLAY, BIND], ids=["overlay", "bind"])
 def test_one_file_through_two_mounts_stays(folder, tmp_path, mount):
     done = mounted(mount, tmp_path, sys.executable, "-c", BOTH_WAYS_SCRIPT, "music/a", "view/a")

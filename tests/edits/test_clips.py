@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acd_core.edits import Cutter
 
 
+@pytest.mark.slow
 @settings(max_examples=30, deadline=None, derandomize=True, database=None)
 @given(lengths=st.lists(st.integers(0, 900), min_size=1, max_size=8), n_parts=st.integers(1, 9))
 def test_clips_begin_and_end_with_sound_however_it_arrives(lengths, n_parts):

@@ -191,6 +191,7 @@ def test_without_labels_leaves_out_tags_and_the_cover(fresh, picture):
     assert decode(tagged(fresh("mp3"), title="One", art=picture.read_bytes())).extras().without_labels() == Extras()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["mp3", "m4a", "opus"])
 def test_chapters_are_missing_unless_the_keeper_has_the_same(plain, tmp_path, suffix):
     def with_chapters(name, second_ms):

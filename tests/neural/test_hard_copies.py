@@ -59,6 +59,7 @@ def test_what_one_effort_found_does_not_stand_in_for_the_other(tmp_path, music, 
     assert efforts.count("high") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("swapped", [False, True])
 def test_a_copy_whose_speed_drifts_is_one_whole_record(tunes, swapped):
     turns = np.linspace(0, 2 * np.pi, len(tunes[0]))
@@ -74,6 +75,7 @@ def test_a_copy_whose_speed_drifts_is_one_whole_record(tunes, swapped):
     assert found.semitones == pytest.approx(0, abs=0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("opening_gain", "whole"), [(0.01, True), (1, False)])
 def test_noise_may_hide_a_soft_opening_but_not_replace_a_loud_one(opening_gain, whole):
     original = compose(9, 60)
@@ -110,6 +112,7 @@ def test_a_sample_of_a_third_of_a_second_is_found_and_judged(empty, tunes, tmp_p
     assert found.kind == kind
 
 
+@pytest.mark.slow
 def test_hums_tones_noises_and_pulses_do_not_match_others_like_them(empty):
     def recordings(seed):
         rng = np.random.default_rng(seed)
@@ -164,6 +167,7 @@ def test_exact_search_finds_the_nearest(seed, n_vectors, count):
     assert (np.sort(rows) == np.sort(np.argsort(queries @ vectors.T)[:, -count:])).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_slowed", [1, 2])
 def test_a_slowed_and_a_sped_up_copy_are_both_reported(empty, n_slowed):
     original = sped_up(compose(3, 20), 1.017)

@@ -79,6 +79,7 @@ def test_a_radio_edit_is_a_record_for_each_part(library, tunes):
     assert second.kind == Kind.EDITED_EASY
 
 
+@pytest.mark.slow
 def test_music_made_of_one_loop_matches_its_copy_once_and_whole(tunes):
     looped = np.tile(seconds(tunes[0], 3, 7.13), 12)
 
@@ -95,6 +96,7 @@ def test_a_passage_played_over_and_over_is_one_record(library, tunes):
     assert found.kind.is_edited
 
 
+@pytest.mark.slow
 def test_a_passage_that_returns_later_is_two_records(library, tunes):
     jingle = seconds(tunes[0], 10, 15)
 
@@ -111,6 +113,7 @@ def test_times_stay_right_past_the_history_that_the_matcher_holds(library, tunes
     assert found.query_coverage == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 def test_swapping_the_files_swaps_the_answer(tunes):
     part = sped_up(seconds(tunes[0], 10, 25), 1.1)
 
@@ -121,6 +124,7 @@ def test_swapping_the_files_swaps_the_answer(tunes):
     assert forward.tempo * backward.tempo == pytest.approx(1, abs=0.003)
 
 
+@pytest.mark.slow
 def test_unknown_tunes_and_noise_match_nothing(library, tunes):
     noise = np.random.default_rng(0).normal(0, 0.1, 10 * RATE_HZ)
 

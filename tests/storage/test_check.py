@@ -142,6 +142,7 @@ def test_a_lost_page_or_a_cut_file_costs_nothing_that_the_audio_can_give_back(db
         assert len(library.verdicts()) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_any_lost_page_is_repaired_or_named(db, original, tunes, seed):
     rng = random.Random(seed)

@@ -21,6 +21,7 @@ def acd_engine():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "searches_again"), [("old", False), ("new", True)])
 def test_only_a_change_of_code_makes_dupes_search_again(empty, tmp_path, tunes, monkeypatch, version, searches_again):
     clip = seconds(tunes[0], 5, 11)

@@ -75,6 +75,7 @@ with acd_core.Library({str(db)!r}) as library:
         assert len(library.entries()) == 12
 
 
+@pytest.mark.slow
 def test_an_unmounted_drive_is_not_a_deletion(empty, tmp_path, music, tunes, monkeypatch, inside):
     drive = shutil.copytree(music, tmp_path / "drive")
     is_mount = os.path.ismount
@@ -122,6 +123,7 @@ def test_an_index_file_that_is_swapped_or_cut_under_an_open_library_is_not_used(
     assert empty.info()["index_segments"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -139,6 +141,7 @@ def test_a_miscompiled_annoy_is_caught(library, tmp_path, fault, cause):
     assert f"miscompiled for this machine ({cause}): run `ANNOY_" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_checkpoint_or_corpus_that_is_a_pickle_is_not_run(tmp_path):
     import torch
 

@@ -22,6 +22,7 @@ def names(records):
     return [{Path(each.query).stem, Path(each.reference).stem} for each in records]
 
 
+@pytest.mark.slow
 def test_entries_held_across_an_upgrade_still_stand_for_their_files(empty, held, other_model):
     empty.upgrade(other_model)
 
@@ -37,6 +38,7 @@ def test_an_entry_whose_audio_has_left_is_reported(empty, held):
     assert list(tally.failures) == [held["c"].path]
 
 
+@pytest.mark.slow
 def test_an_upgrade_during_a_search_pairs_no_wrong_files(empty, held, other_model):
     with Library(empty.directory, jobs=1) as other:
         records = empty.duplicates(tally=StageCounter(before_first_search=lambda: other.upgrade(other_model)))

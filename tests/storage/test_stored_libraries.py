@@ -28,6 +28,7 @@ def test_this_format_has_its_libraries():
     assert (STORED / f"format-{FORMAT_VERSION}/neural/library.sqlite").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored", sorted(STORED.glob("*/*/")), ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_a_stored_library_answers_without_its_audio_and_takes_more_files(stored, tmp_path, music):
     with Library(shutil.copytree(stored, tmp_path / "db"), create=False) as library:

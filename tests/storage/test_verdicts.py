@@ -89,6 +89,7 @@ def test_a_verdict_outlives_its_files_recordings_a_move_and_a_tag_edit(tmp_path,
         assert library.verdicts() == {frozenset(entry.samples_hash for entry in library.entries())}
 
 
+@pytest.mark.slow
 def test_a_verdict_can_be_taken_back_under_another_decoder(tmp_path, pair):
     mark_under_other_decoder(tmp_path, pair, indexed=False)
     with open_library(tmp_path) as library:
@@ -137,6 +138,7 @@ def test_dupes_follows_the_default_librarys_verdict_on_files_outside_it(tmp_path
     assert inside("dupes", *pair, "--format", "jsonl").records == []
 
 
+@pytest.mark.slow
 def test_dupes_stores_links_for_a_format_1_verdict_on_files_outside_it(tmp_path, pair, inside, monkeypatch):
     with open_library(tmp_path) as library:
         library.mark_distinct(*pair)

@@ -9,6 +9,8 @@ import pytest
 
 from tests.helpers.sounds import hiss, write
 
+pytestmark = pytest.mark.slow
+
 # This script indexes in worker processes, and then matches through the command line.
 SCRIPT = """
 import sys, acd_core.cli, acd_core.workers.parallel

@@ -8,6 +8,7 @@ from acd_core import Tally
 from acd_core.training import toolkit
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docstring_learns_a_line(tmp_path):
     torch.manual_seed(0)
     inputs = torch.linspace(-1, 1, 50)[:, None]

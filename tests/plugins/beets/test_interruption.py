@@ -82,6 +82,7 @@ def test_no_jobs_at_all_is_wrong_usage(dupes):
     assert "1 or more" in result.stderr
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_says_what_was_read(dupes, monkeypatch):
     interrupt(monkeypatch, ShownTally, "read", after_calls=2)
 

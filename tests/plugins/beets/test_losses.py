@@ -88,6 +88,7 @@ def rich(track, plain):
     return copy
 
 
+@pytest.mark.slow
 def test_whatever_the_keeper_has_none_of_is_lost(rich, track):
     assert lost_with(rich, track("flac", title="Another"), merge=False) == [
         "a cover",

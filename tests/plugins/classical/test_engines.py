@@ -15,6 +15,8 @@ from acd_core.cli.demo_music import RATE_HZ
 from tests.helpers.programs import acd, ffmpeg
 from tests.helpers.sounds import seconds, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=["mask", "mask18", "philips", "phones"])
 def engine(request):

@@ -74,6 +74,7 @@ def test_philips_flips_the_least_reliable_bits():
 _CODES = st.sampled_from([0, 1, 2, 1 << 31, (1 << 32) - 1])
 
 
+@pytest.mark.slow
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.lists(st.tuples(st.integers(0, 70_000), _CODES), max_size=8), max_size=4), st.lists(_CODES))
 def test_the_inverted_file_finds_what_a_scan_finds(tmp_path_factory, recordings, probes):

@@ -83,6 +83,7 @@ def filtered(source, script):
     return soundfile.read(target)[0] * 512 - 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spans", CASES.values(), ids=CASES)
 @pytest.mark.parametrize("document", [filters.mute, filters.cut])
 def test_filters_take_out_the_matches_and_nothing_else(clock, tmp_path, document, spans):
@@ -120,6 +121,7 @@ def test_chapters_keep_their_times_and_names(clock, tmp_path, spans, suffix):
         assert [titles for a, b, titles in named if a <= time_s < b] == [playing or [markers.NO_MATCH]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spans", CASES.values(), ids=CASES)
 def test_cues_keep_their_times_and_names(clock, tmp_path, spans):
     cues = script(tmp_path, markers.webvtt, matches(spans, NAMES))

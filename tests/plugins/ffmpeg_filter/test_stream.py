@@ -78,6 +78,7 @@ def test_an_occurrence_is_a_start_and_an_end(library, show):
     assert [end["query_start"], end["query_end"], end["reference_start"]] == pytest.approx([5, 15, 12], abs=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -119,6 +120,7 @@ def test_raw_samples_are_read_as_described(library, show):
     assert float(end["query_start"]) == pytest.approx(5, abs=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "options", "status", "cause"),
     [
@@ -178,6 +180,7 @@ def test_passthrough_copies_every_byte(library, show, options):
     assert [json.loads(line)["event"] for line in result.stderr.splitlines()] == ["start", "end"]
 
 
+@pytest.mark.slow
 def test_passthrough_copies_what_it_cannot_decode(library):
     data = b"plain words " * 200_000
 
@@ -204,6 +207,7 @@ def test_the_input_is_never_overwritten(library, show, tmp_path):
     assert digest(copy.read_bytes()) == digest(show.read_bytes())
 
 
+@pytest.mark.slow
 def test_passthrough_says_at_once_that_matching_has_stopped(library, show):
     with started(library, "--passthrough", "-o", "/dev/full", stdout=subprocess.DEVNULL) as process:
         process.stdin.write(piped(show))
@@ -249,6 +253,7 @@ def test_a_stream_gives_the_files_matches_however_its_bytes_arrive(library, tune
         assert end.score == pytest.approx(match.score, abs=0.002)
 
 
+@pytest.mark.slow
 def test_a_whole_file_through_a_pipe_is_exact(library, music):
     _, end = library.watch(io.BytesIO(piped(music / "tune0.flac")))
 
@@ -256,6 +261,7 @@ def test_a_whole_file_through_a_pipe_is_exact(library, music):
     assert end.whole_file
 
 
+@pytest.mark.slow
 def test_a_crossfade_is_one_pair_for_each_side(library, tunes):
     audio = np.zeros(34 * RATE_HZ)
     fade = np.clip(np.arange(20 * RATE_HZ) / (6 * RATE_HZ), 0, 1)
@@ -268,6 +274,7 @@ def test_a_crossfade_is_one_pair_for_each_side(library, tunes):
     assert events[2].query_end > events[3].query_start
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("talk_s", [3, 8])
 def test_an_occurrence_runs_through_talk_that_hides_it(library, tunes, talk_s):
     audio = tunes[0].copy()
@@ -279,6 +286,7 @@ def test_an_occurrence_runs_through_talk_that_hides_it(library, tunes, talk_s):
     assert end.reference_coverage == pytest.approx(1 - talk_s / 40, abs=0.04)
 
 
+@pytest.mark.slow
 def test_a_radio_edit_is_one_occurrence_and_a_second_airing_is_another(library, tunes):
     edit = np.concatenate([seconds(tunes[0], 0, 10), seconds(tunes[0], 25, 35)])
 
@@ -299,6 +307,7 @@ def test_an_occurrence_is_judged_after_the_start_of_the_stream_is_forgotten(libr
     assert spans(end) == pytest.approx((101, 131, 5, 35), abs=0.2)
 
 
+@pytest.mark.slow
 def test_references_come_and_go_while_it_runs(empty, tunes):
     empty.add(Clip(tunes[0], RATE_HZ, "old"))
     audio = np.concatenate([seconds(tunes[0], 0, 20), seconds(tunes[1], 0, 12)])

@@ -146,6 +146,7 @@ def test_each_order_puts_its_own_kind_of_doubt_first():
     assert ranked(Order.ENERGY)[0] == unsure_of_copy
 
 
+@pytest.mark.slow
 def test_a_long_match_is_played_in_part_but_labelled_whole_and_no_pull_loses_it(workspace, library, tunes, tmp_path):
     found = next(choosing.search(library, [write(tmp_path / "long.wav", seconds(tunes[0], 3, 38))], Tally()))
     cut = choosing.cut([found], workspace.audio, Tally())
