@@ -103,7 +103,8 @@ def _lowpassed(blocks: Floats, fade_hz: tuple[int, int], rate_hz: int) -> Floats
 def _lacks_bass(errors: Floats, rate_hz: int) -> NDArray[np.bool_]:
     """Flag the candidates whose error, shaped (n_channels, n_candidates, 5, n_samples), is nearly all treble."""
     bass, whole = (np.square(each).sum(axis=(0, 2, 3)) for each in (_lowpassed(errors, _BASS_FADE_HZ, rate_hz), errors))
-    return np.less(bass, _MIN_BASS_SHARE * whole)
+    lacks_bass: NDArray[np.bool_] = bass < _MIN_BASS_SHARE * whole
+    return lacks_bass
 
 
 def _sharpness_db(errors: Floats) -> Floats:
@@ -126,7 +127,8 @@ def _is_added_or_replaced(
     is_added = np.abs(power[QUERY] - power[REFERENCE]) > _ADDED_SHARE * residual
     # Codecs also replace sound, but only in the treble.
     is_replaced = (residual > _REPLACED_SHARE * power.max(axis=0)) & (treble_error < _MAX_TREBLE_SHARE * residual)
-    return np.logical_or(is_added, is_replaced)
+    is_either: NDArray[np.bool_] = is_added | is_replaced
+    return is_either
 
 
 def _is_masked_by_attack(treble: Floats, treble_error: NDArray[np.floating]) -> NDArray[np.bool_]:
