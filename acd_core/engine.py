@@ -176,6 +176,14 @@ class Damage:
     repairs: Sequence[str] = ()
 
 
+class AnyOf(Collection[int]):
+    """Recordings to search among, when the best few of those that hold each passage are enough.
+
+    The search for duplicates passes one as `among`, because a file needs only one link to join its group. An engine
+    that then stops early keeps the cost of a large group linear. It may also treat this like any other collection.
+    """
+
+
 class Matcher(Protocol):
     """Matches one query. Each call returns the alignments that have become final."""
 
@@ -219,6 +227,10 @@ class Engine(ABC):
     @abstractmethod
     def matcher(self, among: Collection[int] | None, effort: Effort) -> Matcher:
         """Start a query against the recordings in `among`, or against all. An engine may ignore `effort`."""
+
+    def stream_matcher(self, effort: Effort) -> Matcher:
+        """Start a query of the whole library for a live stream, in which it is worth noticing copies early."""
+        return self.matcher(None, effort)
 
     def settle(self, tally: Tally) -> None:  # noqa: B027
         """Do the work that pays only after a batch of changes, such as building an index. `tally` shows progress."""

@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn, Self
 
-from threadpoolctl import threadpool_limits
-
 from acd_core.audio import Audio, Raw, Readable
 from acd_core.decoding.sources import AudioLike, Clip, File, PathLike, absolute, gather, reading_cost_s
 from acd_core.duplicates.groups import DuplicateFinder
@@ -27,6 +25,7 @@ from acd_core.storage.reader import Reader
 from acd_core.storage.upgrade import upgrade
 from acd_core.storage.verdicts import Verdict, mark
 from acd_core.storage.writer import Writer
+from acd_core.support.processes import one_blas_thread
 from acd_core.tally import Tally
 from acd_core.watch import Watch
 from acd_core.workers.parallel import Jobs, parallel_map
@@ -155,7 +154,7 @@ class Library:
         if isinstance(stream, Readable):
             from acd_core.decoding.stream import decode_stream
 
-            return Watch(self._reader, "-", Audio(decode_stream(stream, raw)), threshold)
+            return Watch(self._reader, "-", Audio(decode_stream(stream, raw)), threshold, is_live=True)
         if raw:
             raise UsageError("raw audio must come as a binary stream")
         source = stream if isinstance(stream, Clip) else File.at(absolute(stream))
@@ -344,7 +343,7 @@ def compare(
         (reference,) = gather(b, reader.plugins, tally, sample_rate_hz)
         (query,) = gather(a, reader.plugins, tally, sample_rate_hz)
         library._writer.add([reference], library.jobs, tally)
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             found = reader.compare(query, reference, threshold)
     if isinstance(found, Exception):
         tally.fail(query.name, found)

@@ -55,11 +55,12 @@ class _Occurrence:
 class Watch:
     """The events of one stream. It can be iterated once."""
 
-    def __init__(self, reader: Reader, name: str, audio: Audio, threshold: float) -> None:
+    def __init__(self, reader: Reader, name: str, audio: Audio, threshold: float, *, is_live: bool = False) -> None:
         self._reader = reader
         self._name = name
         self._audio = audio
         self._threshold = threshold
+        self._is_live = is_live
         self._profiler = Profiler()
         self._occurrence_numbers = count(1)
         self._open: list[_Occurrence] = []
@@ -113,7 +114,8 @@ class Watch:
 
     def _start_matcher(self, start_s: float) -> None:
         self._engine = self._reader.engine
-        self._matcher = self._engine.matcher(None, self._reader.effort)
+        effort = self._reader.effort
+        self._matcher = self._engine.stream_matcher(effort) if self._is_live else self._engine.matcher(None, effort)
         self._boundary = self._engine.boundary()
         self._matcher_start_s = start_s
 

@@ -17,10 +17,11 @@ import acd_clap
 from acd_core import Library, hookimpl, scoring
 from acd_core.audio import listen
 from acd_core.decoding.ffmpeg import decode
-from acd_core.neural.breadth import THOROUGH
+from acd_core.neural.budgets import OPENING
 from acd_core.neural.chunks import Chunk
 from acd_core.neural.frontend import spectrogram
-from acd_core.neural.retrieve import ask, retrieve
+from acd_core.neural.query import describe_query
+from acd_core.neural.retrieve import retrieve
 from acd_core.records import Effort
 
 
@@ -54,14 +55,13 @@ def best(library: Library, queries: Path) -> Iterator[dict]:
 def nearest(library: Library, queries: Path) -> Iterator[dict]:
     """Give each query the reference whose descriptors have the highest mean cosine along a line."""
     names = {entry.recording: entry.path for entry in library.entries()}
-    engine, breadth = library._reader.engine, THOROUGH[Effort.NORMAL]
+    engine, budget = library._reader.engine, OPENING[Effort.NORMAL]
     for path in queries.rglob("*.flac"):
         power = np.concatenate(list(spectrogram(listen(decode(path).blocks))))
-        asked = [
-            each for probe in breadth.probes for each in ask(engine.descriptor, Chunk(power, 0, len(power), 0), probe)
-        ]
-        if places := retrieve(engine.references(None), asked, breadth.n_neighbours, breadth.n_places):
-            place = places.candidate(places.similarities.argmax())
+        chunk = Chunk(power, 0, len(power), 0)
+        query = [series for probe in budget.probes for series in describe_query(engine.descriptor, chunk, probe)]
+        if candidates := retrieve(engine.references(None), query, budget):
+            place = candidates[candidates.similarities.argmax()]
             yield {"query": str(path), "reference": names[place.recording], "score": place.similarity}
 
 

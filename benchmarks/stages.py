@@ -12,18 +12,19 @@ import acd_core
 from acd_core.audio import listen
 from acd_core.decoding.ffmpeg import decode
 from acd_core.neural import sketch
-from acd_core.neural.breadth import THOROUGH
+from acd_core.neural.budgets import OPENING
 from acd_core.neural.chunks import Chunk
 from acd_core.neural.frontend import spectrogram
-from acd_core.neural.retrieve import Questions, ask, retrieve
+from acd_core.neural.query import describe_query
+from acd_core.neural.retrieve import retrieve
 from acd_core.neural.seeds import find_seeds
 
-NORMAL = THOROUGH[acd_core.Effort.NORMAL]
-# Each variant gives the breadth of the search, whether the descriptor's second view (of what is under talk) is used,
+NORMAL = OPENING[acd_core.Effort.NORMAL]
+# Each variant gives the budget of the search, whether the descriptor's second view (of what is under talk) is used,
 # and whether the restorer is used.
 VARIANTS = {
     "as shipped": (NORMAL, True, True),
-    "no screen: verify the best 20": (replace(NORMAL, n_long_shots=20, n_screened=0), True, True),
+    "no screen: verify the best 20": (replace(NORMAL, n_unscreened=20, n_screened=0), True, True),
     "no restorer: plain contrast": (NORMAL, True, False),
     "no view under talk": (NORMAL, False, True),
     "no far probes": (replace(NORMAL, probes=NORMAL.probes[:1]), True, True),
@@ -53,18 +54,18 @@ def main() -> None:
         engine = library._reader.engine
         references = engine.references(None)
         print(f"{'share of copies (talked over)':32}{'retrieved':>16}{'followed':>16}{'ranked first':>16}")
-        for name, (breadth, uses_both_views, restored) in VARIANTS.items():
+        for name, (budget, uses_both_views, restored) in VARIANTS.items():
             descriptor = engine.descriptor if uses_both_views else FirstView(engine.descriptor)
             # For each copy, this says whether its reference was retrieved, followed and ranked first.
             reached = []
             for row, power in zip(rows, powers, strict=True):
                 chunk = Chunk(power, 0, len(power), 0)
                 true_recording = numbers[row["reference"]]
-                asked: list[Questions] = [each for probe in breadth.probes for each in ask(descriptor, chunk, probe)]
-                places = retrieve(references, asked, breadth.n_neighbours, breadth.n_places)
+                query = [series for probe in budget.probes for series in describe_query(descriptor, chunk, probe)]
+                candidates = retrieve(references, query, budget)
                 template = engine.descriptor.restore(power)[0] if restored else sketch.contrast(power)
-                seeds = find_seeds(references, places, asked, template * sketch.audible(power)[:, None], 0, breadth)
-                tried = places.recordings[: breadth.n_screened or breadth.n_long_shots]
+                seeds = find_seeds(references, candidates, query, template * sketch.audible(power)[:, None], 0, budget)
+                tried = candidates.recordings[: None if budget.n_screened else budget.n_unscreened]
                 followed = [seed.candidate.recording for seed in seeds]
                 reached.append((true_recording in tried, true_recording in followed, true_recording in followed[:1]))
             print(

@@ -16,8 +16,9 @@ from acd_core import AcdError, Audio, Block, Library, hookimpl
 from acd_core.cli.demo_music import RATE_HZ
 from acd_core.decoding import decoder_client
 from acd_core.neural import segments
+from acd_core.neural.exact import Exact
+from acd_core.neural.features import INT8_SCALE
 from acd_core.neural.model import OnnxDescriptor, shipped_model
-from acd_core.neural.neighbours import Exact
 from acd_core.plugins import load_plugins
 from tests.helpers.installed_plugins import install_plugin
 from tests.helpers.programs import acd, ffmpeg
@@ -169,10 +170,10 @@ class BruteForce:
         return self if name == "brute" else None
 
     def build(self, vectors, path):
-        vectors.tofile(path)
+        np.rint(vectors * INT8_SCALE).astype(np.int8).tofile(path)
 
     def open(self, path, n_dimensions):
-        return Exact(np.fromfile(path, np.float32).reshape(-1, n_dimensions))
+        return Exact(np.fromfile(path, np.int8).reshape(-1, n_dimensions))
 
 
 class WrappedModel:
@@ -195,4 +196,4 @@ def test_the_decoder_descriptor_and_index_can_each_be_replaced(tmp_path, tunes, 
 
     assert found.reference == str(tmp_path / "tune.npy")
     # The one index file is BruteForce's: 64 floats of 4 bytes for each descriptor, and nothing else.
-    assert [path.stat().st_size for path in tmp_path.glob("db/*/segment-*")] == [n_descriptors * 64 * 4]
+    assert [path.stat().st_size for path in tmp_path.glob("db/*/segment-*")] == [n_descriptors * 64]

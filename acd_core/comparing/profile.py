@@ -106,10 +106,17 @@ class Profile:
         return abs(float(np.angle(mean))) * 100 / (2 * np.pi) if abs(mean) > _MIN_TUNING_AGREEMENT else np.nan
 
     @property
+    def sounding_frames(self) -> slice:
+        """The frames from the first clear sound to the last."""
+        power = self.band_power.sum(axis=1)
+        clear = np.flatnonzero(power >= _CLEAR_POWER_SHARE * power.max())
+        return slice(int(clear[0]), int(clear[-1]) + 1)
+
+    @property
     def sounding_s(self) -> float:
         """The time from the first clear sound to the last."""
-        power = self.band_power.sum(axis=1)
-        return float(np.ptp(np.flatnonzero(power >= _CLEAR_POWER_SHARE * power.max())) * FRAME_S)
+        frames = self.sounding_frames
+        return float((frames.stop - 1 - frames.start) * FRAME_S)
 
     @cached_property
     def audible_times_s(self) -> NDArray[np.floating]:

@@ -22,6 +22,8 @@ _CODEC_NAMES = {"mp3": "MP3", "aac": "AAC", "opus": "Opus", "vorbis": "Vorbis", 
 _DENSITY_QUANTILE = 0.3
 # A residual fits a side's rounding, with or without dither, if its density is within this share of the expected one.
 _MAX_MISFIT = 0.25
+# It fits the rounding of both sides if it is within this share of their sum, and is not as near to either side's own.
+_MAX_SIBLING_MISFIT = 0.05
 # A residual includes a side's rounding if it has this share of that density, and is as good as none under this share.
 _INCLUDED_SHARE = 0.7
 _NEGLIGIBLE_SHARE = 0.05
@@ -82,12 +84,16 @@ def report_rounding(found: Observations, encodings: tuple[Encoding, Encoding], d
     coarse, fine = encodings[coarse_side], encodings[fine_side]
     ratio = coarse.rounding_density / fine.rounding_density
     misfits = [_misfit(density / encoding.rounding_density) for encoding in encodings]
-    fine_side_fits = misfits[fine_side] < min(misfits[coarse_side], _MAX_MISFIT)
+    # Two copies that were each rounded from one source leave the sum of their roundings.
+    sibling_misfit = abs(density / (coarse.rounding_density + fine.rounding_density) - 1)
+    are_siblings = coarse.rate_hz == fine.rate_hz and sibling_misfit < _MAX_SIBLING_MISFIT < min(misfits)
+    fine_side_fits = misfits[fine_side] < min(misfits[coarse_side], _MAX_MISFIT) and not are_siblings
     has_residual = densities.max() > _NEGLIGIBLE_SHARE * fine.rounding_density
     has_fewer_bits = coarse.bit_depth < fine.bit_depth
     # Whatever made one side mono, or took away its treble, has also rounded it again.
     is_explained = any(found.shortfalls)
-    min_ratio = _OTHER_DEPTH_RATIO if is_explained else _CLEARLY_COARSER_RATIO
+    min_ratio = _DISTINCT_RATIO if are_siblings else _CLEARLY_COARSER_RATIO
+    min_ratio = _OTHER_DEPTH_RATIO if is_explained else min_ratio
 
     if not has_fewer_bits and coarse.rate_hz < fine.rate_hz and not is_explained:
         # Dither on an upsampled copy can look just like the rounding of a downsampled one.
@@ -102,7 +108,7 @@ def report_rounding(found: Observations, encodings: tuple[Encoding, Encoding], d
             # Dither on the finer side explains the residual better still.
             found.doubt = UNDECIDED
     elif coarse.lossless and not is_explained:
-        if min(misfits) < _MAX_MISFIT and ratio > _DISTINCT_RATIO:
+        if min(misfits) < _MAX_MISFIT and ratio > _DISTINCT_RATIO and sibling_misfit > _MAX_SIBLING_MISFIT:
             found.shortfalls[np.argmin(misfits)].append("rounded a second time")
         elif ratio < _CLEARLY_COARSER_RATIO and has_residual:
             # The two have the same step but different samples, and nothing shows which came first.

@@ -1,6 +1,6 @@
 """Carries messages between a program and its decoder process, with the samples in shared memory.
 
-The memory is a file that has no name, so the system frees it however the two processes end. A block made by
+The memory is a mapped file that has no name, so the system frees it however the two processes end. A block made by
 `multiprocessing.shared_memory` has a name, and needs a third process to remove that name after a crash.
 """
 
@@ -9,12 +9,13 @@ from __future__ import annotations
 import mmap
 import os
 import pickle
+import tempfile
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-# This holds a block of `audio.BLOCK_SAMPLES` with up to 15 channels. A larger block goes through the connection, which
-# is slower. Pages that are never written take up no memory.
-_SHARED_BYTES = 1 << 24
+# This holds a block of `audio.BLOCK_SAMPLES` with up to seven channels. A larger block goes through the connection,
+# which is slower.
+_SHARED_BYTES = 1 << 23
 
 
 class Summary(NamedTuple):
@@ -26,17 +27,13 @@ class Summary(NamedTuple):
 
 
 def create_shared_file() -> int | None:
-    """Return the descriptor of a new file in memory, or None if this system cannot make one."""
-    if not hasattr(os, "memfd_create"):
-        return None
-    descriptor = os.memfd_create("acd")
+    """Return the descriptor of a new file that has no name, or None if there is no room for one."""
     try:
-        os.ftruncate(descriptor, _SHARED_BYTES)
+        with tempfile.TemporaryFile(buffering=0) as file:
+            # The file is filled now, because a full disk would crash a process that later wrote to a hole in it.
+            return os.dup(file.fileno()) if file.write(bytes(_SHARED_BYTES)) == _SHARED_BYTES else None
     except OSError:
-        # A limit on the size of files applies to files in memory too.
-        os.close(descriptor)
         return None
-    return descriptor
 
 
 class Channel:

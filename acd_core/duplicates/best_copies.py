@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from acd_core.comparing.kinds import is_at_same_speed
 from acd_core.comparing.observations import QUERY, REFERENCE
@@ -32,6 +32,9 @@ class _Unranked:
     candidate: int
     # No recording is the candidate twice, so that copies of equal quality cannot replace each other for ever.
     past_candidates: set[int] = field(default_factory=set)
+    # Whether the candidate was preferred to copies of equal quality. That happens only once, since a series of steps
+    # that each lose too little to notice could end at a copy that is plainly worse than the first.
+    won_a_tie: bool = False
 
     @property
     def others(self) -> list[int]:
@@ -52,13 +55,26 @@ def find_keepers(
     def is_less_preferred(copy: int, candidate: int) -> bool:
         return bool(policy.prefer(entries[copy]) < policy.prefer(entries[candidate]))
 
-    def should_replace(copy: int, candidate: int) -> bool:
+    def is_no_worse(copy: int, candidate: int) -> bool:
         found = close.whole(copy, candidate)
         if not found or found.differences or found.doubt or found.shortfalls[QUERY]:
             return False
-        if entries[copy].damaged or is_less_preferred(copy, candidate):
-            return False
-        return bool(found.shortfalls[REFERENCE]) or rules.is_better(entries[copy], entries[candidate])
+        return not (entries[copy].damaged or is_less_preferred(copy, candidate))
+
+    def falls_short_of(candidate: int, copy: int) -> bool:
+        found = close.whole(copy, candidate)
+        return bool(found and found.shortfalls[REFERENCE])
+
+    def with_better_candidate(unranked: _Unranked, untried: Iterable[int]) -> _Unranked | None:
+        """Replace the candidate by a copy with better audio, or else by an equal one that should rather be kept."""
+        candidate = unranked.candidate
+        no_worse = [copy for copy in untried if is_no_worse(copy, candidate)]
+        if better := [copy for copy in no_worse if falls_short_of(candidate, copy)]:
+            return replace(unranked, candidate=likeliest_best(better), won_a_tie=False)
+        preferred = [entries[copy] for copy in no_worse if rules.is_better(entries[copy], entries[candidate])]
+        if preferred and not unranked.won_a_tie:
+            return replace(unranked, candidate=rules.best_first(preferred)[0].recording, won_a_tie=True)
+        return None
 
     def belongs_to(copy: int, candidate: int) -> bool:
         found = close.whole(copy, candidate)
@@ -81,8 +97,8 @@ def find_keepers(
             unranked.past_candidates.add(candidate)
             # In the last round the candidate stays, because a new one could not be compared with the others.
             untried = [copy for copy in unranked.others if copy not in unranked.past_candidates] if rounds_left else []
-            if better := [copy for copy in untried if should_replace(copy, candidate)]:
-                next_round.append(_Unranked(unranked.members, likeliest_best(better), unranked.past_candidates))
+            if successor := with_better_candidate(unranked, untried):
+                next_round.append(successor)
                 continue
             left_by_label = defaultdict(list)
             for copy in unranked.others:

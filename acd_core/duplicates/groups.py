@@ -16,6 +16,7 @@ from acd_core.comparing.judge import judge, whole
 from acd_core.decoding.sources import Clip, Source
 from acd_core.duplicates.best_copies import find_keepers
 from acd_core.duplicates.close_pairs import ClosePairs
+from acd_core.duplicates.hidden_copies import likely_copies
 from acd_core.duplicates.keeper_policy import KeeperPolicy
 from acd_core.duplicates.pair_search import PairSearch
 from acd_core.duplicates.passages import shared_passages
@@ -65,6 +66,7 @@ class DuplicateFinder:
         """Return the records of each group in turn, and then those of the passages that files merely share."""
         self._take_entries(entries)
         self._search.search()
+        self._search.compare(likely_copies(self._search, self._entries, self._reader.catalogue))
         self._copies_of = find_keepers(self._search, self._close, self._entries, self._policy, self._rules)
         edits_of = self._group_keepers()
         members_of = {

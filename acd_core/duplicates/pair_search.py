@@ -12,7 +12,7 @@ from typing import NamedTuple
 from acd_core.comparing.profile import Profile
 from acd_core.decoding.sources import File
 from acd_core.duplicates.pair_cache import Pair, PairCache
-from acd_core.engine import Alignment
+from acd_core.engine import Alignment, AnyOf
 from acd_core.errors import DecodeError
 from acd_core.records import Effort, Match
 from acd_core.storage.entry import Entry
@@ -220,7 +220,7 @@ def _is_plain_copy(matches: Sequence[Match]) -> bool:
 
 
 @dataclass(frozen=True)
-class _FirstKeys(Collection[int]):
+class _FirstKeys(AnyOf):
     """A view of the first `count` keys of `positions`. Copying them for every task would make a search quadratic."""
 
     positions: Mapping[int, int]

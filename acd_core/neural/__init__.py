@@ -4,13 +4,15 @@ A library keeps two things for each recording (features.py): descriptors, which 
 for copies, and a sketch, which is one bit for each cell of the spectrogram. A query is cut into chunks of about 4 s
 (matcher.py), and each chunk goes through these stages:
 
-1. retrieve.py: the stored descriptors that are nearest to the chunk's vote for places in the library.
-2. screen.py: a cheap comparison with the sketches ranks those places.
-3. verify.py, seeds.py: a full comparison finds the best line through each of the best places. A line maps time in the
-   query to time in a reference, and one that has been verified is called a seed.
+1. query.py, retrieve.py: the stored descriptors that are nearest to the chunk's vote for candidates in the library.
+2. screen.py: a cheap comparison with the sketches ranks those candidates.
+3. verify.py, seeds.py: a full comparison finds the best line through each of the best candidates. A line maps time in
+   the query to time in a reference, and one that has been verified is called a seed.
 4. track.py, follower.py: a track follows each seed backwards and forwards. The part of it that is a copy is its run.
 5. evidence.py, calibration.py: measures of each run are turned into a score.
 6. resolve.py: the overlapping runs through one reference become alignments that do not overlap.
+
+The stages are a cascade, in which each passes on only its best few. budgets.py says how few, for each kind of chunk.
 
 A frame is a step of 32 ms in the spectrogram, a bin is half a semitone, and a row of a sketch stands for two frames.
 

@@ -14,12 +14,12 @@ from acd_core.neural.evidence import N_EVIDENCE
 from acd_core.odds import probability
 
 # A fit cannot learn odds much greater than its number of examples, but a long query in a large library needs such odds.
-# So log odds above LIKELY_LOG_ODDS are raised further, in proportion to SURER_RATE and to how far the run's standing
-# (its agreement times the root of its length) exceeds ENOUGH_STANDING. That level is meant to be beyond the reach of
-# sounds that are merely alike. All three were set by hand.
+# So log odds above LIKELY_LOG_ODDS are raised further, in proportion to EXTRAPOLATION_RATE and to how far the run's
+# significance (its agreement times the root of its length) exceeds CHANCE_SIGNIFICANCE. That level is meant to be
+# beyond the reach of sounds that are merely alike. All three were set by hand.
 LIKELY_LOG_ODDS = 2.0
-ENOUGH_STANDING = 2.7
-SURER_RATE = 0.6
+CHANCE_SIGNIFICANCE = 2.7
+EXTRAPOLATION_RATE = 0.6
 
 Matrix = Sequence[Sequence[float]]
 
@@ -40,14 +40,15 @@ class Calibration:
     def log_odds(self, measures: Sequence[float]) -> float:
         """Return the log odds of a copy. `measures` is a run's evidence, followed by the log of the query's chances."""
         evidence = np.array(measures[:-1])
-        perceived = self._perceive(evidence)
-        surer = max(perceived - LIKELY_LOG_ODDS, 0) * max(math.exp(evidence[0]) - ENOUGH_STANDING, 0) * SURER_RATE
-        return perceived + surer + float(evidence @ self.weights) + self.bias - measures[-1]
+        fitted = self._perceptron(evidence)
+        excess = max(math.exp(evidence[0]) - CHANCE_SIGNIFICANCE, 0)
+        extrapolated = max(fitted - LIKELY_LOG_ODDS, 0) * excess * EXTRAPOLATION_RATE
+        return fitted + extrapolated + float(evidence @ self.weights) + self.bias - measures[-1]
 
     def probability(self, measures: Sequence[float]) -> float:
         return probability(self.log_odds(measures))
 
-    def _perceive(self, evidence: Doubles) -> float:
+    def _perceptron(self, evidence: Doubles) -> float:
         if not self.layers:
             return 0.0
         limits, *hidden, last = self._arrays

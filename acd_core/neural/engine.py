@@ -13,7 +13,7 @@ import pluggy
 import xxhash
 
 from acd_core.audio import Sound
-from acd_core.engine import Alignment, Boundary, ClipDescriptor, Damage, Descriptor, Engine, Index, Storage
+from acd_core.engine import Alignment, AnyOf, Boundary, ClipDescriptor, Damage, Descriptor, Engine, Index, Storage
 from acd_core.errors import LibraryError, UsageError
 from acd_core.neural import segments, store
 from acd_core.neural.features import STORED_HOPS, Features, extract
@@ -24,6 +24,7 @@ from acd_core.neural.neighbours import search
 from acd_core.neural.retrieve import References
 from acd_core.neural.segments import VectorSegments
 from acd_core.neural.store import Store
+from acd_core.neural.stream import StreamMatcher
 from acd_core.plugins import DEFAULT_INDEX
 from acd_core.records import Effort
 from acd_core.tally import Tally
@@ -37,6 +38,8 @@ _SCHEMA = (
 # A search among up to this many recordings reads their vectors, which is quicker than filtering the results of the
 # whole index. The value was set by hand.
 _FEW_RECORDINGS = 48
+# One link joins a file to its group of duplicates. The second keeps it there if the user marks the first as wrong.
+_ENOUGH_HOLDERS = 2
 _hash = xxhash.xxh3_128_digest
 
 
@@ -109,10 +112,11 @@ class NeuralEngine(Engine):
 
     def matcher(self, among: Collection[int] | None, effort: Effort) -> AudioMatcher:
         references = partial(self.references, among)
-        if among is not None:
-            return AudioMatcher(self.descriptor, cache(references), effort, glancing=False)
-        # The query may be a stream, which must see recordings that are added while it runs. So nothing is cached.
-        return AudioMatcher(self.descriptor, references, effort)
+        # A query of the whole library may be watched while the library changes, so its references are not cached.
+        return AudioMatcher(self.descriptor, references if among is None else cache(references), effort)
+
+    def stream_matcher(self, effort: Effort) -> StreamMatcher:
+        return StreamMatcher(self.descriptor, partial(self.references, None), effort)
 
     def match_stored(self, recording: int, among: Collection[int]) -> list[Alignment]:
         if recording not in self._segments.contents().sizes:
@@ -141,6 +145,7 @@ class NeuralEngine(Engine):
             search=partial(search, searched, wanted=contents.wanted(among)),
             store=self._store,
             duration_s=contents.total_size * self._store.window_frames * FRAME_S,
+            max_holders=_ENOUGH_HOLDERS if isinstance(among, AnyOf) else None,
         )
 
     def boundary(self) -> Boundary:

@@ -35,7 +35,7 @@ def evidence(run: Run, planes: Floats, signs: Floats, *, stored: bool) -> Double
             stored,
             *_of_warp(run),
             *_of_cells(planes, signs),
-            *_of_moments(planes[TEMPLATE], signs),
+            *_of_rivals(planes[TEMPLATE], signs),
         ]
     )
 
@@ -46,9 +46,9 @@ def _log(value: float, floor: float) -> float:
 
 def _of_run(run: Run) -> list[float]:
     """Measure how well and how long the two agree. A chance match ends early, and rests on a few moments."""
-    mass = run.masses.sum() + 1e-9
-    n_rows = mass**2 / (run.masses @ run.masses + 1e-9)
-    per_row = run.products / (run.masses + 0.2 * mass / n_rows)
+    total = run.max_products.sum() + 1e-9
+    n_rows = total**2 / (run.max_products @ run.max_products + 1e-9)
+    per_row = run.products / (run.max_products + 0.2 * total / n_rows)
     return [
         _log(run.agreement * math.sqrt(n_rows), 0.1),
         _log(run.agreement, 0.02),
@@ -63,16 +63,16 @@ def _of_run(run: Run) -> list[float]:
 def _of_search(run: Run) -> list[float]:
     """Measure the descriptors' similarity, and how well the query also fits wrong lines and other places."""
     seed = run.seed
-    strength = max(seed.strength, 1)
+    z_score = max(seed.z_score, 1)
     return [
-        _log(strength, 1),
+        _log(z_score, 1),
         _log(seed.spread, 0.1),
-        seed.other_pitch / strength,
-        seed.other_time / strength,
-        _log(seed.crowd, 1),
+        seed.other_pitch / z_score,
+        seed.other_time / z_score,
+        _log(seed.background, 1),
         seed.similarity,
         seed.candidate.similarity,
-        seed.candidate.surplus,
+        seed.candidate.margin,
         seed.screened,
     ]
 
@@ -95,12 +95,12 @@ def _of_cells(planes: Floats, signs: Floats) -> list[float]:
     template, expected, contrast = planes
     sure = expected * np.abs(expected) ** 2
     patches = _patches(np.stack([template * signs, template**2, expected * signs, expected**2, contrast * signs]))
-    standings = patches[0] / np.sqrt(patches[1] + 0.1 * patches[1].mean() + 1e-6)
+    z_scores = patches[0] / np.sqrt(patches[1] + 0.1 * patches[1].mean() + 1e-6)
     shortfalls = (patches[3] - patches[2]) / np.sqrt(patches[3] + 1)
-    bands = np.sort(standings.sum(axis=0).reshape(4, -1).sum(axis=1)) / math.sqrt(2 * len(standings))
+    bands = np.sort(z_scores.sum(axis=0).reshape(4, -1).sum(axis=1)) / math.sqrt(2 * len(z_scores))
     own = _cosine(contrast, signs)
     return [
-        _log(_standing(template, signs), 1),
+        _log(_z_score(template, signs), 1),
         # The share of the agreement that the restorer expected, and how clear it found the query.
         min(np.vdot(expected, signs) / (np.vdot(expected, expected) + 1), 2),
         min(np.vdot(sure, signs) / (np.vdot(sure, expected) + 1), 2),
@@ -109,7 +109,10 @@ def _of_cells(planes: Floats, signs: Floats) -> list[float]:
         _log(np.mean(contrast**2), 0.01),
         own,
         _cosine(expected, signs),
-        *(math.asinh(_standing(grain(template), grain(signs)) / 4) for grain in (_in_time, _in_pitch, _in_both)),
+        *(
+            math.asinh(_z_score(difference(template), difference(signs)) / 4)
+            for difference in (_in_time, _in_pitch, _in_both)
+        ),
         _cosine(_in_time(contrast), _in_time(signs)),
         _cosine(_in_both(contrast), _in_both(signs)),
         # A steady sound agrees with the reference even when the two are shifted by three rows.
@@ -118,12 +121,12 @@ def _of_cells(planes: Floats, signs: Floats) -> list[float]:
         _cosine(signs[:, 2:], signs[:, :-2]),
         *np.arcsinh(bands[[0, 1, 3]] / 2),
         math.asinh(np.sort(shortfalls, axis=None)[-3:].mean()),
-        math.asinh(np.sort(standings, axis=None)[standings.size // 4]),
+        math.asinh(np.sort(z_scores, axis=None)[z_scores.size // 4]),
         np.abs(signs).mean(),
     ]
 
 
-def _of_moments(template: Floats, signs: Floats) -> list[float]:
+def _of_rivals(template: Floats, signs: Floats) -> list[float]:
     """Measure whether each moment of the query fits its own moment of the reference better than any other.
 
     That holds for a copy. Two sounds that only share a rhythm fit just as well when shifted by a beat.
@@ -149,7 +152,7 @@ def _of_moments(template: Floats, signs: Floats) -> list[float]:
     ]
 
 
-def _standing(weights: Floats, signs: Floats) -> float:
+def _z_score(weights: Floats, signs: Floats) -> float:
     """Return the sum of the products, in standard deviations of what random signs would give."""
     return _cosine(weights, signs) * math.sqrt(signs.size)
 

@@ -20,7 +20,7 @@ STORED_HOPS = 2
 _CHUNK_FRAMES = 1536
 # Descriptors are multiplied by this and stored in 8 bits. That clips components beyond 0.64, which is five standard
 # deviations for a random unit vector of 64 dimensions.
-_INT8_SCALE = 200
+INT8_SCALE = 200
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Features:
 
 def to_vectors(descriptors: NDArray[np.generic]) -> Floats:
     """Turn stored 8-bit descriptors back into vectors of about unit length."""
-    return descriptors.astype(np.float32) * np.float32(1 / _INT8_SCALE)
+    return descriptors.astype(np.float32) * np.float32(1 / INT8_SCALE)
 
 
 def describe(descriptor: Descriptor, power: Floats, views: Sequence[int] = (0,)) -> Floats:
@@ -62,6 +62,6 @@ def extract(descriptor: Descriptor, spectrogram: Iterable[Floats]) -> tuple[byte
     descriptors, rows = [], []
     for chunk in chunks():
         vectors = chunk.own(describe(descriptor, chunk.frames)[0], descriptor.hop_frames)[::STORED_HOPS]
-        descriptors.append(np.rint(vectors * _INT8_SCALE).clip(-127, 127).astype(np.int8).tobytes())
+        descriptors.append(np.rint(vectors * INT8_SCALE).clip(-127, 127).astype(np.int8).tobytes())
         rows.append(sketch.pack(chunk.own(sketch.contrast(chunk.frames, sketch.ROW_FRAMES), sketch.ROW_FRAMES)))
     return b"".join(descriptors), b"".join(rows)

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
-from acd_core.audio import Floats
 from acd_core.engine import Alignment
-from acd_core.neural.breadth import Breadth
+from acd_core.neural.budgets import SearchBudget
 from acd_core.neural.calibration import Calibration
 from acd_core.neural.evidence import evidence
 from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.history import TEMPLATE, History
+from acd_core.neural.query import QueryVectors
 from acd_core.neural.resolve import Scored, resolve
-from acd_core.neural.retrieve import Places, Questions, References, retrieve
-from acd_core.neural.seeds import FAIR_STRENGTH, SURE_STRENGTH, find_seeds
+from acd_core.neural.retrieve import Candidates, References, retrieve
+from acd_core.neural.seeds import FAIR_Z_SCORE, SURE_Z_SCORE, find_seeds
 from acd_core.neural.sketch import ROW_FRAMES
 from acd_core.neural.track import Track
 from acd_core.neural.verify import Seed
@@ -32,7 +33,11 @@ OVERLAP_FRAMES = 16
 # A track above this fidelity is a close copy, and no further line is sought through its reference while it lasts.
 CLOSE_FIDELITY = 0.7
 # A track that agrees more than this may be on the wrong repeat of a loop, so a second line is tried beside it.
+# That line is followed too if it has this share of the first one's agreement.
 LOOP_AGREEMENT = 0.3
+LOOP_AGREEMENT_SHARE = 0.6
+# The descriptors place a candidate to within about this many frames of the true line.
+_CANDIDATE_ERROR_FRAMES = 8
 # A new seed competes with an existing track only if it is this many times as good. A smaller value follows more
 # repeats of the same passage, which takes longer.
 BETTER_LINE = 1.15
@@ -46,39 +51,67 @@ CERTAIN_SCORE = 0.9999
 class Follower:
     """Holds one query's growing tracks, and its finished runs until they can be resolved into alignments."""
 
-    def __init__(self, references: References, calibration: Calibration, *, stored: bool) -> None:
-        self.references, self._calibration, self._stored = references, calibration, stored
-        self._history = History()
+    def __init__(self, references: References, calibration: Calibration, history: History, chances: Chances) -> None:
+        self.references = references
+        self._calibration = calibration
+        self._history = history
+        # These three are by recording: the tracks, the scored runs of those that have ended, and the frame up to which
+        # a copy has already been reported.
         self._tracks: defaultdict[int, list[Track]] = defaultdict(list)
         self._finished: defaultdict[int, list[Scored]] = defaultdict(list)
-        self._told_until_frame: dict[int, float] = {}
-        self._chances = Chances()
+        self._reported_until_frame: dict[int, float] = {}
+        self._chances = chances
+        # The measures of the live tracks that have reached CERTAIN_SCORE.
         self._certain: dict[Track, tuple[float, ...]] = {}
+        # The result of `ongoing`, until a track changes.
         self._ongoing: list[Alignment] | None = None
 
-    def hear(self, start: int, planes: Floats, *, last: bool) -> bool:
-        """Grow every track through more of the query, and say whether one of them is a close copy."""
-        self._history.write(start, planes)
-        self._ongoing = None
-        live = [track for tracks in self._tracks.values() for track in tracks if not track.ended]
-        for track in live:
-            track.grow(last=last)
-        return any(map(_is_close, live))
+    @property
+    def has_close_copy(self) -> bool:
+        return any(map(_is_close, self._sure_tracks()))
 
-    def propose(self, asked: Sequence[Questions], breadth: Breadth) -> Places | None:
-        """Return places in the references that have no close copy yet, or None if even the best place is poor."""
-        places = retrieve(self.references, asked, breadth.n_neighbours, breadth.n_places, breadth.min_votes)
-        if places and (explained := [each for each, tracks in self._tracks.items() if any(map(_is_close, tracks))]):
-            places = places.only(~np.isin(places.recordings, explained))
-        return places if places and places.similarities[0] + places.surpluses[0] >= breadth.min_promise else None
+    @property
+    def has_enough_holders(self) -> bool:
+        """Whether as many references as the caller wants are known to hold this moment of the query, closely."""
+        limit = self.references.max_holders
+        return limit is not None and len({each.recording for each in self._sure_tracks() if _is_close(each)}) >= limit
+
+    def drop_tracks(self, recordings: Collection[int]) -> None:
+        """Forget the tracks through `recordings`, and all that have ended, without scoring them."""
+        self._ongoing = None
+        for recording in list(self._tracks):
+            self._tracks[recording] = [track for track in self._tracks[recording] if not track.ended]
+            if recording in recordings or not self._tracks[recording]:
+                del self._tracks[recording]
+
+    def grow(self, *, last: bool) -> None:
+        """Grow every track to the end of the history. `last` says that the query has ended."""
+        self._ongoing = None
+        for track in chain(*self._tracks.values()):
+            track.grow(last=last)
 
     def search(
-        self, places: Places, asked: Sequence[Questions], start: int, stop: int, breadth: Breadth, *, last: bool
+        self,
+        query: Sequence[QueryVectors],
+        start: int,
+        stop: int,
+        budget: SearchBudget,
+        *,
+        last: bool,
+        ignored: Collection[int] = (),
     ) -> None:
-        """Start tracks from the query frames `start` to `stop`."""
+        """Start tracks from the frames `start` to `stop`, which `query` describes, in all but `ignored` recordings."""
+        candidates = retrieve(self.references, query, budget)
+        if candidates and ignored:
+            candidates = candidates.only(~np.isin(candidates.recordings, list(ignored)))
+        if candidates and (tracks := self._sure_tracks()):
+            candidates = candidates.only(~np.any([_explains(track, candidates) for track in tracks], axis=0))
+        if not candidates or candidates.similarities[0] + candidates.margins[0] < budget.min_promise:
+            return
+        self.grow(last=last)
         start, stop = max(0, start - OVERLAP_FRAMES), min(self._history.stop, stop + OVERLAP_FRAMES)
-        template = self._history.read(np.arange(start, stop), TEMPLATE)
-        for seed in find_seeds(self.references, places, asked, template, start, breadth):
+        template = self._history.planes(start, stop)[TEMPLATE]
+        for seed in find_seeds(self.references, candidates, query, template, start, budget):
             self._start(seed, last=last)
 
     def collect(self, *, last: bool) -> list[list[Scored]]:
@@ -97,7 +130,7 @@ class Follower:
         alignments = [alignment for scored in self.collect(last=last) for alignment in resolve(scored)]
         for alignment in alignments:
             if alignment.score >= EVEN_ODDS_SCORE:
-                self._told_until_frame[alignment.recording] = alignment.query_end_s / FRAME_S
+                self._reported_until_frame[alignment.recording] = alignment.query_end_s / FRAME_S
         self._chances.note(alignments)
         return alignments
 
@@ -110,6 +143,10 @@ class Follower:
             self._ongoing = [alignment for each in scored for alignment in resolve([each])]
         return self._ongoing
 
+    def _sure_tracks(self) -> list[Track]:
+        """Return the live tracks that began from a sure seed."""
+        return [each for each in chain(*self._tracks.values()) if not each.ended and each.seed.z_score > SURE_Z_SCORE]
+
     def _is_over(self, recording: int) -> bool:
         scored, now = self._finished[recording], self._history.stop
         # Unlikely runs that come later must not delay the report of a likely one.
@@ -118,8 +155,8 @@ class Follower:
         if min(ends) < self._history.start:
             return True
         horizon = max(ends) + HOLD_FRAMES
-        hopeful = [track for track in self._tracks.get(recording, []) if track.seed.strength > FAIR_STRENGTH]
-        return bool(horizon < now and all(track.start_frame > horizon for track in hopeful))
+        promising = [track for track in self._tracks.get(recording, []) if track.seed.z_score > FAIR_Z_SCORE]
+        return bool(horizon < now and all(track.start_frame > horizon for track in promising))
 
     def _scored(self, tracks: Iterable[Track]) -> list[Scored]:
         chances = self._chances.log(self._history.stop * FRAME_S, self.references.duration_s)
@@ -127,7 +164,7 @@ class Follower:
         for track in tracks:
             run = track.run()
             if track.ended or not (measures := self._certain.get(track)):
-                measures = (*evidence(run, *track.cells(run), stored=self._stored).tolist(), chances)
+                measures = (*evidence(run, *track.cells(run), stored=self._history.is_stored).tolist(), chances)
             if (score := self._calibration.probability(measures)) > least_score(self.references.duration_s):
                 scored.append((replace(run, measures=measures), score))
             if score > CERTAIN_SCORE and not track.ended:
@@ -135,37 +172,63 @@ class Follower:
         return scored
 
     def _start(self, seed: Seed, *, last: bool) -> None:
-        """Start a track from the seed, unless an existing track through its reference is about as good."""
+        """Start a track from the seed, unless an existing track is about as good."""
         recording = seed.candidate.recording
         rivals = self._tracks[recording]
         same = next((track for track in rivals if _is_on(track, seed)), None)
-        if same and seed.strength < BETTER_LINE * same.seed.strength:
+        if same and seed.z_score < BETTER_LINE * same.seed.z_score:
             return
         if same and same.seed.stop_frame < seed.start_frame - CHUNK_FRAMES:
             same.seed = seed
             return
-        reference = self.references.store.features(recording).sketch
-        tracks = [Track(seed, self._history, reference)]
+        track = Track(seed, self._history, self.references.store.features(recording).sketch)
         if same:
             # The old track began from a brief stretch at the edge of the last chunk, so its line is less exact.
             rivals.remove(same)
-        elif any(not rival.ended and tracks[0].agreement < BETTER_LINE * rival.agreement for rival in rivals):
+        elif self._is_redundant(track):
             return
-        # In music made of loops any repeat may be found first, so try the line on which both files start together.
-        together = replace(seed, reference_frame=seed.query_frame * tracks[0].line.tempo)
-        worth_trying = tracks[0].agreement > LOOP_AGREEMENT and together.reference_frame < len(reference) * ROW_FRAMES
-        if worth_trying and not any(_is_on(each, together) for each in rivals + tracks):
-            track = Track(together, self._history, reference)
-            if track.agreement > 0.6 * tracks[0].agreement:
-                tracks.append(track)
-        for track in tracks:
-            track.grow_back(self._told_until_frame.get(recording, 0))
-            track.grow(last=last)
-            rivals.append(track)
+        for each in (track, *self._from_the_start(track)):
+            each.grow_back(self._reported_until_frame.get(recording, 0))
+            each.grow(last=last)
+            rivals.append(each)
+
+    def _is_redundant(self, track: Track) -> bool:
+        """Say whether a new track is no better than one through its reference, or than enough through others."""
+
+        def is_as_good(rival: Track) -> bool:
+            return not rival.ended and track.agreement < BETTER_LINE * rival.agreement
+
+        if any(map(is_as_good, self._tracks[track.recording])):
+            return True
+        limit = self.references.max_holders
+        return limit is not None and len({each.recording for each in self._sure_tracks() if is_as_good(each)}) >= limit
+
+    def _from_the_start(self, track: Track) -> list[Track]:
+        """Return a track on the line where both files start together, if that fits nearly as well as `track`.
+
+        In music made of loops, any repeat may be found first.
+        """
+        sketch = self.references.store.features(track.recording).sketch
+        seed = replace(track.seed, reference_frame=track.seed.query_frame * track.line.tempo)
+        if track.agreement <= LOOP_AGREEMENT or seed.reference_frame >= len(sketch) * ROW_FRAMES:
+            return []
+        if any(_is_on(each, seed) for each in (track, *self._tracks[track.recording])):
+            return []
+        together = Track(seed, self._history, sketch)
+        return [together] if together.agreement > LOOP_AGREEMENT_SHARE * track.agreement else []
 
 
 def _is_close(track: Track) -> bool:
-    return not track.ended and track.fidelity > CLOSE_FIDELITY and track.seed.strength > SURE_STRENGTH
+    return track.fidelity > CLOSE_FIDELITY
+
+
+def _explains(track: Track, candidates: Candidates) -> NDArray[np.bool_]:
+    """Say which candidates need no verifying because of a sure track: all in its reference if it is a close copy."""
+    in_reference: NDArray[np.bool_] = candidates.recordings == track.recording
+    if _is_close(track):
+        return in_reference
+    distances = track.line.frames(candidates.reference_frames / ROW_FRAMES) - candidates.query_frames
+    return in_reference & (np.abs(distances) < _CANDIDATE_ERROR_FRAMES)
 
 
 def _is_on(track: Track, seed: Seed) -> bool:

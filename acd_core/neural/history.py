@@ -1,45 +1,118 @@
-"""A ring buffer of the query's latest frames, in the forms that are compared with sketches."""
+"""The latest minutes of a query, in the forms that are compared with sketches."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 
-from acd_core.audio import Floats
+from acd_core.audio import Doubles, Floats
+from acd_core.engine import Descriptor
+from acd_core.neural import sketch
 from acd_core.neural.frontend import FRAME_S, N_BINS
+from acd_core.neural.sketch import ROW_FRAMES, Sketch
 
-# A copy can be traced back for ten minutes. The limit was set by hand, and holds the buffer to 29 MB.
+# A copy can be traced back for ten minutes. The limit was set by hand, and holds its spectrogram to 10 MB.
 HISTORY_FRAMES = round(600 / FRAME_S)
 # Each frame has three planes. TEMPLATE holds the weights to search a sketch with, and EXPECTED the signs that the
 # original's sketch should have. Both come from the model's restorer. CONTRAST is the query's own `sketch.contrast`.
 TEMPLATE, EXPECTED, CONTRAST = range(3)
 N_PLANES = 3
+# The restorer is given this much context to each side. Frames further away hardly change its output.
+_CONTEXT_FRAMES = 16
+# Each run of the restorer repeats its context, so it also covers up to this many frames that will be read next.
+_READ_AHEAD_FRAMES = 128
+# The planes of about a minute are cached, which is twice the longest stretch that is ever read at once.
+_CACHED_FRAMES = 2048
 
 
-class History:
-    """Planes shaped (N_PLANES, n_frames, N_BINS), by frame number. Frames not yet heard, or long past, are 0."""
+class History(ABC):
+    """The planes of a query by frame number, from `start` up to `stop`, which is as far as the search has come."""
 
-    def __init__(self) -> None:
-        self._ring = np.zeros((N_PLANES, 256, N_BINS), np.float32)
-        self.stop = 0
+    # Whether the query is a stored recording, as opposed to audio.
+    is_stored = False
+    stop = 0
 
     @property
     def start(self) -> int:
         return max(0, self.stop - HISTORY_FRAMES)
 
-    def write(self, start: int, planes: Floats) -> None:
-        self.stop = start + planes.shape[1]
-        if (size := self._ring.shape[1]) < min(self.stop, HISTORY_FRAMES):
-            self._ring = np.pad(self._ring, ((0, 0), (0, min(4 * self.stop, HISTORY_FRAMES) - size), (0, 0)))
-        self._ring[:, np.arange(start, self.stop) % self._ring.shape[1]] = planes
+    def planes(self, start: int, stop: int) -> Floats:
+        """Return planes shaped (N_PLANES, stop - start, N_BINS). Frames that the history does not hold are 0."""
+        first, last = max(start, self.start), min(stop, self.stop)
+        planes = np.zeros((N_PLANES, stop - start, N_BINS), np.float32)
+        if first < last:
+            planes[:, first - start : last - start] = self._held_planes(first, last)
+        return planes
 
-    def read(self, frames: np.ndarray, planes: int | slice = slice(None)) -> Floats:
-        rows: Floats = self._ring[planes].take(frames % self._ring.shape[1], axis=-2)
-        rows[..., (frames < self.start) | (frames >= self.stop), :] = 0
-        return rows
-
-    def between(self, frames: np.ndarray) -> Floats:
-        """Read all planes at fractional frames, by linear interpolation."""
+    def planes_at(self, frames: Doubles) -> Floats:
+        """Return the planes at fractional frames, by linear interpolation."""
         whole = np.floor(frames).astype(int)
-        before = self.read(whole)
-        rows: Floats = before + (frames - whole).astype(np.float32)[:, None] * (self.read(whole + 1) - before)
-        return rows
+        first = int(whole.min())
+        planes = self.planes(first, int(whole.max()) + 2)
+        before, after = planes.take(whole - first, axis=1), planes.take(whole - first + 1, axis=1)
+        between: Floats = before + (frames - whole).astype(np.float32)[:, None] * (after - before)
+        return between
+
+    @abstractmethod
+    def _held_planes(self, start: int, stop: int) -> Floats:
+        """Return the planes of frames that are all held, or one plane that stands for all three."""
+
+
+class AudioHistory(History):
+    """Keeps the spectrogram in a ring buffer, and works out the planes of a stretch when they are first read.
+
+    The restorer is the dearest step of the search, and most of a long query is ruled out without it.
+    """
+
+    def __init__(self, descriptor: Descriptor) -> None:
+        self._descriptor = descriptor
+        self._power = np.empty((HISTORY_FRAMES, N_BINS), np.float32)
+        # Each slot of the cache holds the planes of one frame. A slot that holds none has the frame number -1.
+        self._cached_planes = np.empty((N_PLANES, _CACHED_FRAMES, N_BINS), np.float32)
+        self._cached_frames = np.full(_CACHED_FRAMES, -1)
+
+    def extend(self, power: Floats) -> None:
+        """Add the next frames of the query."""
+        if len(power):
+            # The last frames lacked their later context until now, so their planes must be worked out again.
+            self._cached_frames[self._cached_frames >= self.stop - _CONTEXT_FRAMES] = -1
+            self._power[np.arange(self.stop, self.stop + len(power)) % HISTORY_FRAMES] = power
+            self.stop += len(power)
+
+    def power(self, start: int, stop: int) -> Floats:
+        """Return the spectrogram of frames that are all held."""
+        return self._power.take(np.arange(start, stop) % HISTORY_FRAMES, axis=0)
+
+    def _held_planes(self, start: int, stop: int) -> Floats:
+        frames = np.arange(start, min(stop + _READ_AHEAD_FRAMES, self.stop))
+        missing = frames[self._cached_frames[frames % _CACHED_FRAMES] != frames]
+        if len(missing) and missing[0] < stop:
+            self._restore(int(missing[0]), int(missing[-1]) + 1)
+        return self._cached_planes.take(frames[: stop - start] % _CACHED_FRAMES, axis=1)
+
+    def _restore(self, start: int, stop: int) -> None:
+        first = max(self.start, start - _CONTEXT_FRAMES)
+        power = self.power(first, min(stop + _CONTEXT_FRAMES, self.stop))
+        own, frames = slice(start - first, stop - first), np.arange(start, stop)
+        slots = frames % _CACHED_FRAMES
+        restored = self._descriptor.restore(power)[:, own]
+        self._cached_planes[:CONTRAST, slots] = restored * sketch.audible(power[own])[:, None]
+        self._cached_planes[CONTRAST, slots] = sketch.contrast(power)[own]
+        self._cached_frames[slots] = frames
+
+
+class StoredHistory(History):
+    """Uses a stored recording's sketch in place of all three planes."""
+
+    is_stored = True
+
+    def __init__(self, stored: Sketch) -> None:
+        self._sketch = stored
+
+    def _held_planes(self, start: int, stop: int) -> Floats:
+        rows = self._sketch.rows(start // ROW_FRAMES, stop // ROW_FRAMES + 2)
+        # A frame that lies between two rows gets their mean.
+        frames = np.repeat(rows[:-1], ROW_FRAMES, axis=0)
+        frames[1::ROW_FRAMES] = (rows[:-1] + rows[1:]) / 2
+        return frames[start % ROW_FRAMES :][: stop - start]

@@ -16,8 +16,6 @@ from acd_core.engine import Neighbours
 # by hand: a lower cosine or a higher limit repeats more searches in vain.
 CROWDED_COSINE = 0.8
 MAX_NEIGHBOURS = 4096
-# Exact search first ranks groups of this many vectors. The size affects only the speed.
-_GROUP = 12
 
 
 @dataclass(frozen=True)
@@ -28,29 +26,6 @@ class Hits:
     recordings: Integers
     windows: Integers
     cosines: Floats
-
-
-@dataclass(frozen=True)
-class Exact:
-    """Finds neighbours by comparing each query with every vector."""
-
-    vectors: Floats
-
-    def search(self, queries: Floats, count: int) -> tuple[Integers, Floats]:
-        cosines = queries @ self.vectors.T
-        rows = np.broadcast_to(np.arange(len(self.vectors)), cosines.shape)
-        if (n_groups := len(self.vectors) // _GROUP) > 2 * count:
-            # The nearest vectors all lie in the groups with the greatest maxima, so only those groups are ranked.
-            maxima = cosines[:, : n_groups * _GROUP].reshape(len(queries), _GROUP, n_groups).max(axis=1)
-            members = _greatest(maxima, count)[:, :, None] + np.arange(_GROUP) * n_groups
-            rows = np.hstack([members.reshape(len(queries), -1), rows[:, n_groups * _GROUP :]])
-            cosines = np.take_along_axis(cosines, rows, axis=1)
-        best = _greatest(cosines, count)
-        return np.take_along_axis(rows, best, axis=1), np.take_along_axis(cosines, best, axis=1)
-
-
-def _greatest(values: Floats, count: int) -> Integers:
-    return np.argpartition(values, -count, axis=1)[:, -count:]
 
 
 class Segment:

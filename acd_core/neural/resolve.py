@@ -51,8 +51,8 @@ GAP_SHARE = 0.25
 
 def resolve(scored: Sequence[Scored]) -> list[Alignment]:
     """Return alignments that do not overlap in the query, from one reference's runs and their scores."""
-    believed = [(run, score) for run, score in scored if score >= EVEN_ODDS_SCORE]
-    alignments = _join(_without_echoes(_share_out(believed)))
+    likely = [(run, score) for run, score in scored if score >= EVEN_ODDS_SCORE]
+    alignments = _join(_without_weak_repeats(_best_path(likely)))
     for run, score in sorted(scored, key=lambda pair: -pair[1]):
         if score < EVEN_ODDS_SCORE:
             doubtful = _alignment(run, score, 0, len(run.frames))
@@ -61,7 +61,7 @@ def resolve(scored: Sequence[Scored]) -> list[Alignment]:
     return alignments
 
 
-def _share_out(scored: Sequence[Scored]) -> list[Alignment]:
+def _best_path(scored: Sequence[Scored]) -> list[Alignment]:
     """Give each moment of the query to one run, by a Viterbi search in which every change of run has a cost."""
     if len(scored) <= 1:
         return [_alignment(run, score, 0, len(run.frames)) for run, score in scored]
@@ -70,17 +70,17 @@ def _share_out(scored: Sequence[Scored]) -> list[Alignment]:
     enough = ENOUGH_SHARE * max(runs, key=lambda run: run.products.sum()).agreement
     # The last column stands for no run at all.
     gains = np.zeros((len(frames), len(runs) + 1))
-    prices = np.zeros(len(runs) + 1)
+    switch_costs = np.zeros(len(runs) + 1)
     for n, run in enumerate(runs):
-        worth = _worth(run, enough)
-        gains[:, n] = np.interp(frames, run.frames, worth, left=-np.inf, right=-np.inf)
-        prices[n] = min(SWITCH_ROWS, worth.sum() / 2)
+        row_gains = _row_gains(run, enough)
+        gains[:, n] = np.interp(frames, run.frames, row_gains, left=-np.inf, right=-np.inf)
+        switch_costs[n] = min(SWITCH_ROWS, row_gains.sum() / 2)
 
-    totals = np.where(prices > 0, -np.inf, 0)
+    totals = np.where(switch_costs > 0, -np.inf, 0)
     leaders, entered = np.zeros(len(frames), int), np.zeros(gains.shape, bool)
     for step, gain in enumerate(gains):
         leaders[step] = totals.argmax()
-        entering = totals[leaders[step]] - prices
+        entering = totals[leaders[step]] - switch_costs
         entered[step] = entering > totals
         totals = np.maximum(totals, entering) + gain
 
@@ -97,14 +97,14 @@ def _share_out(scored: Sequence[Scored]) -> list[Alignment]:
     return alignments[::-1]
 
 
-def _worth(run: Run, enough: float) -> Doubles:
+def _row_gains(run: Run, enough: float) -> Doubles:
     """Return about 1 for each row that agrees well enough, and less for the others."""
     # Silent rows are given the run's average agreement, so that a pause does not split the run.
-    prior = 0.1 * _nearby(run.masses).mean()
-    agreement = (_nearby(run.products) + prior * run.agreement) / (_nearby(run.masses) + prior + 1e-9)
+    prior = 0.1 * _moving_sum(run.max_products).mean()
+    agreement = (_moving_sum(run.products) + prior * run.agreement) / (_moving_sum(run.max_products) + prior + 1e-9)
     # The two small terms break ties in favour of the run that agrees better, and then of the longer run.
-    worth: Doubles = np.clip(agreement / enough, 0.1, 1) + 0.02 * agreement + 0.004 * np.log(len(run.frames))
-    return worth
+    row_gains: Doubles = np.clip(agreement / enough, 0.1, 1) + 0.02 * agreement + 0.004 * np.log(len(run.frames))
+    return row_gains
 
 
 def _alignment(run: Run, score: float, start: int, stop: int) -> Alignment:
@@ -134,17 +134,17 @@ def _alignment(run: Run, score: float, start: int, stop: int) -> Alignment:
 
 
 def _gaps_s(run: Run, start: int, stop: int) -> tuple[tuple[float, float], ...]:
-    empty = (_nearby(run.products) <= GAP_SHARE * run.agreement * _nearby(run.masses))[start:stop]
+    empty = (_moving_sum(run.products) <= GAP_SHARE * run.agreement * _moving_sum(run.max_products))[start:stop]
     edges = np.flatnonzero(np.diff(empty, prepend=False, append=False)).reshape(-1, 2) + start
     times_s = run.frames * FRAME_S
     return tuple((float(times_s[a]), float(times_s[b - 1])) for a, b in edges if (b - a) * ROW_S >= MIN_GAP_S)
 
 
-def _nearby(values: Doubles) -> Doubles:
+def _moving_sum(values: Doubles) -> Doubles:
     return np.convolve(values, np.ones(7))[3:-3]
 
 
-def _echoes(one: Alignment, main: Alignment, fidelity_share: float) -> bool:
+def _is_weak_repeat(one: Alignment, main: Alignment, fidelity_share: float) -> bool:
     """Say whether `one` is a shorter, weaker match of part of `main`'s passage, as where the music repeats a phrase."""
     return (
         _shared_s(one, main) > REPEATED_SHARE * one.reference_duration_s
@@ -153,14 +153,16 @@ def _echoes(one: Alignment, main: Alignment, fidelity_share: float) -> bool:
     )
 
 
-def _without_echoes(alignments: Sequence[Alignment]) -> list[Alignment]:
+def _without_weak_repeats(alignments: Sequence[Alignment]) -> list[Alignment]:
     """Drop the much weaker repeats that lie directly before or after each alignment, starting with the longest."""
     kept = list(alignments)
     for main in sorted(alignments, key=lambda each: -each.reference_duration_s):
         for way in (-1, 1) if main in kept else ():
             edge = main
             while 0 <= (place := kept.index(main) + way) < len(kept):
-                if _overlap_s(kept[place], edge) < -LOOP_GAP_S or not _echoes(kept[place], main, POOR_FIDELITY_SHARE):
+                if _overlap_s(kept[place], edge) < -LOOP_GAP_S or not _is_weak_repeat(
+                    kept[place], main, POOR_FIDELITY_SHARE
+                ):
                     break
                 edge = kept.pop(place)
     return kept
@@ -181,7 +183,7 @@ def _continues(new: Alignment, old: Alignment) -> bool:
         return False
     if new.query_start_s - old.query_end_s >= LOOP_GAP_S:
         return new.resumes(old)
-    if _echoes(old, new, EQUAL_FIDELITY_SHARE) or _echoes(new, old, EQUAL_FIDELITY_SHARE):
+    if _is_weak_repeat(old, new, EQUAL_FIDELITY_SHARE) or _is_weak_repeat(new, old, EQUAL_FIDELITY_SHARE):
         return False
     shorter_s = min(old.reference_duration_s, new.reference_duration_s)
     return _shared_s(old, new) > REPEATED_SHARE * shorter_s

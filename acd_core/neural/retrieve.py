@@ -1,7 +1,12 @@
-"""Proposes places in the library for one chunk of a query. Recall matters here; precision does not."""
+"""Proposes candidates for one chunk of a query: the places in the library that it may copy.
+
+Recall matters here, and precision does not. The nearest neighbours of the chunk's descriptors vote for places, and the
+places are then ranked by how well the stored descriptors around them agree with the chunk's.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,11 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Doubles, Floats, Integers
-from acd_core.engine import Descriptor
-from acd_core.neural.chunks import Chunk
-from acd_core.neural.features import describe, to_vectors
-from acd_core.neural.frontend import N_BINS
+from acd_core.neural.budgets import SearchBudget
+from acd_core.neural.features import to_vectors
 from acd_core.neural.neighbours import Hits
+from acd_core.neural.query import QueryVectors
 from acd_core.neural.store import Store
 
 # All the values in this file were set by hand.
@@ -24,14 +28,17 @@ CHANCE_COSINE = 0.45
 VOTE_MARGIN = 0.12
 # A line is also scored over halves of the chunk, whose scores are multiplied by this. A larger value favours brief
 # copies, and chance matches with them.
-HALF_WORTH = 0.68
-# The similarity of the place at this rank is taken as common for the query, and is subtracted to give the surpluses.
-_CROWD = 16
+HALF_WEIGHT = 0.68
+# The similarity of the candidate at this rank is what the query reaches by chance. Margins are measured from it.
+_BACKGROUND_RANK = 16
 # Votes for places within the same 1.5 s of a reference add up. A narrower bin would scatter a stretched copy's votes.
 _VOTE_BIN_FRAMES = 48
 # The lines that are tried through each place: five tempos, at seven offsets that together span one bin of votes.
 _SLOPES = np.exp2(np.linspace(-0.36, 0.36, 5))
 _OFFSET_FRAMES = np.arange(-24, 25, 8)
+# The centre and the half-width of the whole chunk and of its first, middle and last half, as shares of its length.
+_PART_CENTRES = np.array([[0], [-0.25], [0], [0.25]])
+_PART_REACHES = np.array([[0.5], [0.26], [0.26], [0.26]])
 # The screen needs a little more of each sketch than these lines reach, so this many extra windows are read at each end.
 _SPARE_WINDOWS = 1
 
@@ -43,43 +50,28 @@ class References:
     search: Callable[[Floats, int], Hits]
     store: Store
     duration_s: float
+    # The search of a passage may stop at this many recordings that hold it. With None, all of them are wanted.
+    max_holders: int | None = None
 
 
-class Probe(NamedTuple):
-    """A guess at a large change of tempo and pitch, which is undone before the query is described."""
-
-    tempo: float = 1.0
-    pitch_bins: int = 0
-
-
-@dataclass(frozen=True)
-class Questions:
-    """A chunk's descriptors for one probe and one view, and the query frame that each is centred on."""
-
-    vectors: Floats
-    frames: Doubles
-    probe: Probe
-    view: int = 0
-
-
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     """A rough line: `query_frame` is near `reference_frame`, and time runs at about `tempo`."""
 
     recording: int
     query_frame: float
     reference_frame: float
     tempo: float
+    # The root mean square of the descriptors' cosines along the line.
     similarity: float
     # How far the similarity is above what the same view of the query reaches in many places.
-    surplus: float = 0.0
+    margin: float = 0.0
 
 
 @dataclass(frozen=True)
-class Places:
+class Candidates:
     """Candidates, best first, with an array for each field of `Candidate`.
 
-    `sketches` holds the packed sketch around each place, which begins at that place's entry in `first_frames`.
+    `sketches` holds the packed sketch around each candidate, which begins at that candidate's entry in `first_frames`.
     """
 
     recordings: Integers
@@ -87,95 +79,52 @@ class Places:
     reference_frames: Doubles
     tempos: Doubles
     similarities: Floats
-    surpluses: Floats
+    margins: Floats
     sketches: NDArray[np.uint8]
     first_frames: Integers
 
     def __len__(self) -> int:
         return len(self.recordings)
 
-    def candidate(self, n: int) -> Candidate:
-        columns = self.query_frames, self.reference_frames, self.tempos, self.similarities, self.surpluses
-        return Candidate(int(self.recordings[n]), *(float(column[n]) for column in columns))
+    def __getitem__(self, number: int) -> Candidate:
+        columns = self.query_frames, self.reference_frames, self.tempos, self.similarities, self.margins
+        return Candidate(int(self.recordings[number]), *(float(column[number]) for column in columns))
 
-    def only(self, kept: slice | NDArray[np.bool_]) -> Places:
-        return Places(*(column[kept] for column in vars(self).values()))
-
-
-def ask(descriptor: Descriptor, chunk: Chunk, probe: Probe) -> list[Questions]:
-    """Undo the probe's change of tempo and pitch, and describe the chunk's moments that are not silent."""
-    frames = np.arange(0, len(chunk.frames) - 0.999, 1 / probe.tempo)
-    bins = np.abs(np.arange(N_BINS) + probe.pitch_bins)
-    # Taking the nearest frame is enough, because the network was trained on spectrograms that were stretched this way.
-    power = chunk.frames[np.rint(frames).astype(int)][:, np.minimum(bins, 2 * (N_BINS - 1) - bins)]
-    # An unedited copy matches the first view best. The last view is the most robust, so the other probes use it alone.
-    wanted = range(descriptor.n_views) if probe == Probe() else [descriptor.n_views - 1]
-    views = describe(descriptor, np.ascontiguousarray(power), wanted)
-    centres = frames[:: descriptor.hop_frames] + chunk.start - chunk.n_lead
-    kept = (centres >= chunk.start) & (centres < chunk.stop) & views[0].any(axis=1)
-    return [Questions(vectors[kept], centres[kept], probe, view) for view, vectors in zip(wanted, views, strict=True)]
+    def only(self, kept: NDArray[np.bool_]) -> Candidates:
+        return Candidates(*(column[kept] for column in vars(self).values()))
 
 
-def retrieve(
-    references: References, asked: Sequence[Questions], n_neighbours: int, n_places: int, min_votes: float = 0.0
-) -> Places | None:
-    """Let the neighbours vote for places, and rank the places by the descriptors' similarity along the best line.
+class _Stacked:
+    """A chunk's vectors for every probe and view in one array. Each `QueryVectors` that went into it is a series."""
 
-    Return None unless some place has more than `min_votes`.
-    """
-    asked = [questions for questions in asked if len(questions.frames)]
-    if not asked:
+    def __init__(self, query: Sequence[QueryVectors]) -> None:
+        self.vectors = np.concatenate([series.vectors for series in query])
+        self.frames = np.concatenate([series.frames for series in query])
+        self.series = np.repeat(np.arange(len(query)), [len(series.frames) for series in query])
+        self.tempos = np.array([series.probe.tempo for series in query])
+        self.views = np.array([series.view for series in query])
+        self.middle = (self.frames.min() + self.frames.max()) / 2
+        # How far each vector lies after the middle of the chunk, in the original's time as its probe supposes it.
+        self.lead_frames = (self.frames - self.middle) * self.tempos[self.series]
+
+
+def retrieve(references: References, query: Sequence[QueryVectors], budget: SearchBudget) -> Candidates | None:
+    """Return the candidates for one chunk, or None if no place has enough votes."""
+    query = [series for series in query if len(series.frames)]
+    if not query:
         return None
-    vectors = np.concatenate([questions.vectors for questions in asked])
-    frames = np.concatenate([questions.frames for questions in asked])
-    askers = np.repeat(np.arange(len(asked)), [len(questions.frames) for questions in asked])
-    tempos, views = np.array([(questions.probe.tempo, questions.view) for questions in asked]).T
-    middle = (frames.min() + frames.max()) / 2
-    lead_frames = (frames - middle) * tempos[askers]
-
-    # The views of one probe give similar vectors, so each moment is searched with only one of them, in turn.
-    turns = [np.arange(len(each.frames)) % sum(other.probe == each.probe for other in asked) for each in asked]
-    searching = np.concatenate([turn == each.view % (turn.max() + 1) for turn, each in zip(turns, asked, strict=True)])
-    hits, window_frames = references.search(vectors[searching], n_neighbours), references.store.window_frames
-    recordings, windows, votes = _vote(hits, lead_frames[searching], window_frames, n_places)
-    if not len(votes) or votes[0] <= min_votes:
+    stacked = _Stacked(query)
+    # The views of one probe give similar vectors, so each moment is looked up in only one of them, in turn.
+    n_views = Counter(series.probe for series in query)
+    turns = [(np.arange(len(series.frames)) - series.view) % n_views[series.probe] for series in query]
+    is_looked_up = np.concatenate(turns) == 0
+    hits = references.search(stacked.vectors[is_looked_up], budget.n_neighbours)
+    recordings, windows, votes = _vote(
+        hits, stacked.lead_frames[is_looked_up], references.store.window_frames, budget.n_candidates
+    )
+    if not len(votes) or votes[0] <= budget.min_votes:
         return None
-
-    # For each query vector and line, find the stored window that it should match, counted from the place voted for.
-    along = lead_frames[:, None, None] * _SLOPES[:, None] + _OFFSET_FRAMES
-    steps = np.rint(along / window_frames).astype(int).reshape(len(frames), -1)
-    reach = int(np.abs(steps).max())
-    firsts = windows - reach - _SPARE_WINDOWS
-    stored, sketches = references.store.excerpts(recordings.tolist(), firsts.tolist(), 2 * (reach + _SPARE_WINDOWS) + 1)
-    reached = np.ascontiguousarray(stored[:, _SPARE_WINDOWS:-_SPARE_WINDOWS].swapaxes(0, 1))
-    cosines = vectors @ to_vectors(reached).reshape(-1, vectors.shape[1]).T
-    squares = np.square(np.maximum(cosines, 0, out=cosines), out=cosines).reshape(len(frames), -1, len(stored))
-    # A copy may fill only part of the chunk, so score the whole chunk, and also its first, middle and last half.
-    shares = np.abs((frames - middle) / (np.ptp(frames) + 1) - np.array([[0], [-0.25], [0], [0.25]]))
-    parts = (shares <= np.array([[0.5], [0.26], [0.26], [0.26]]))[:, None] & (askers == np.arange(len(asked))[:, None])
-    sizes = parts.sum(axis=2, keepdims=True)
-    averaging = (parts / np.maximum(sizes, sizes[0] / 2 / HALF_WORTH)).astype(np.float32).reshape(-1, len(frames))
-    on_lines = squares[np.arange(len(frames))[:, None], steps + reach]
-    scores = (averaging @ on_lines.reshape(len(frames), -1)).reshape(len(parts), len(asked), -1, len(stored))
-    similarities = np.sqrt(scores.max(axis=0))
-
-    # A voice over the copy resembles many stored voices. Ranking each view against its own common similarity keeps
-    # those voices from displacing the copy.
-    best_lines = similarities.max(axis=1)
-    crowds = {view: np.sort(best_lines[views == view].max(axis=0))[-_CROWD:][0] for view in set(views)}
-    surpluses = best_lines - np.array([[crowds[view]] for view in views])
-    places = np.argsort(-surpluses.max(axis=0))
-    best_askers = surpluses.argmax(axis=0)[places]
-    lines = similarities[best_askers, :, places].argmax(axis=1)
-    slopes, offsets = np.divmod(lines, len(_OFFSET_FRAMES))
-    # A line is most exact around the moments that match best, so its position is given at their weighted mean.
-    weights = on_lines[:, lines, places] * (askers[:, None] == best_askers) + 1e-9
-    pivots = frames @ weights / weights.sum(axis=0)
-    line_tempos = tempos[best_askers] * _SLOPES[slopes]
-    at_pivots = windows[places] * window_frames + _OFFSET_FRAMES[offsets] + (pivots - middle) * line_tempos
-    similarity, surplus = np.stack([best_lines, surpluses])[:, best_askers, places]
-    nearby = sketches[places], firsts[places] * window_frames
-    return Places(recordings[places], pivots, at_pivots, line_tempos, similarity, surplus, *nearby)
+    return _ranked(stacked, references.store, recordings, windows)
 
 
 def _vote(hits: Hits, lead_frames: Doubles, window_frames: int, n_places: int) -> tuple[Integers, Integers, Doubles]:
@@ -190,3 +139,61 @@ def _vote(hits: Hits, lead_frames: Doubles, window_frames: int, n_places: int) -
     best = np.argsort(-votes)[:n_places]
     windows = np.rint(np.bincount(bins, weights * middle_frames)[best] / votes[best] / window_frames)
     return hits.recordings[firsts[best]], windows.astype(np.int64), votes[best]
+
+
+def _ranked(query: _Stacked, store: Store, recordings: Integers, windows: Integers) -> Candidates:
+    """Find the best line through each place, and order the places by their margins."""
+    # For each query vector and line, find the stored window that it should match, counted from the place voted for.
+    along = query.lead_frames[:, None, None] * _SLOPES[:, None] + _OFFSET_FRAMES
+    steps = np.rint(along / store.window_frames).astype(int).reshape(len(along), -1)
+    reach = int(np.abs(steps).max())
+    firsts = windows - reach - _SPARE_WINDOWS
+    stored, sketches = store.excerpts(recordings.tolist(), firsts.tolist(), 2 * (reach + _SPARE_WINDOWS) + 1)
+    reached = np.ascontiguousarray(stored[:, _SPARE_WINDOWS:-_SPARE_WINDOWS].swapaxes(0, 1))
+    cosines = query.vectors @ to_vectors(reached).reshape(-1, store.n_dimensions).T
+    squares = np.square(np.maximum(cosines, 0, out=cosines), out=cosines).reshape(len(along), -1, len(stored))
+    # The squared cosines, shaped (n_vectors, n_lines, n_places).
+    on_lines = squares[np.arange(len(along))[:, None], steps + reach]
+    similarities = _similarities(query, on_lines)
+
+    # A voice over the copy resembles many stored voices. Measuring each view against its own background keeps those
+    # voices from displacing the copy.
+    best_lines = similarities.max(axis=1)
+    backgrounds = [np.sort(best_lines[query.views == view].max(axis=0))[-_BACKGROUND_RANK:][0] for view in query.views]
+    margins = best_lines - np.array(backgrounds)[:, None]
+    order = np.argsort(-margins.max(axis=0))
+    series = margins.argmax(axis=0)[order]
+    lines = similarities[series, :, order].argmax(axis=1)
+    slopes, offsets = np.divmod(lines, len(_OFFSET_FRAMES))
+
+    # A line is most exact around the moments that match best, so its position is given at their weighted mean.
+    weights = on_lines[:, lines, order] * (query.series[:, None] == series) + 1e-9
+    query_frames = query.frames @ weights / weights.sum(axis=0)
+    tempos = query.tempos[series] * _SLOPES[slopes]
+    middle_frames = windows[order] * store.window_frames + _OFFSET_FRAMES[offsets]
+    return Candidates(
+        recordings=recordings[order],
+        query_frames=query_frames,
+        reference_frames=middle_frames + (query_frames - query.middle) * tempos,
+        tempos=tempos,
+        similarities=best_lines[series, order],
+        margins=margins[series, order],
+        sketches=sketches[order],
+        first_frames=firsts[order] * store.window_frames,
+    )
+
+
+def _similarities(query: _Stacked, on_lines: Floats) -> Floats:
+    """Return the root mean square cosine along each line, shaped (n_series, n_lines, n_places).
+
+    A copy may fill only part of the chunk, so each line is scored over the whole and over three halves.
+    """
+    n_series = len(query.views)
+    shares = (query.frames - query.middle) / (np.ptp(query.frames) + 1)
+    in_part = np.abs(shares - _PART_CENTRES) <= _PART_REACHES
+    counted = in_part[:, None] & (query.series == np.arange(n_series)[:, None])
+    sizes = counted.sum(axis=2, keepdims=True)
+    averaging = (counted / np.maximum(sizes, sizes[0] / 2 / HALF_WEIGHT)).astype(np.float32)
+    means = averaging.reshape(-1, len(shares)) @ on_lines.reshape(len(shares), -1)
+    best: Floats = np.sqrt(means.reshape(len(in_part), n_series, *on_lines.shape[1:]).max(axis=0))
+    return best

@@ -1,107 +1,164 @@
-"""Tries the query's template on many candidates at once, at a thirtieth of the cost of verifying them.
+"""Ranks many candidates by correlating their sketches with the query's template, far more cheaply than verifying them.
 
 Each candidate is tried with a change of tempo, a change of pitch, or both together as a change of speed. Each such
 change is called a warp. The correlation uses Fourier transforms along time, which give all offsets at once.
+
+There are two passes. A coarse one, at half the resolution in time and in warp, shortlists candidates for a fine one.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from acd_core.audio import Floats
+from acd_core.audio import Floats, Integers
 from acd_core.neural.frontend import BINS_PER_OCTAVE, N_BINS
-from acd_core.neural.retrieve import Candidate, Places
+from acd_core.neural.retrieve import Candidate, Candidates
 from acd_core.neural.sketch import BITS, ROW_BYTES, ROW_FRAMES, window
 from acd_core.neural.verify import MAX_PITCH_BINS
 
 # Tempo moves in steps of the same ratio as a bin of pitch, so a change of speed is an equal number of steps and bins.
 _MAX_TEMPO_STEPS = 12
-_TEMPOS = np.exp2(np.arange(-_MAX_TEMPO_STEPS, _MAX_TEMPO_STEPS + 1) / BINS_PER_OCTAVE)
-_SHIFTS = [bins for bins in range(-MAX_PITCH_BINS, MAX_PITCH_BINS + 1) if bins]
-_WARP_STEPS, _WARP_BINS = np.transpose(
-    [
-        *((steps, 0) for steps in range(-_MAX_TEMPO_STEPS, _MAX_TEMPO_STEPS + 1)),
-        *((0, bins) for bins in _SHIFTS),
-        *((bins, bins) for bins in _SHIFTS),
-    ]
-)
-# The next four settings were set by hand. Wider ranges of offsets and of cycles take more time.
-_OFFSET_ROWS = np.linspace(-5, 5, 15)
-# Only the Fourier components between these frequencies, in cycles for each row, are used. The others carry little.
+# The remaining settings were chosen on the tuning set. Wider ranges take more time.
+# A candidate's line is moved by up to this many rows each way, in this many steps of the fine pass altogether.
+_OFFSET_REACH_ROWS = 5
+_OFFSET_STEPS = 14
+# Only the Fourier components between these frequencies are used, in cycles for each row at the pass's own resolution.
+# The others carry little.
 _LOW_CYCLES, _TOP_CYCLES = 0.02, 0.28
-# In the ranking, this much more surplus from the descriptors is worth as much as a doubled correlation.
-_DOUBLING_SURPLUS = 0.22
-# A place that fits well under every warp is probably no copy. So a place's best correlation is divided by this power of
+# The coarse pass keeps this share of the candidates, and at least MIN_SHORTLIST.
+SHORTLIST_SHARE = 1 / 6
+MIN_SHORTLIST = 12
+# In the ranking, this much more margin from the descriptors is worth as much as a doubled correlation.
+_DOUBLING_MARGIN = 0.22
+# A candidate that fits well under every warp is probably no copy. So its best correlation is divided by this power of
 # its mean over the warps.
-_COMMON_POWER = 0.4
-# Neighbouring bins are much alike, so they are summed in pairs to halve the work.
+_MEAN_EXPONENT = 0.4
+# Neighbouring bins are much alike, so they are summed in pairs to halve the work. Entry n of the table holds the four
+# sums of the byte n, each in a byte of its own.
 _N_PAIRS = N_BINS // 2
-_PAIRED_BITS = BITS.reshape(256, 4, 2).sum(axis=2, dtype=np.float32)
-# This many places are correlated at a time, which keeps the arrays small.
-_BATCH = 32
+_PAIR_SUMS = BITS.reshape(256, 4, 2).sum(axis=2, dtype=np.uint8).view(np.uint32).ravel()
+# This many candidates are correlated at a time, which keeps the arrays in the processor's cache.
+_BATCH = 64
 
 
-def screen(template: Floats, start: int, places: Places) -> Iterator[Candidate]:
-    """Yield the candidates on their best lines, the most promising first. `template` begins at frame `start`."""
+def screen(template: Floats, start: int, candidates: Candidates) -> Iterator[Candidate]:
+    """Yield the best candidates on their best lines, the most promising first. `template` begins at frame `start`."""
+    # Rounding the length up lets queries of similar lengths share their transforms.
     n_frames = -(-len(template) // 16) * 16
     lead = (n_frames - len(template)) // 2
     middle = start - lead + n_frames // 2
-    warping, forward, inverse = _bases(n_frames)
-    n_rows, n_waves = forward.shape[1], len(forward) // 2
-    waves = _warps(warping, window(template, -lead, n_frames - lead))
+    template = window(template, -lead, n_frames - lead)
+    middle_frames = candidates.reference_frames + (middle - candidates.query_frames) * candidates.tempos
+    middle_rows = np.rint(middle_frames / ROW_FRAMES).astype(int)
+    coarse, fine = _passes(n_frames)
+    packed = _rows_around(candidates, middle_rows, fine.n_rows)
 
-    rows = np.rint((places.reference_frames + (middle - places.query_frames) * places.tempos) / ROW_FRAMES).astype(int)
-    wanted = np.arange(n_rows)[:, None] - n_rows // 2 + rows - places.first_frames // ROW_FRAMES
-    n_held = places.sketches.shape[1]
-    packed = places.sketches.reshape(-1, ROW_BYTES).take(wanted + np.arange(len(places)) * n_held, axis=0, mode="clip")
+    shortlist = np.arange(len(candidates))
+    if (n_kept := max(MIN_SHORTLIST, round(SHORTLIST_SHARE * len(candidates)))) < len(candidates) / 2:
+        shortlist = _best_first(coarse.correlate(template, packed), candidates.margins)[:n_kept]
+    sums = fine.correlate(template, packed[:, shortlist])
+    for place in _best_first(sums, candidates.margins[shortlist]).tolist():
+        offset, warp = divmod(int(sums[:, place].argmax()), len(fine.tempos))
+        yield candidates[shortlist[place]]._replace(
+            query_frame=middle,
+            reference_frame=(middle_rows[shortlist[place]] + fine.offset_rows[offset]) * ROW_FRAMES,
+            tempo=fine.tempos[warp],
+        )
+
+
+def _best_first(sums: Floats, margins: Floats) -> Integers:
+    """Order candidates by their correlations, shaped (n_offsets, n_candidates, n_warps), and their margins."""
+    peaks = sums.max(axis=0)
+    scores = peaks.max(axis=1) / np.maximum(peaks.mean(axis=1), 1e-3) ** _MEAN_EXPONENT
+    return np.argsort(-scores * np.exp2(margins / _DOUBLING_MARGIN))
+
+
+def _rows_around(candidates: Candidates, middle_rows: Integers, n_rows: int) -> NDArray[np.uint8]:
+    """Return each candidate's packed sketch around its middle row, shaped (n_rows, n_candidates, ROW_BYTES)."""
+    wanted = np.arange(n_rows)[:, None] - n_rows // 2 + (middle_rows - candidates.first_frames // ROW_FRAMES)
+    n_held = candidates.sketches.shape[1]
+    all_rows = candidates.sketches.reshape(-1, ROW_BYTES)
+    packed: NDArray[np.uint8] = all_rows.take(wanted + np.arange(len(candidates)) * n_held, axis=0, mode="clip")
     packed[(wanted < 0) | (wanted >= n_held)] = 0
-    lines = []
-    for first in range(0, len(places), _BATCH):
-        bits = _PAIRED_BITS.take(packed[:, first : first + _BATCH], axis=0).reshape(n_rows, -1)
-        products = (forward @ bits).reshape(n_waves, -1, _N_PAIRS) @ waves
-        lines.append((inverse @ products.reshape(4 * n_waves, -1)).reshape(len(_OFFSET_ROWS), -1, len(_WARP_BINS)))
-    peaks = np.concatenate([sums.max(axis=0) for sums in lines])
-    standings = peaks.max(axis=1) / np.maximum(peaks.mean(axis=1), 1e-3) ** _COMMON_POWER
-    for n in np.argsort(-standings * np.exp2(places.surpluses / _DOUBLING_SURPLUS)).tolist():
-        warp = peaks[n].argmax()
-        row = rows[n] + _OFFSET_ROWS[lines[n // _BATCH][:, n % _BATCH, warp].argmax()]
-        tempo = _TEMPOS[_WARP_STEPS[warp] + _MAX_TEMPO_STEPS]
-        yield replace(places.candidate(n), query_frame=middle, reference_frame=row * ROW_FRAMES, tempo=tempo)
-
-
-def _warps(warping: Floats, template: Floats) -> Floats:
-    """Return the template's Fourier components under every warp, shaped (2, n_waves, _N_PAIRS, n_warps)."""
-    padded = np.zeros((len(template) // ROW_FRAMES, N_BINS + 2 * MAX_PITCH_BINS), np.float32)
-    padded[:, MAX_PITCH_BINS:-MAX_PITCH_BINS] = template[::ROW_FRAMES] + template[1::ROW_FRAMES]
-    warped = (warping @ (padded[:, :-1] + padded[:, 1:])).reshape(len(_TEMPOS), -1, padded.shape[1] - 1)
-    shifted = np.lib.stride_tricks.sliding_window_view(warped, N_BINS - 1, axis=2)[..., ::2]
-    waves = shifted[_WARP_STEPS + _MAX_TEMPO_STEPS, :, _WARP_BINS + MAX_PITCH_BINS]
-    # Once the mean over frequency is removed, a sketch's 0 and 1 work like -1 and 1, and its silent rows add nothing.
-    waves -= waves @ np.full((_N_PAIRS, 1), 1 / _N_PAIRS, np.float32)
-    return waves.reshape(len(waves), 2, -1, _N_PAIRS).transpose(1, 2, 3, 0)
+    return packed
 
 
 @lru_cache(16)
-def _bases(n_frames: int) -> tuple[Floats, Floats, Floats]:
-    """Return Fourier transforms as real matrices: of the query at each tempo, of a sketch, and back to offsets."""
-    n_rows = 2 * round((n_frames / ROW_FRAMES * 1.3 + _OFFSET_ROWS[-1]) / 2)
-    turns = 2 * np.pi * np.arange(max(1, round(_LOW_CYCLES * n_rows)), round(_TOP_CYCLES * n_rows))[:, None] / n_rows
+def _passes(n_frames: int) -> tuple[_Pass, _Pass]:
+    return _Pass(n_frames, coarseness=2), _Pass(n_frames, coarseness=1)
 
-    def waves(rows: np.ndarray) -> Floats:
-        return np.stack([np.cos(turns * rows), np.sin(turns * rows)]).astype(np.float32)
 
-    query_rows = (np.arange(0.5, n_frames, ROW_FRAMES) - n_frames // 2) / ROW_FRAMES
-    warping = np.stack([waves(query_rows * tempo) for tempo in _TEMPOS])
-    forward = waves(np.arange(n_rows) - n_rows // 2).swapaxes(0, 1)
-    cos, sin = waves(_OFFSET_ROWS)
-    # The first three axes are the query's cosine or sine part, the component, and the sketch's cosine or sine part.
-    inverse = np.stack([np.stack([cos, sin], axis=1), np.stack([-sin, cos], axis=1)])
-    return (
-        warping.reshape(-1, len(query_rows)),
-        forward.reshape(-1, n_rows),
-        inverse.reshape(-1, len(_OFFSET_ROWS)).T.copy(),
-    )
+class _Pass:
+    """Correlates templates of `n_frames` with sketches.
+
+    It sums every `coarseness` rows into one, and tries warps and offsets that are so many times further apart.
+    """
+
+    def __init__(self, n_frames: int, coarseness: int) -> None:
+        self._coarseness = coarseness
+        shifts = [bins for bins in range(-MAX_PITCH_BINS, MAX_PITCH_BINS + 1) if bins and bins % coarseness == 0]
+        stretches = range(-_MAX_TEMPO_STEPS, _MAX_TEMPO_STEPS + 1, coarseness)
+        warps = [
+            *((steps, 0) for steps in stretches),
+            *((0, bins) for bins in shifts),
+            *zip(shifts, shifts, strict=True),
+        ]
+        steps, self._pitch_bins = np.transpose(warps)
+        self.tempos = np.exp2(steps / BINS_PER_OCTAVE)
+        self.offset_rows = np.linspace(-_OFFSET_REACH_ROWS, _OFFSET_REACH_ROWS, 1 + _OFFSET_STEPS // coarseness)
+        # A sketch must be longer than the template, to allow for a quicker tempo and for the offsets.
+        self.n_rows = 2 * round((n_frames / ROW_FRAMES * 1.3 + _OFFSET_REACH_ROWS) / 2)
+
+        lowest, top = (round(cycles * self.n_rows) for cycles in (_LOW_CYCLES * coarseness, _TOP_CYCLES / coarseness))
+        radians_per_row = 2 * np.pi * np.arange(max(1, lowest), top)[:, None] / self.n_rows
+
+        def waves(rows: NDArray[np.number]) -> Floats:
+            """Return cosines and sines, shaped (2, n_components, len(rows))."""
+            return np.stack([np.cos(radians_per_row * rows), np.sin(radians_per_row * rows)]).astype(np.float32)
+
+        # The three transforms are real matrices. Positions are in rows from the middle, at the centre of each sum.
+        query_rows = (np.arange(n_frames) - n_frames // 2).reshape(-1, ROW_FRAMES * coarseness).mean(
+            axis=1
+        ) / ROW_FRAMES
+        sketch_rows = (np.arange(self.n_rows) - self.n_rows // 2).reshape(-1, coarseness).mean(axis=1)
+        self._of_template = np.stack([waves(query_rows * tempo) for tempo in self.tempos])
+        self._of_sketch = waves(sketch_rows).swapaxes(0, 1).reshape(-1, len(sketch_rows))
+        # The first three axes are the query's cosine or sine part, the component, and the sketch's cosine or sine part.
+        cos, sin = waves(self.offset_rows)
+        inverse = np.stack([np.stack([cos, sin], axis=1), np.stack([-sin, cos], axis=1)])
+        self._inverse = inverse.reshape(-1, len(self.offset_rows)).T.copy()
+
+    def correlate(self, template: Floats, packed: NDArray[np.uint8]) -> Floats:
+        """Return the correlation with each sketch from `_rows_around`, shaped (n_offsets, n_sketches, n_warps)."""
+        warped = self._warped(template)
+        _, n_components, _, n_warps = warped.shape
+        sums = []
+        for first in range(0, packed.shape[1], _BATCH):
+            counts = _PAIR_SUMS.take(packed[:, first : first + _BATCH])
+            cells = _sum_rows(counts, self._coarseness).view(np.uint8).astype(np.float32)
+            components = self._of_sketch @ cells.reshape(len(cells), -1)
+            products = components.reshape(n_components, -1, _N_PAIRS) @ warped
+            sums.append(self._inverse @ products.reshape(4 * n_components, -1))
+        return np.hstack(sums).reshape(len(self.offset_rows), -1, n_warps)
+
+    def _warped(self, template: Floats) -> Floats:
+        """Return the template's Fourier components under every warp, shaped (2, n_components, _N_PAIRS, n_warps)."""
+        rows = _sum_rows(template, ROW_FRAMES * self._coarseness)
+        padded = np.zeros((len(rows), N_BINS + 2 * MAX_PITCH_BINS), np.float32)
+        padded[:, MAX_PITCH_BINS:-MAX_PITCH_BINS] = rows
+        pairs = padded[:, :-1] + padded[:, 1:]
+        shifted = np.stack([pairs[:, first : first + N_BINS : 2] for first in range(2 * MAX_PITCH_BINS + 1)])
+        # Without the mean over frequency, a sketch's 0 and 1 work like -1 and 1, and its silent rows add nothing.
+        shifted -= shifted @ np.full((_N_PAIRS, 1), 1 / _N_PAIRS, np.float32)
+        n_warps, _, n_components, n_rows = self._of_template.shape
+        warped = self._of_template.reshape(n_warps, -1, n_rows) @ shifted[self._pitch_bins + MAX_PITCH_BINS]
+        return np.moveaxis(warped.reshape(n_warps, 2, n_components, _N_PAIRS), 0, -1)
+
+
+def _sum_rows[Cell: np.number](rows: NDArray[Cell], count: int) -> NDArray[Cell]:
+    """Sum every `count` rows into one."""
+    return sum((rows[first::count] for first in range(1, count)), rows[::count])

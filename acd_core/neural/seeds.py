@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from acd_core.audio import Floats
-from acd_core.neural.breadth import Breadth
+from acd_core.neural.budgets import SearchBudget
 from acd_core.neural.features import to_vectors
-from acd_core.neural.retrieve import Candidate, Places, Questions, References
+from acd_core.neural.query import QueryVectors
+from acd_core.neural.retrieve import Candidate, Candidates, References
 from acd_core.neural.screen import screen
 from acd_core.neural.verify import NARROW_STEPS, WIDE_STEPS, Seed, Verifier
 
@@ -23,64 +23,78 @@ MAX_VERIFIED = 20
 MAX_VERIFIED_PER_RECORDING = 4
 # A candidate with this similarity is worth verifying wherever it ranks.
 LIKELY_SIMILARITY = 0.68
-# A seed is never followed unless its strength is this many times the spread of the lines around it.
-MIN_STANDING = 3.5
-# The best seed is followed, however weak, if its strength is this many times the geometric mean of that spread and the
-# strength of the other seeds.
+# A seed is never followed unless its z-score is this many times the spread of the lines around it.
+MIN_SPREADS = 3.5
+# The best seed is followed, however weak, if its z-score is this many times the geometric mean of that spread and the
+# background.
 CLEAR_LEAD = 2.4
-# Three levels of `Seed.strength`. A fair seed is followed if another recording has a twin of it. A plain seed is always
+# Three levels of `Seed.z_score`. A fair seed is followed if another recording has a twin of it. A strong seed is always
 # followed. A sure seed may count as a close copy, which narrows the search while its track lasts.
-FAIR_STRENGTH = 8.0
-PLAIN_STRENGTH = 14.0
-SURE_STRENGTH = 26.0
+FAIR_Z_SCORE = 8.0
+STRONG_Z_SCORE = 14.0
+SURE_Z_SCORE = 26.0
 # The tempos of twins are so close that their lines drift apart by less than this over the length of a seed.
 _TWIN_SLIP_FRAMES = 4
-# In the ranking, this much more of the descriptors' similarity is worth as much as a doubled strength.
+# This much more of the descriptors' similarity or margin is worth as much as a doubled z-score.
 DOUBLING_SIMILARITY = 0.35
+# A seed covers a candidate if their lines are within this many frames, and their tempos within this share.
+_SAME_LINE_FRAMES = 5
+_SAME_LINE_TEMPO_SHARE = 0.15
 
 
 def find_seeds(
-    references: References, places: Places, asked: Sequence[Questions], template: Floats, start: int, breadth: Breadth
+    references: References,
+    candidates: Candidates,
+    query: Sequence[QueryVectors],
+    template: Floats,
+    start: int,
+    budget: SearchBudget,
 ) -> list[Seed]:
-    """Return seeds, strongest first. `template` begins at query frame `start`."""
+    """Return the seeds to follow, best first. `template` begins at query frame `start`."""
     verifier, seeds = Verifier(template, start), list[Seed]()
+
+    def has_enough() -> bool:
+        holders = {seed.candidate.recording for seed in seeds if seed.z_score > SURE_Z_SCORE}
+        return references.max_holders is not None and len(holders) >= references.max_holders
 
     def verify(ranked: Iterable[Candidate], n_tries: int, reach_steps: int) -> None:
         """Verify in order until `n_tries` have failed. Successes do not count, as many references may hold a copy."""
         n_before = len(seeds)
-        for candidate in islice(_fresh(ranked, seeds), MAX_VERIFIED):
+        for candidate in () if has_enough() else islice(_not_yet_verified(ranked, seeds), MAX_VERIFIED):
             seeds.append(verifier.verify(candidate, references.store.features(candidate.recording).sketch, reach_steps))
-            if sum(not _is_likely(seed, seeds) for seed in seeds[n_before:]) >= n_tries:
+            if sum(not _is_likely(seed, seeds) for seed in seeds[n_before:]) >= n_tries or has_enough():
                 return
 
-    likely = (places.similarities > LIKELY_SIMILARITY) | (np.arange(len(places)) <= breadth.n_long_shots)
-    verify(map(places.candidate, np.flatnonzero(likely).tolist()), breadth.n_long_shots, WIDE_STEPS)
-    if screened := bool(breadth.n_screened):
-        for part in breadth.parts:
-            first, last = (round(share * len(template)) for share in part)
-            ranked = screen(template[first:last], start + first, places.only(slice(breadth.n_screened)))
-            verify(ranked, breadth.n_finalists, NARROW_STEPS)
+    is_likely = (candidates.similarities > LIKELY_SIMILARITY) | (np.arange(len(candidates)) < budget.n_unscreened)
+    verify((candidates[number] for number in np.flatnonzero(is_likely).tolist()), budget.n_unscreened, WIDE_STEPS)
+    for part in budget.screened_parts if budget.n_screened else ():
+        first, last = (round(share * len(template)) for share in part)
+        verify(screen(template[first:last], start + first, candidates), budget.n_screened, NARROW_STEPS)
 
-    seeds = [replace(seed, similarity=_similarity(seed, asked, references), screened=screened) for seed in seeds]
-    seeds.sort(key=lambda seed: -_promise(seed))
-    seeds = [replace(seed, crowd=_crowd(seed, seeds, breadth.crowd_rank)) for seed in seeds]
-    return [
-        seed
-        for rank, seed in enumerate(seeds)
-        if (rank < breadth.n_hopefuls or _is_likely(seed, seeds) or (rank == 0 and _stands_out(seed)))
-        and seed.strength > MIN_STANDING * seed.spread
-    ]
+    for seed in seeds:
+        seed.similarity = _similarity(seed, query, references)
+        seed.screened = bool(budget.n_screened)
+    seeds.sort(key=lambda seed: -seed.z_score * 2 ** (seed.similarity / DOUBLING_SIMILARITY))
+    for seed in seeds:
+        seed.background = _background(seed, seeds, budget.background_rank)
+    return [seed for rank, seed in enumerate(seeds) if _is_worth_following(seed, rank, seeds, budget)]
 
 
-def _stands_out(seed: Seed) -> bool:
-    return seed.strength > CLEAR_LEAD * math.sqrt(seed.spread * max(seed.crowd, 0))
+def _is_worth_following(seed: Seed, rank: int, seeds: Sequence[Seed], budget: SearchBudget) -> bool:
+    if seed.z_score <= max(MIN_SPREADS * seed.spread, budget.min_z_score):
+        return False
+    if _is_likely(seed, seeds):
+        return True
+    if rank == 0 and seed.z_score > CLEAR_LEAD * math.sqrt(seed.spread * max(seed.background, 0)):
+        return True
+    lead = seed.z_score / max(seed.background, 1) * 2 ** (seed.candidate.margin / DOUBLING_SIMILARITY)
+    return rank < budget.n_weak_seeds and lead > budget.min_weak_lead
 
 
 def _is_likely(seed: Seed, seeds: Sequence[Seed]) -> bool:
     """Say whether the seed is strong, or else is fair and has a twin that is fair too."""
-    return seed.strength > PLAIN_STRENGTH or (
-        seed.strength > FAIR_STRENGTH
-        and any(other.strength > FAIR_STRENGTH and _are_twins(seed, other) for other in seeds)
+    return seed.z_score > STRONG_Z_SCORE or (
+        seed.z_score > FAIR_Z_SCORE and any(other.z_score > FAIR_Z_SCORE and _are_twins(seed, other) for other in seeds)
     )
 
 
@@ -96,42 +110,36 @@ def _are_twins(one: Seed, other: Seed) -> bool:
     )
 
 
-def _promise(seed: Seed) -> float:
-    return float(seed.strength * 2 ** (seed.similarity / DOUBLING_SIMILARITY))
-
-
-def _crowd(seed: Seed, seeds: Sequence[Seed], rank: int) -> float:
-    """Return the strength at `rank` among the recordings that do not hold the same passage."""
+def _background(seed: Seed, seeds: Sequence[Seed], rank: int) -> float:
+    """Return the z-score at `rank` among the recordings that do not hold the same passage as `seed`."""
     holders = {each.candidate.recording for each in seeds if each is seed or _are_twins(seed, each)}
-    strengths = {each.candidate.recording: each.strength for each in reversed(seeds)}
-    others = sorted(strength for recording, strength in strengths.items() if recording not in holders)
+    z_scores = {each.candidate.recording: each.z_score for each in reversed(seeds)}
+    others = sorted(z_score for recording, z_score in z_scores.items() if recording not in holders)
     return others[-rank:][0] if len(others) > 1 else seed.other_pitch
 
 
-def _fresh(candidates: Iterable[Candidate], seeds: Sequence[Seed]) -> Iterator[Candidate]:
-    """Yield the candidates that no seed has covered yet. The caller may add to `seeds` in the meantime."""
+def _not_yet_verified(candidates: Iterable[Candidate], seeds: Sequence[Seed]) -> Iterator[Candidate]:
+    """Yield the candidates that no seed covers. The caller may add to `seeds` in the meantime."""
     for candidate in candidates:
         same = [seed for seed in seeds if seed.candidate.recording == candidate.recording]
         if len(same) < MAX_VERIFIED_PER_RECORDING and not any(
-            abs(seed.reference_frame_at(candidate.query_frame) - candidate.reference_frame) < 5
-            and abs(seed.tempo / candidate.tempo - 1) < 0.15
+            abs(seed.reference_frame_at(candidate.query_frame) - candidate.reference_frame) < _SAME_LINE_FRAMES
+            and abs(seed.tempo / candidate.tempo - 1) < _SAME_LINE_TEMPO_SHARE
             for seed in same
         ):
             yield candidate
 
 
-def _similarity(seed: Seed, asked: Sequence[Questions], references: References) -> float:
+def _similarity(seed: Seed, query: Sequence[QueryVectors], references: References) -> float:
     """Return the mean cosine along the seed's line, for the best view of the probes that are near its pitch."""
     stored = references.store.features(seed.candidate.recording).descriptors
-    nearest = min(abs(questions.probe.pitch_bins - seed.pitch_bins) for questions in asked)
+    nearest_bins = min(abs(series.probe.pitch_bins - seed.pitch_bins) for series in query)
     means = [0.0]
-    for questions in asked:
-        if abs(questions.probe.pitch_bins - seed.pitch_bins) <= nearest + 1:
-            places = (
-                seed.reference_frame + (questions.frames - seed.query_frame) * seed.tempo
-            ) / references.store.window_frames
-            inside = (questions.frames >= seed.start_frame) & (questions.frames < seed.stop_frame)
-            inside &= (places > -0.5) & (places < len(stored) - 0.5)
-            products = np.vdot(questions.vectors[inside], to_vectors(stored[np.rint(places[inside]).astype(int)]))
-            means.append(float(products) / (inside.sum() + 0.5))
+    for series in query:
+        if abs(series.probe.pitch_bins - seed.pitch_bins) <= nearest_bins + 1:
+            windows = seed.reference_frame_at(series.frames) / references.store.window_frames
+            inside = (series.frames >= seed.start_frame) & (series.frames < seed.stop_frame)
+            inside &= (windows > -0.5) & (windows < len(stored) - 0.5)
+            total = np.vdot(series.vectors[inside], to_vectors(stored[np.rint(windows[inside]).astype(int)]))
+            means.append(float(total) / (inside.sum() + 0.5))
     return max(means)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Floats, Integers
+from acd_core.audio import Integers
 from acd_core.engine import Index, Storage
+from acd_core.neural.exact import Exact
 from acd_core.neural.features import to_vectors
-from acd_core.neural.neighbours import Exact, Segment
+from acd_core.neural.neighbours import Segment
 from acd_core.neural.store import Store
 from acd_core.segments import Segments, Sizes, deal, schema
 
@@ -24,18 +24,8 @@ SCHEMA = schema(_TABLE)
 MIN_SEGMENT_VECTORS = 32_768
 # One file holds up to about 1,200 hours, which bounds the time that one build takes.
 MAX_SEGMENT_VECTORS = 1 << 23
-# At most about this many vectors, 34 MB of them, are converted to floats at a time.
+# At most about this many vectors are converted to floats, or compared with a query, at a time.
 _EXACT_VECTORS = 1 << 17
-
-
-@dataclass(frozen=True)
-class _Compact:
-    """Exact search that keeps its vectors in 8 bits, since an interrupted run can leave very many without a file."""
-
-    descriptors: NDArray[np.int8]
-
-    def search(self, queries: Floats, count: int) -> tuple[Integers, Floats]:
-        return Exact(to_vectors(self.descriptors)).search(queries, count)
 
 
 class VectorSegments(Segments[Segment]):
@@ -63,9 +53,8 @@ class VectorSegments(Segments[Segment]):
         return Segment(self._index.open(path, self._store.n_dimensions), stretches)
 
     def in_memory(self, sizes: Sizes) -> Iterator[Segment]:
-        for number, recordings in enumerate(deal(sizes, _EXACT_VECTORS)):
-            descriptors, stretches = self._sounding(recordings)
-            yield Segment(_Compact(descriptors) if number else Exact(to_vectors(descriptors)), stretches)
+        for descriptors, stretches in map(self._sounding, deal(sizes, _EXACT_VECTORS)):
+            yield Segment(Exact(descriptors), stretches)
 
     def _sounding(self, recordings: Collection[int]) -> tuple[NDArray[np.int8], Integers]:
         """Return the descriptors that are not silent, and the stretches that they form."""

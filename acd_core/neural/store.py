@@ -23,6 +23,9 @@ SCHEMA = (
 )
 # The features of this many recordings stay in memory. The number was set by hand, and trades memory for reads.
 _CACHED_RECORDINGS = 64
+# The first blobs to be read whole stay in memory too, up to this size, which is 12 hours. Opening a blob for each
+# excerpt would otherwise take a twentieth of the time of a query in a small library.
+_MAX_HELD_BYTES = 16 << 20
 
 
 def _checksum(n_rows: int, windows: bytes) -> bytes:
@@ -36,6 +39,8 @@ class Store:
         self._database, self.n_dimensions, self.window_frames = database, n_dimensions, window_frames
         self._window_rows = window_frames // ROW_FRAMES
         self._window_bytes = n_dimensions + self._window_rows * ROW_BYTES
+        self._held: dict[int, bytes] = {}
+        self._held_bytes = 0
         self.features = lru_cache(_CACHED_RECORDINGS)(self._features)
 
     def put(self, recording: int, features: Features) -> None:
@@ -68,9 +73,15 @@ class Store:
         """
         size, parts = self._window_bytes, []
         for recording, first in zip(recordings, firsts, strict=True):
-            with self._database.blobopen("neural_recordings", "windows", recording, readonly=True) as blob:
-                inside = bytes(blob[max(first, 0) * size : max(first + n_windows, 0) * size])
-            parts.append((bytes(min(max(-first, 0), n_windows) * size) + inside).ljust(n_windows * size, b"\0"))
+            start, stop = max(first, 0) * size, max(first + n_windows, 0) * size
+            if (held := self._held.get(recording)) is not None:
+                inside = held[start:stop]
+            else:
+                with self._database.blobopen("neural_recordings", "windows", recording, readonly=True) as blob:
+                    inside = bytes(blob[start:stop])
+            if len(inside) < n_windows * size:
+                inside = (bytes(min(max(-first, 0), n_windows) * size) + inside).ljust(n_windows * size, b"\0")
+            parts.append(inside)
         return self._split(np.frombuffer(b"".join(parts), np.uint8).reshape(len(parts), n_windows, size))
 
     def descriptors(self, recording: int) -> NDArray[np.int8]:
@@ -84,6 +95,9 @@ class Store:
     def _read(self, recording: int) -> tuple[int, NDArray[np.uint8]]:
         query = "SELECT n_rows, windows FROM neural_recordings WHERE id = ?"
         n_rows, blob = self._database.execute(query, (recording,)).fetchone() or (0, b"")
+        if recording not in self._held and self._held_bytes + len(blob) <= _MAX_HELD_BYTES:
+            self._held[recording] = blob
+            self._held_bytes += len(blob)
         return n_rows, np.frombuffer(blob, np.uint8).reshape(-1, self._window_bytes)
 
     def _split(self, windows: NDArray[np.uint8]) -> tuple[NDArray[np.int8], NDArray[np.uint8]]:

@@ -1,7 +1,7 @@
 """Follows a copy from its seed, backwards and forwards to its ends.
 
-Each row of the reference's sketch has a product with the query's template, and a mass, which is the greatest that the
-product could be. The agreement of some rows is the sum of their products over the sum of their masses.
+Each row of the reference's sketch has a product with the query's template, and a maximum that the product could
+reach. The agreement of some rows is the sum of their products over the sum of those maxima.
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Doubles, Floats
-from acd_core.neural.comparison import MARGIN_FRAMES, Comparison, Line, peak_of, sharpen, transposed
 from acd_core.neural.history import CONTRAST, HISTORY_FRAMES, History
-from acd_core.neural.seeds import PLAIN_STRENGTH
+from acd_core.neural.lines import MARGIN_FRAMES, Line, RowProducts, parabolic_peak, pitch_shifted, refine
+from acd_core.neural.seeds import STRONG_Z_SCORE
 from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch
 from acd_core.neural.verify import Seed
 
@@ -25,12 +25,14 @@ type Anchor = tuple[float, float, float]
 # All the values in this file were set by hand.
 # A track grows about 2 s at a time. Shorter steps follow a drifting tempo more closely, but are measured less exactly.
 STEP_ROWS = 32
-# A row counts in favour of a copy when its agreement passes a bar. The bar is BAR_SHARE of the seed's agreement, and at
-# most MAX_BAR. A higher bar ends a copy early where it is faint, and a lower one lets it run on into other sound.
-BAR_SHARE = 0.45
-MAX_BAR = 0.22
-# A copy is followed through up to 5 s that does not match, such as a bleep or a few words over it.
-PATIENCE_ROWS = 5 / ROW_S
+# A row counts in favour of a copy when its agreement passes a break-even point. That is BREAK_EVEN_SHARE of the seed's
+# agreement, and at most MAX_BREAK_EVEN. A higher point ends a copy early where it is faint, and a lower one lets it run
+# on into other sound.
+BREAK_EVEN_SHARE = 0.45
+MAX_BREAK_EVEN = 0.22
+# A track ends when its total gain has dropped this far under its peak, which is the X-drop rule of sequence alignment.
+# So a copy is followed through up to 5 s that does not match, such as a bleep or a few words over it.
+MAX_DROP_ROWS = 5 / ROW_S
 # Most copies run to the edge of a file. So the run of a strong seed stops short of its track's end only if that gains
 # as much as this many rows.
 EDGE_ROWS = 1.5
@@ -42,7 +44,7 @@ BEND_FRAMES = 0.5
 # Each step moves the pitch this share of the way to the pitch that it measures.
 PITCH_PULL = 0.6
 # A step's measurements form a table with a column for each reference row, and these are the table's lines. AGREEMENT
-# and FIDELITY are each two lines, the products and the masses.
+# and FIDELITY are each two lines, the products and their maxima.
 GAIN, FRAME, PITCH, AGREEMENT, FIDELITY = 0, 1, 2, slice(3, 5), slice(5, 7)
 # Each step tries moving the line by these numbers of frames.
 _SHIFTS = np.linspace(-3, 3, 13)
@@ -59,10 +61,10 @@ class Run:
     frames: Doubles
     pitches_bins: Doubles
     products: Doubles
-    masses: Doubles
-    # The products and masses for the query's own contrast. They give the fidelity: how much of the detail is left.
-    plain_products: Doubles
-    plain_masses: Doubles
+    max_products: Doubles
+    # The products and their maxima for the query's own contrast. They give the fidelity: how much detail is left.
+    contrast_products: Doubles
+    contrast_max_products: Doubles
     # Of the sound in and just around the run, the share that is outside it.
     missed_share: float
     # The measures that the run was scored from. They are empty until it has been scored.
@@ -70,24 +72,24 @@ class Run:
 
     @property
     def agreement(self) -> float:
-        return _share(self.products, self.masses)
+        return _share(self.products, self.max_products)
 
     def pitch_bins(self, start: int = 0, stop: int | None = None) -> float:
         return float(self.pitches_bins[start:stop].mean())
 
     def fidelity(self, start: int, stop: int) -> float:
-        return _share(self.plain_products[start:stop], self.plain_masses[start:stop])
+        return _share(self.contrast_products[start:stop], self.contrast_max_products[start:stop])
 
 
-def _share(products: Doubles, masses: Doubles) -> float:
-    return float(products.sum() / (masses.sum() + 1e-9))
+def _share(products: Doubles, max_products: Doubles) -> float:
+    return float(products.sum() / (max_products.sum() + 1e-9))
 
 
-def _overshoot(products: Doubles, masses: Doubles) -> int:
+def _overshoot(products: Doubles, max_products: Doubles) -> int:
     """Count the last rows that lie past the copy's end. They agree a little, because contrast looks at nearby rows."""
     n_rows = min(NEARBY_FRAMES // ROW_FRAMES + 1, len(products) // 4)
-    inside = _share(products[-STEP_ROWS:], masses[-STEP_ROWS:])
-    shortfalls = (inside / 2 * masses - products)[::-1][:n_rows]
+    inside = _share(products[-STEP_ROWS:], max_products[-STEP_ROWS:])
+    shortfalls = (inside / 2 * max_products - products)[::-1][:n_rows]
     return int(np.concatenate([[0], np.cumsum(shortfalls)]).argmax())
 
 
@@ -99,21 +101,25 @@ class Track:
         line = Line(seed.reference_frame / ROW_FRAMES, seed.query_frame, ROW_FRAMES / seed.tempo)
         self._start_row = min(max(round(line.row_at(seed.start_frame)), 0), len(sketch) - 1)
         self._stop_row = min(max(round(line.row_at(seed.stop_frame)), self._start_row + 1), len(sketch))
-        comparison = Comparison(history, sketch, line, self._start_row, self._stop_row)
-        self.line, self.pitch_bins = sharpen(comparison, line, seed.pitch_bins)
+        row_products = RowProducts(history, sketch, line, self._start_row, self._stop_row)
+        self.line, self.pitch_bins = refine(row_products, line, seed.pitch_bins)
         self._seed_line = self.line
 
-        frames = self.line.frames(comparison.rows)
-        products, masses = comparison.along(frames), comparison.masses(frames)
-        agreement = _share(products, masses)
-        self._bar = min(max(BAR_SHARE * agreement, 0.02), MAX_BAR)
-        self._typical_mass = float(masses @ masses / (masses.sum() + 1e-9))
+        frames = self.line.frames(row_products.rows)
+        products, max_products = row_products.along(frames), row_products.max_products(frames)
+        agreement = _share(products, max_products)
+        self._break_even = min(max(BREAK_EVEN_SHARE * agreement, 0.02), MAX_BREAK_EVEN)
+        self._typical_max_product = float(max_products @ max_products / (max_products.sum() + 1e-9))
         self._anchors: list[Anchor] = [
             (row, float(self.line.frames(row)), agreement**2) for row in (self._start_row, self._stop_row)
         ]
-        self._steps = [self._measure(comparison, frames)]
-        self._deficit = 0.0
+        self._steps = [self._measure(row_products, frames)]
+        self._drop = 0.0
         self.ended = False
+
+    @property
+    def recording(self) -> int:
+        return self.seed.candidate.recording
 
     @property
     def agreement(self) -> float:
@@ -131,18 +137,18 @@ class Track:
 
     def grow_back(self, earliest_frame: float) -> None:
         """Follow the copy backwards from its seed, as far as `earliest_frame` at most."""
-        line, pitch_bins, deficit = self.line, self.pitch_bins, 0.0
+        line, pitch_bins, drop = self.line, self.pitch_bins, 0.0
         earliest_frame = max(earliest_frame, self._history.start)
-        while deficit < PATIENCE_ROWS:
+        while drop < MAX_DROP_ROWS:
             start_row = max(self._start_row - STEP_ROWS, math.ceil(line.row_at(earliest_frame - 1)), 0)
             if start_row >= self._start_row:
                 return
             step, anchor = self._step(line, pitch_bins, start_row, self._start_row)
-            self._start_row, deficit = start_row, self._deepen(deficit, step[GAIN, ::-1])
+            self._start_row, drop = start_row, self._drop_after(drop, step[GAIN, ::-1])
             self._steps.insert(0, step)
             if anchor:
                 self._anchors.insert(0, anchor)
-                line, pitch_bins = self._ahead(self._anchors[:RECENT_STEPS]), step[PITCH, 0]
+                line, pitch_bins = self._extrapolated(self._anchors[:RECENT_STEPS]), step[PITCH, 0]
 
     def grow(self, *, last: bool) -> None:
         """Follow the copy forwards through what has been heard. `last` says that the query has ended."""
@@ -155,20 +161,20 @@ class Track:
                 self.ended = last or self._stop_row == len(self._sketch)
                 return
             step, anchor = self._step(self.line, self.pitch_bins, self._stop_row, stop_row)
-            self._stop_row, self._deficit = stop_row, self._deepen(self._deficit, step[GAIN])
+            self._stop_row, self._drop = stop_row, self._drop_after(self._drop, step[GAIN])
             self._steps.append(step)
-            # Silence in both files adds no deficit. A long silence must end the track all the same, because the last
+            # Silence in both files adds no drop. A long silence must end the track all the same, because the last
             # sound has to be in the history still when the run is scored.
-            self.ended = self._deficit >= PATIENCE_ROWS or step[FRAME, 0] - self._anchors[-1][1] > HISTORY_FRAMES / 2
+            self.ended = self._drop >= MAX_DROP_ROWS or step[FRAME, 0] - self._anchors[-1][1] > HISTORY_FRAMES / 2
             if anchor:
                 self._anchors.append(anchor)
-                self.line, self.pitch_bins = self._ahead(self._anchors[: -RECENT_STEPS - 1 : -1]), step[PITCH, 0]
+                self.line, self.pitch_bins = self._extrapolated(self._anchors[: -RECENT_STEPS - 1 : -1]), step[PITCH, 0]
 
     def run(self) -> Run:
         """Return the stretch with the greatest total gain."""
         table = np.hstack(self._steps)
         totals = np.concatenate([[0], np.cumsum(table[GAIN])])
-        if self.seed.strength > PLAIN_STRENGTH:
+        if self.seed.z_score > STRONG_Z_SCORE:
             totals[[0, -1]] += -EDGE_ROWS, EDGE_ROWS
         stop = max(1, int((totals - np.minimum.accumulate(totals)).argmax()))
         start = int(stop - 1 - totals[:stop][::-1].argmin())
@@ -176,19 +182,19 @@ class Track:
             stop -= _overshoot(*table[AGREEMENT, start:stop])
         if start > 0:
             start += _overshoot(*table[AGREEMENT, start:stop][:, ::-1])
-        _, _, pitches_bins, products, masses, plain_products, plain_masses = table[:, start:stop]
+        _, _, pitches_bins, products, max_products, contrast_products, contrast_max_products = table[:, start:stop]
         rows = np.arange(start, stop) + self._start_row
-        missed = table[AGREEMENT][1, max(0, start - STEP_ROWS // 2) : stop + STEP_ROWS // 2].sum() - masses.sum()
+        missed = table[AGREEMENT][1, max(0, start - STEP_ROWS // 2) : stop + STEP_ROWS // 2].sum() - max_products.sum()
         return Run(
             self.seed,
             int(rows[0]),
             self._smoothed(rows),
             pitches_bins,
             products,
-            masses,
-            plain_products,
-            plain_masses,
-            missed / (missed + masses.sum() + 1e-9),
+            max_products,
+            contrast_products,
+            contrast_max_products,
+            missed / (missed + max_products.sum() + 1e-9),
         )
 
     def cells(self, run: Run) -> tuple[Floats, Floats]:
@@ -196,7 +202,7 @@ class Track:
         frames = run.frames[-EXAMINED_ROWS:]
         stop_row = run.start_row + len(run.frames)
         signs = self._sketch.rows(stop_row - len(frames), stop_row)
-        return self._history.between(frames), transposed(signs, run.pitch_bins(-EXAMINED_ROWS))
+        return self._history.planes_at(frames), pitch_shifted(signs, run.pitch_bins(-EXAMINED_ROWS))
 
     def _smoothed(self, rows: NDArray[np.int64]) -> Doubles:
         """Return the query frame of each row, by a straight line unless the anchors clearly bend."""
@@ -210,34 +216,42 @@ class Track:
 
     def _step(self, line: Line, pitch_bins: float, start_row: int, stop_row: int) -> tuple[Doubles, Anchor | None]:
         """Measure some more rows, and find where the line really passes if they agree."""
-        comparison = Comparison(self._history, self._sketch, line, start_row, stop_row)
-        comparison.transpose(pitch_bins)
-        frames = line.frames(comparison.rows)
-        sums = comparison.along(frames + _SHIFTS[:, None]).sum(axis=1)
-        agreement = sums.max() / max(comparison.masses(frames).sum(), self._typical_mass * STEP_ROWS / 2, 1e-9)
-        if agreement < 1.5 * self._bar:
-            return self._measure(comparison, frames), None
-        frames = frames + peak_of(_SHIFTS, sums)
+        row_products = RowProducts(self._history, self._sketch, line, start_row, stop_row)
+        row_products.set_pitch(pitch_bins)
+        frames = line.frames(row_products.rows)
+        sums = row_products.along(frames + _SHIFTS[:, None]).sum(axis=1)
+        agreement = sums.max() / max(
+            row_products.max_products(frames).sum(), self._typical_max_product * STEP_ROWS / 2, 1e-9
+        )
+        if agreement < 1.5 * self._break_even:
+            return self._measure(row_products, frames), None
+        frames = frames + parabolic_peak(_SHIFTS, sums)
         # The pitch may drift too. Moving only part of the way to the measured pitch averages out its errors.
-        comparison.pitch_bins += PITCH_PULL * (comparison.pitch_near(pitch_bins, frames) - pitch_bins)
-        return self._measure(comparison, frames), (float(comparison.rows.mean()), float(frames.mean()), agreement**2)
+        row_products.pitch_bins += PITCH_PULL * (row_products.pitch_near(pitch_bins, frames) - pitch_bins)
+        return self._measure(row_products, frames), (
+            float(row_products.rows.mean()),
+            float(frames.mean()),
+            agreement**2,
+        )
 
-    def _measure(self, comparison: Comparison, frames: Doubles) -> Doubles:
+    def _measure(self, row_products: RowProducts, frames: Doubles) -> Doubles:
         """Return a step's table, which has a column for each row."""
-        products, masses = comparison.along(frames), comparison.masses(frames)
+        products, max_products = row_products.along(frames), row_products.max_products(frames)
         # Silence in both files is neutral. Sound in only one of them counts against a copy.
-        expected = np.maximum(masses, 0.5 * self._typical_mass * comparison.audible)
-        gains = (products / self._bar - expected) / (self._typical_mass + 1e-9)
-        plain = comparison.along(frames, CONTRAST), comparison.masses(frames, CONTRAST)
-        return np.vstack([gains, frames, np.full_like(frames, comparison.pitch_bins), products, masses, *plain])
+        expected = np.maximum(max_products, 0.5 * self._typical_max_product * row_products.audible)
+        gains = (products / self._break_even - expected) / (self._typical_max_product + 1e-9)
+        of_contrast = row_products.along(frames, CONTRAST), row_products.max_products(frames, CONTRAST)
+        return np.vstack(
+            [gains, frames, np.full_like(frames, row_products.pitch_bins), products, max_products, *of_contrast]
+        )
 
     @staticmethod
-    def _deepen(deficit: float, gains: Doubles) -> float:
+    def _drop_after(drop: float, gains: Doubles) -> float:
         """Return how far the total gain now lies under its peak, in rows' worth."""
-        totals = np.cumsum(gains) - deficit
+        totals = np.cumsum(gains) - drop
         return float(max(0, totals.max()) - totals[-1])
 
-    def _ahead(self, latest_first: list[Anchor]) -> Line:
+    def _extrapolated(self, latest_first: list[Anchor]) -> Line:
         """Return the line to carry on along, from anchors that start with the one nearest to the growing end."""
         line, (row, frame, _) = self._fit(latest_first), latest_first[0]
         return line if abs(line.frames(row) - frame) < BEND_FRAMES else self._fit(latest_first[:BENDING_STEPS])
@@ -247,8 +261,8 @@ class Track:
         weights = (weights + 1e-9) / (weights + 1e-9).sum()
         row, frame = weights @ rows, weights @ frames
         # The seed's slope acts as a prior, which steadies the fit while the anchors are still close together.
-        lean = 20.0
-        slope = (weights @ ((rows - row) * (frames - frame)) + lean * self._seed_line.slope) / (
-            weights @ (rows - row) ** 2 + lean
+        prior_weight = 20.0
+        slope = (weights @ ((rows - row) * (frames - frame)) + prior_weight * self._seed_line.slope) / (
+            weights @ (rows - row) ** 2 + prior_weight
         )
         return Line(float(row), float(frame), float(np.clip(slope, 1, 4)))

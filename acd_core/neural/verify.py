@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Floats
+from acd_core.audio import Doubles, Floats
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.retrieve import Candidate
 from acd_core.neural.sketch import ROW_FRAMES, Sketch
@@ -29,7 +29,7 @@ _PARTS = ((0, 4), (0, 2), (1, 3), (2, 4))
 _PART_SUMS = np.array([[first <= quarter < last for quarter in range(4)] for first, last in _PARTS], np.float32)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Seed:
     """The best line near a candidate, and how far it stands out."""
 
@@ -42,20 +42,21 @@ class Seed:
     start_frame: int
     stop_frame: int
     # The correlation along the line, in standard deviations of what a random sketch would give.
-    strength: float
-    # The standard deviation of the strengths at clearly different pitches. It is high for steady or repetitive sound.
+    z_score: float
+    # The standard deviation of the z-scores at clearly different pitches. It is high for steady or repetitive sound.
     spread: float
-    # The strength of the best line at a clearly different pitch, and at a clearly different time.
+    # The z-score of the best line at a clearly different pitch, and at a clearly different time.
     other_pitch: float
     other_time: float
+    # The remaining fields are filled in once all of the chunk's seeds are known.
     # The descriptors' mean cosine along the line.
     similarity: float = 0.0
-    # The strength of the chunk's other seeds. It is high where much of the library sounds like the query.
-    crowd: float = 0.0
+    # The z-score of the chunk's other seeds. It is high where much of the library sounds like the query.
+    background: float = 0.0
     # Whether the screen picked the chunk's seeds out of many places, which makes chance seeds stronger.
     screened: bool = False
 
-    def reference_frame_at(self, query_frame: float) -> float:
+    def reference_frame_at[Frames: (float, Doubles)](self, query_frame: Frames) -> Frames:
         return self.reference_frame + (query_frame - self.query_frame) * self.tempo
 
 
@@ -106,7 +107,7 @@ class Verifier:
             pitch_bins=pitch - MAX_PITCH_BINS,
             start_frame=start,
             stop_frame=stop,
-            strength=float(lines_of_part[tempo, offset, pitch]),
+            z_score=float(lines_of_part[tempo, offset, pitch]),
             spread=float(lines_of_part[:, :, far_pitches].std()),
             other_pitch=float(lines_of_part[:, :, far_pitches].max()),
             other_time=float(lines_of_part[tempo, far_offsets, pitch].max()),

@@ -13,10 +13,8 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from acd_core.errors import AcdError, UsageError, lacking
-from acd_core.support.processes import keep_memory, prepare_child_process
+from acd_core.support.processes import keep_memory, one_blas_thread, prepare_child_process
 
 # The four numbers below are set by hand. They change how long a job takes, and never its results.
 # A job that is expected to take less than this runs in the calling process, as it would end before workers had started.
@@ -79,8 +77,7 @@ def _map_in_this_process[Context, Item, Result](
     work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context
 ) -> Iterator[Result]:
     keep_memory()
-    # The matrices are small, so further BLAS threads would use CPU time without saving any.
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for item in items:
             yield work(context, item)
 

@@ -162,9 +162,7 @@ def test_a_hung_decoder_ends_silently_when_its_caller_is_killed(bad_decoder, tmp
 def channel_ends(request, monkeypatch):
     """The two ends of a channel, whose shared file has room for 100 samples."""
     monkeypatch.setattr(decoder_channel, "_SHARED_BYTES", 400)
-    if request.param == "no shared memory":
-        monkeypatch.delattr(os, "memfd_create", raising=False)
-    shared_file = decoder_channel.create_shared_file()
+    shared_file = decoder_channel.create_shared_file() if request.param == "shared memory" else None
     yield [decoder_channel.Channel(end, shared_file) for end in Pipe()]
     if shared_file is not None:
         os.close(shared_file)

@@ -14,7 +14,7 @@ def seed_at(*, query_frame, reference_frame):
         pitch_bins=0,
         start_frame=query_frame - 50,
         stop_frame=query_frame + 50,
-        strength=8,
+        z_score=8,
         spread=1,
         other_pitch=1,
         other_time=1,

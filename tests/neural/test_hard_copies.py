@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from acd_core import Clip, Kind, Library, UsageError, compare
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
-from acd_core.neural.neighbours import Exact
-from acd_core.neural.retrieve import Places
+from acd_core.neural.exact import Exact
+from acd_core.neural.features import INT8_SCALE
+from acd_core.neural.retrieve import Candidates
 from acd_core.neural.screen import screen
 from acd_core.neural.sketch import Sketch
 from acd_core.storage.reader import Reader
@@ -138,18 +139,18 @@ def test_the_screen_picks_a_faint_line_out_of_many_places(seed, steps, changes):
     sketches = [Sketch(rng.integers(1, 256, (70, 16), np.uint8).repeat(3, axis=0)) for _ in range(40)]
     rows = np.rint(100 + (np.arange(125) - 62) * tempo / 2).astype(int)
     template = np.roll(sketches[33].rows(0, 210)[rows], pitch_bins, axis=1) + rng.normal(0, 5, (125, 128))
-    places = Places(
+    candidates = Candidates(
         recordings=np.arange(40),
         query_frames=np.full(40, 1062.0),
         reference_frames=200 + rng.uniform(-8, 8, 40),
         tempos=np.ones(40),
         similarities=np.zeros(40),
-        surpluses=np.zeros(40),
+        margins=np.zeros(40),
         sketches=np.stack([sketch.packed for sketch in sketches]),
         first_frames=np.zeros(40, int),
     )
 
-    best = next(screen(template.astype(np.float32), 1000, places))
+    best = next(screen(template.astype(np.float32), 1000, candidates))
 
     assert best.recording == 33
     assert best.tempo == pytest.approx(tempo, rel=0.05)
@@ -160,11 +161,14 @@ def test_the_screen_picks_a_faint_line_out_of_many_places(seed, steps, changes):
 @given(seed=st.integers(0, 999), n_vectors=st.integers(8, 3000), count=st.integers(1, 8))
 def test_exact_search_finds_the_nearest(seed, n_vectors, count):
     rng = np.random.default_rng(seed)
-    vectors, queries = (rng.standard_normal((n, 16), np.float32) for n in (n_vectors, 5))
+    vectors, queries = (rng.standard_normal((n, 64), np.float32) for n in (n_vectors, 5))
+    vectors, queries = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in (vectors, queries))
+    cosines = queries @ vectors.T
 
-    rows, _ = Exact(vectors).search(queries, count)
+    rows, found = Exact(np.rint(vectors * INT8_SCALE).astype(np.int8)).search(queries, count)
 
-    assert (np.sort(rows) == np.sort(np.argsort(queries @ vectors.T)[:, -count:])).all()
+    assert found == pytest.approx(np.take_along_axis(cosines, rows, axis=1), abs=0.01)
+    assert np.sort(found) == pytest.approx(np.sort(cosines)[:, -count:], abs=0.01)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from acd_core import Audio, Block, Clip, Kind, Library, compare, hookimpl
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
-from acd_core.neural.history import History
+from acd_core.neural.history import StoredHistory
 from acd_core.neural.sketch import Sketch
 from acd_core.neural.track import Track
 from tests.helpers.programs import ffmpeg
@@ -183,8 +183,8 @@ def test_a_stretch_that_is_replaced_or_muted_is_not_covered(library, tunes, gain
 
 def test_a_seed_that_falls_on_silence_grows_without_error():
     sketch = Sketch(np.full((200, 16), 0x55, np.uint8))
-    history = History()
-    history.write(0, np.zeros((3, 400, 128), np.float32))
+    history = StoredHistory(Sketch(np.zeros((200, 16), np.uint8)))
+    history.stop = 400
     seed = seed_at(query_frame=200, reference_frame=200)
 
     track = Track(seed, history, sketch)

@@ -17,16 +17,16 @@ def run(start_s, end_s, *, at_s, score=0.99, agreement=0.8, tempo=1.0, semitones
     """
     times_s = np.arange(start_s, end_s, ROW_S / tempo)
     products = np.where((covered_s[0] <= times_s) & (times_s < covered_s[1]), 0, agreement)
-    masses = np.ones(len(times_s))
+    max_products = np.ones(len(times_s))
     made = Run(
         seed=seed_at(query_frame=start_s / FRAME_S, reference_frame=at_s / FRAME_S),
         start_row=round(at_s / ROW_S),
         frames=times_s / FRAME_S,
         pitches_bins=np.full(len(times_s), semitones * BINS_PER_SEMITONE),
         products=products,
-        masses=masses,
-        plain_products=products,
-        plain_masses=masses,
+        max_products=max_products,
+        contrast_products=products,
+        contrast_max_products=max_products,
         missed_share=0.0,
     )
     return made, score

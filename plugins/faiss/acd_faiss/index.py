@@ -33,6 +33,8 @@ _CODE_TRAINING_ROUNDS = 8
 # neighbours, and takes longer.
 NEIGHBOURS_PER_PROBED_LIST = 2
 MAX_PROBED_LISTS = 64
+# Lists grow with the index, so fewer are scanned in a large one: only enough for this many vectors for each neighbour.
+SCANNED_PER_NEIGHBOUR = 450
 # The vectors may not fit in memory, so they are added this many at a time.
 _ADDED_AT_ONCE = 1 << 16
 
@@ -66,6 +68,8 @@ class FaissNeighbours:
     def search(self, queries: Floats, count: int) -> tuple[NDArray[np.int64], Floats]:
         # Each core already has a worker process of its own, so more threads would only compete.
         faiss.omp_set_num_threads(1)
-        self.index.nprobe = min(math.ceil(count / NEIGHBOURS_PER_PROBED_LIST), MAX_PROBED_LISTS)
+        lists_per_neighbour = SCANNED_PER_NEIGHBOUR * self.index.nlist / self.index.ntotal
+        n_lists = count * min(lists_per_neighbour, 1 / NEIGHBOURS_PER_PROBED_LIST)
+        self.index.nprobe = min(math.ceil(n_lists), MAX_PROBED_LISTS)
         cosines, rows = self.index.search(queries, count)
         return np.maximum(rows, 0), np.where(rows < 0, np.float32(-1), cosines)

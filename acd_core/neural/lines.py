@@ -14,7 +14,7 @@ from acd_core.neural.history import TEMPLATE, History
 from acd_core.neural.sketch import ROW_FRAMES, Sketch
 from acd_core.neural.verify import TEMPO_STEP_OCTAVES
 
-# A comparison holds this many query frames beyond each end of its line, so that the line can be moved.
+# RowProducts holds this many query frames beyond each end of its line, so that the line can be moved.
 MARGIN_FRAMES = 8
 # Most copies keep their tempo, so the tempo is taken as unchanged unless another one fits better by this share. The
 # margin grows for stretches under SHORT_ROWS, whose tempo is measured less exactly. Both were set by hand: a larger
@@ -42,7 +42,7 @@ class Line:
         return self.row + (frame - self.frame) / self.slope
 
 
-def transposed(rows: Floats, pitch_bins: float) -> Floats:
+def pitch_shifted(rows: Floats, pitch_bins: float) -> Floats:
     """Return the rows shifted up by `pitch_bins`, which may be a fraction, with zeros shifted in."""
     whole = math.floor(pitch_bins)
     shifted = np.zeros_like(rows)
@@ -53,27 +53,29 @@ def transposed(rows: Floats, pitch_bins: float) -> Floats:
     return shifted
 
 
-class Comparison:
+class RowProducts:
     """The products of some reference rows with the query frames near a line, ready to sum along any nearby line."""
 
     def __init__(self, history: History, sketch: Sketch, line: Line, start_row: int, stop_row: int) -> None:
         self.rows = np.arange(start_row, stop_row)
         self._reference = sketch.rows(start_row, stop_row)
         self._start = math.floor(line.frames(start_row)) - MARGIN_FRAMES
-        self._query = history.read(np.arange(self._start, math.ceil(line.frames(stop_row)) + MARGIN_FRAMES))
-        self._masses = np.abs(self._query) @ np.ones(N_BINS, np.float32)
+        self._query = history.planes(self._start, math.ceil(line.frames(stop_row)) + MARGIN_FRAMES)
+        self._max_products = np.abs(self._query) @ np.ones(N_BINS, np.float32)
         self._products, self.pitch_bins = np.empty((0, 0, 0), np.float32), 0.0
 
     def pitch_near(self, pitch_bins: float, frames: Doubles) -> float:
         """Return the pitch that fits best at `frames`, within a bin of `pitch_bins`."""
         template = self._query[TEMPLATE].take(np.rint(frames - self._start).astype(int), axis=0, mode="clip")
         tried = round(pitch_bins) + np.arange(-1.0, 2)
-        return peak_of(tried, np.array([np.vdot(template, transposed(self._reference, bins)) for bins in tried]))
+        return parabolic_peak(
+            tried, np.array([np.vdot(template, pitch_shifted(self._reference, bins)) for bins in tried])
+        )
 
-    def transpose(self, pitch_bins: float) -> None:
+    def set_pitch(self, pitch_bins: float) -> None:
         """Take the query to be `pitch_bins` above the reference. Call this before `along`."""
         self.pitch_bins = pitch_bins
-        self._products = transposed(self._reference, pitch_bins) @ self._query.swapaxes(1, 2)
+        self._products = pitch_shifted(self._reference, pitch_bins) @ self._query.swapaxes(1, 2)
 
     def along(self, frames: Doubles, plane: int = TEMPLATE) -> Doubles:
         """Return each row's product with the query at `frames`, which is shaped (..., n_rows)."""
@@ -86,9 +88,9 @@ class Comparison:
         products: Doubles = middle + past * ((right - left) / 2 + past * ((right + left) / 2 - middle))
         return products
 
-    def masses(self, frames: Doubles, plane: int = TEMPLATE) -> Doubles:
+    def max_products(self, frames: Doubles, plane: int = TEMPLATE) -> Doubles:
         """Return the largest product that each row could have: 0 where the query is silent."""
-        return np.asarray(np.interp(frames - self._start, np.arange(self._query.shape[1]), self._masses[plane]))
+        return np.asarray(np.interp(frames - self._start, np.arange(self._query.shape[1]), self._max_products[plane]))
 
     @property
     def audible(self) -> NDArray[np.bool_]:
@@ -96,7 +98,7 @@ class Comparison:
         return self._reference[:, 0].astype(bool)
 
 
-def peak_of(places: Doubles, values: Doubles) -> float:
+def parabolic_peak(places: Doubles, values: Doubles) -> float:
     """Return the place where a parabola puts the top of `values`. The places are about evenly spaced."""
     best = int(values.argmax())
     if not 0 < best < len(values) - 1:
@@ -107,19 +109,19 @@ def peak_of(places: Doubles, values: Doubles) -> float:
     )
 
 
-def sharpen(comparison: Comparison, line: Line, pitch_bins: int) -> tuple[Line, float]:
+def refine(products: RowProducts, line: Line, pitch_bins: int) -> tuple[Line, float]:
     """Refine a seed's line and pitch to fractions of a frame and of a bin, and return both."""
-    middle = float(comparison.rows.mean())
-    leads = comparison.rows - middle
+    middle = float(products.rows.mean())
+    leads = products.rows - middle
     # Over a short stretch many tempos round to the same rows, so the seed's tempo may be far from the truth.
     reach_octaves = min(max(1.5 * TEMPO_STEP_OCTAVES, 3 / len(leads)), 0.25)
     slopes = line.slope * np.exp2(np.linspace(-reach_octaves, reach_octaves, 9))
     offsets = line.frames(middle) + np.linspace(-3, 3, 13)
-    pitch = comparison.pitch_near(pitch_bins, line.frames(comparison.rows))
-    comparison.transpose(pitch)
-    grid = comparison.along(offsets[:, None, None] + np.outer(slopes, leads)).sum(axis=2)
+    pitch = products.pitch_near(pitch_bins, line.frames(products.rows))
+    products.set_pitch(pitch)
+    grid = products.along(offsets[:, None, None] + np.outer(slopes, leads)).sum(axis=2)
     offset, slope = np.unravel_index(grid.argmax(), grid.shape)
-    unchanged = comparison.along(offsets[:, None] + ROW_FRAMES * leads).sum(axis=1)
+    unchanged = products.along(offsets[:, None] + ROW_FRAMES * leads).sum(axis=1)
     if unchanged.max() >= (1 - UNCHANGED_MARGIN * max(1, SHORT_ROWS / len(leads)) ** 1.5) * grid.max():
-        return Line(middle, peak_of(offsets, unchanged), ROW_FRAMES), pitch
-    return Line(middle, peak_of(offsets, grid[:, slope]), peak_of(slopes, grid[offset])), pitch
+        return Line(middle, parabolic_peak(offsets, unchanged), ROW_FRAMES), pitch
+    return Line(middle, parabolic_peak(offsets, grid[:, slope]), parabolic_peak(slopes, grid[offset])), pitch

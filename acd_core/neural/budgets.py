@@ -1,0 +1,87 @@
+"""How much work the search may spend on one chunk of a query."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from acd_core.neural.query import HIGHER, LOWER, UNCHANGED, Probe
+from acd_core.records import Effort
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchBudget:
+    """How many candidates each stage of the search passes on to the next, and how good they must be."""
+
+    # The changes of pitch and tempo that are undone, in turn, before the chunk is described.
+    probes: tuple[Probe, ...] = (UNCHANGED,)
+    # How many neighbours are fetched for each descriptor, and how many candidates their votes select.
+    n_neighbours: int
+    n_candidates: int
+    # The candidates are verified in the descriptors' order until this many have failed.
+    n_unscreened: int
+    # If this is not 0, they are then screened, and verified in the screen's order until this many have failed.
+    n_screened: int = 0
+    # This many of the best seeds are followed even if they are weak.
+    n_weak_seeds: int = 0
+    # A weak seed's z-score must still be this many times the background, once its candidate's margin is allowed for.
+    min_weak_lead: float = 1.3
+    # No seed is followed unless its z-score is above this.
+    min_z_score: float = 0.0
+    # The z-score of the seed at this rank is taken as what chance gives. A wider search needs a later rank.
+    background_rank: int = 3
+    # The stretches that are screened, each from one share of the chunk to another. A brief copy stands out more in a
+    # short stretch.
+    screened_parts: tuple[tuple[float, float], ...] = ((0, 1),)
+    # The search of a chunk stops after the vote unless some place has more votes than this.
+    min_votes: float = 0.0
+    # It stops before the restorer runs unless the best candidate's similarity and margin add up to this.
+    min_promise: float = -1.0
+
+
+# All the numbers below were set by hand. Larger counts and smaller minimums find fainter copies, and take more time.
+# docs/measurements/accuracy.md compares the three efforts.
+
+_ALL_PROBES = UNCHANGED, HIGHER, LOWER
+
+# For the first chunks of a query.
+OPENING = {
+    Effort.LOW: SearchBudget(n_neighbours=16, n_candidates=48, n_unscreened=2, n_weak_seeds=1),
+    Effort.NORMAL: SearchBudget(
+        probes=_ALL_PROBES, n_neighbours=32, n_candidates=192, n_unscreened=1, n_screened=2, n_weak_seeds=2
+    ),
+    Effort.HIGH: SearchBudget(
+        probes=_ALL_PROBES,
+        n_neighbours=96,
+        n_candidates=1000,
+        n_unscreened=4,
+        n_screened=6,
+        n_weak_seeds=8,
+        min_weak_lead=0,
+        background_rank=22,
+        screened_parts=((0, 1), (0, 0.55), (0.22, 0.78), (0.45, 1)),
+    ),
+}
+
+# This verifies only what the descriptors alone find promising, so most chunks end before the restorer runs.
+_LIGHT = SearchBudget(n_neighbours=16, n_candidates=24, n_unscreened=1, min_promise=0.7, min_z_score=6.5)
+_WIDE = SearchBudget(n_neighbours=24, n_candidates=32, n_unscreened=0, n_screened=2, min_z_score=6.5)
+# The later chunks take these budgets in rotation. A long copy needs to be noticed in only one of its chunks, and is
+# followed from there. A brief and faint one would score too low to be reported in a long query even if it were found.
+LATER = {
+    Effort.LOW: [replace(OPENING[Effort.LOW], n_weak_seeds=0, min_promise=0.6)],
+    Effort.NORMAL: [
+        each for far in (HIGHER, LOWER) for each in (replace(_WIDE, probes=(UNCHANGED, far)), _LIGHT, _LIGHT)
+    ],
+    Effort.HIGH: [OPENING[Effort.HIGH]],
+}
+# For a chunk that is already known to hold a close copy.
+BESIDE_CLOSE_COPY = replace(_LIGHT, n_neighbours=24, n_candidates=48, n_unscreened=2)
+# For the quick searches between chunks, which let a stream announce a copy early.
+GLANCE = replace(_LIGHT, n_unscreened=2, min_votes=0.15, min_promise=0.75)
+
+# For recordings that are searched by their stored descriptors, which cannot be probed at other pitches.
+SHORT_STORED = SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=3, n_weak_seeds=1, min_weak_lead=0)
+# Two sketches of the same audio give high z-scores, and each false candidate would make `dupes` decode a file again.
+LONG_STORED = SearchBudget(
+    n_neighbours=8, n_candidates=16, n_unscreened=1, min_votes=0.25, min_promise=0.8, min_z_score=12
+)

@@ -1,0 +1,62 @@
+"""Notices the copies in a live stream early, by glancing at the latest audio between one chunk and the next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import cycle
+
+from acd_core.audio import Floats
+from acd_core.engine import Alignment, Descriptor
+from acd_core.neural import budgets
+from acd_core.neural.follower import CHUNK_FRAMES
+from acd_core.neural.frontend import FRAME_S
+from acd_core.neural.matcher import FIRST_CHUNK_FRAMES, AudioMatcher, AudioSearch
+from acd_core.neural.retrieve import References
+from acd_core.odds import SURE_SCORE
+from acd_core.records import Effort
+
+# A glance is a quick search of the last 2 s, which is short enough for the first moments of a copy to stand out. Two
+# glances fit between one chunk and the next. More would announce a copy sooner, and take more time.
+GLANCE_FRAMES = 64
+GLANCE_EVERY_FRAMES = 43
+
+
+class StreamMatcher(AudioMatcher):
+    """Gives the final alignments that a file would get, and shows copies in `ongoing` before their chunk is complete.
+
+    The glances have their own history and tracks, so they cannot change what the search of the chunks finds.
+    """
+
+    def __init__(self, descriptor: Descriptor, references: Callable[[], References], effort: Effort) -> None:
+        super().__init__(descriptor, references, effort)
+        self._glances = AudioSearch(descriptor, references, self._chances)
+        # The stream pauses for two glances, and then at the end of a chunk.
+        self._pause_gaps = cycle([GLANCE_EVERY_FRAMES, GLANCE_EVERY_FRAMES, CHUNK_FRAMES - 2 * GLANCE_EVERY_FRAMES])
+        self._next_pause = FIRST_CHUNK_FRAMES
+
+    def ongoing(self) -> list[Alignment]:
+        return [*super().ongoing(), *self._glances.follower.ongoing()]
+
+    def match(self, power: Floats, *, final: bool) -> list[Alignment]:
+        history, alignments = self._glances.history, []
+        while (n_frames := self._next_pause - history.stop) <= len(power):
+            alignments += super().match(power[:n_frames], final=False)
+            history.extend(power[:n_frames])
+            power = power[n_frames:]
+            self._pause()
+            self._next_pause += next(self._pause_gaps)
+        history.extend(power)
+        return alignments + super().match(power, final=final)
+
+    def _pause(self) -> None:
+        stop = self._glances.history.stop
+        recent_s = (self._chunks.history.stop - CHUNK_FRAMES) * FRAME_S
+        followed = {
+            each.recording for each in super().ongoing() if each.score >= SURE_SCORE and each.query_end_s > recent_s
+        }
+        if stop > self._chunks.history.stop:
+            self._glances.search(stop - GLANCE_FRAMES, budgets.GLANCE, last=False, ignored=followed)
+        else:
+            # A chunk has just been searched. The glances let go of each copy that it is sure of, or that is over.
+            self._glances.follower.drop_tracks(followed)
+            self._glances.follower.grow(last=False)
