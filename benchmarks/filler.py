@@ -71,6 +71,18 @@ def write(corpus: Path, path: Path) -> None:
     partial.replace(path)
 
 
+def make(audio: Path, out: Path, hours: int, jobs: int | None = None) -> list[Path]:
+    """Return a file for each ten hours of filler, and first make those that `out` lacks."""
+    out.mkdir(parents=True, exist_ok=True)
+    if not (corpus := out / "levels.npy").exists():
+        files = gather(audio, installed_plugins(), Tally())
+        np.save(corpus, np.concatenate(list(parallel_map(audible_levels, files, None, jobs=jobs, cost_s=200))))
+    paths = [out / f"{number:04}.npz" for number in range(hours // 10)]
+    missing = [path for path in paths if not path.exists()]
+    list(parallel_map(write, missing, corpus, jobs=jobs, cost_s=12 * len(missing)))
+    return paths
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("audio", type=Path, help="a folder of tens of hours, none of it the yardstick's")
@@ -78,14 +90,7 @@ def main() -> None:
     parser.add_argument("--hours", type=int, default=1000)
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    if not (corpus := arguments.out / "levels.npy").exists():
-        files = gather(arguments.audio, installed_plugins(), Tally())
-        np.save(
-            corpus, np.concatenate(list(parallel_map(audible_levels, files, None, jobs=arguments.jobs, cost_s=200)))
-        )
-    paths = [path for n in range(arguments.hours // 10) if not (path := arguments.out / f"{n:04}.npz").exists()]
-    list(parallel_map(write, paths, corpus, jobs=arguments.jobs, cost_s=12 * len(paths)))
+    make(arguments.audio, arguments.out, arguments.hours, arguments.jobs)
 
 
 if __name__ == "__main__":

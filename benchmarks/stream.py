@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +17,14 @@ from search import add_yardstick_argument
 
 
 def follow(
-    programme: Path, library: Path, ffmpeg_options: list[str], options: list[str]
+    programme: Path, library: Path, ffmpeg_options: Sequence[str] = (), program: Sequence[object] = ACD
 ) -> tuple[list[dict], float, list[tuple]]:
     """Stream the programme. Return the events, acd's CPU seconds, and samples of (bytes read, memory in MB)."""
     command = ["ffmpeg", "-nostdin", "-v", "error", *ffmpeg_options, "-i", programme, "-f", "wav", "-"]
     events = programme.with_suffix(".jsonl")
     with subprocess.Popen(command, stdout=subprocess.PIPE) as feeder:
         acd = psutil.Popen(
-            [*ACD, "stream", "--db", library, "--format", "jsonl", "-o", events, *options], stdin=feeder.stdout
+            [*program, "stream", "--db", library, "--format", "jsonl", "-o", events], stdin=feeder.stdout
         )
         memory = []
         while not (done := os.wait4(acd.pid, os.WNOHANG))[0]:
@@ -80,7 +81,7 @@ def main() -> None:
     subprocess.run([*ACD, "upgrade", "--db", library], check=True)
     truth = json.loads(programme.with_suffix(".json").read_text())
 
-    events, cpu_s, memory = follow(programme, library, ["-stream_loop", str(arguments.hours - 1)], [])
+    events, cpu_s, memory = follow(programme, library, ["-stream_loop", str(arguments.hours - 1)])
     if arguments.hours == 1:
         score(events, truth)
     print(f"{len(events) // 2} occurrences in {events[-1]['stream_time'] / 3600:.2f} h, {memory[-1][0] / 1e9:.1f} GB")

@@ -34,8 +34,10 @@ class SearchBudget:
     screened_parts: tuple[tuple[float, float], ...] = ((0, 1),)
     # The search of a chunk stops after the vote unless some place has more votes than this.
     min_votes: float = 0.0
-    # It stops before the restorer runs unless the best candidate's similarity and margin add up to this.
-    min_promise: float = -1.0
+    # It stops at a gate, before the restorer runs, unless the best candidate's similarity and margin add up to this.
+    min_similarity: float = -1.0
+    # If this is given, the chunk also passes the gate when its plain contrast has this `Screen.lead`.
+    min_screen_lead: float | None = None
 
 
 # All the numbers below were set by hand. Larger counts and smaller minimums find fainter copies, and take more time.
@@ -62,26 +64,36 @@ OPENING = {
     ),
 }
 
-# This verifies only what the descriptors alone find promising, so most chunks end before the restorer runs.
-_LIGHT = SearchBudget(n_neighbours=16, n_candidates=24, n_unscreened=1, min_promise=0.7, min_z_score=6.5)
-_WIDE = SearchBudget(n_neighbours=24, n_candidates=32, n_unscreened=0, n_screened=2, min_z_score=6.5)
+# On the tuning set, this gate stops nine in ten chunks of unrelated music, and passes nine in ten of the hard copies
+# that would score enough to be reported in a long query.
+_GATED = SearchBudget(
+    n_neighbours=24,
+    n_candidates=48,
+    n_unscreened=1,
+    n_screened=2,
+    min_similarity=0.85,
+    min_screen_lead=1.37,
+    min_z_score=6.5,
+)
 # The later chunks take these budgets in rotation. A long copy needs to be noticed in only one of its chunks, and is
-# followed from there. A brief and faint one would score too low to be reported in a long query even if it were found.
+# followed from there. A long query also has more chances of a false match, so its faintest copies would score too low
+# to be reported even if a wider search found them.
 LATER = {
-    Effort.LOW: [replace(OPENING[Effort.LOW], n_weak_seeds=0, min_promise=0.6)],
+    Effort.LOW: [replace(OPENING[Effort.LOW], n_weak_seeds=0, min_similarity=0.6)],
     Effort.NORMAL: [
-        each for far in (HIGHER, LOWER) for each in (replace(_WIDE, probes=(UNCHANGED, far)), _LIGHT, _LIGHT)
+        replace(_GATED, probes=probes)
+        for probes in [(UNCHANGED, HIGHER), (UNCHANGED,), (UNCHANGED, LOWER), (UNCHANGED,)]
     ],
     Effort.HIGH: [OPENING[Effort.HIGH]],
 }
 # For a chunk that is already known to hold a close copy.
-BESIDE_CLOSE_COPY = replace(_LIGHT, n_neighbours=24, n_candidates=48, n_unscreened=2)
+BESIDE_CLOSE_COPY = SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=2, min_similarity=0.7, min_z_score=6.5)
 # For the quick searches between chunks, which let a stream announce a copy early.
-GLANCE = replace(_LIGHT, n_unscreened=2, min_votes=0.15, min_promise=0.75)
+GLANCE = replace(BESIDE_CLOSE_COPY, n_neighbours=16, n_candidates=24, min_votes=0.15, min_similarity=0.75)
 
 # For recordings that are searched by their stored descriptors, which cannot be probed at other pitches.
 SHORT_STORED = SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=3, n_weak_seeds=1, min_weak_lead=0)
 # Two sketches of the same audio give high z-scores, and each false candidate would make `dupes` decode a file again.
 LONG_STORED = SearchBudget(
-    n_neighbours=8, n_candidates=16, n_unscreened=1, min_votes=0.25, min_promise=0.8, min_z_score=12
+    n_neighbours=8, n_candidates=16, n_unscreened=1, min_votes=0.25, min_similarity=0.8, min_z_score=12
 )

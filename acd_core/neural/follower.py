@@ -19,6 +19,7 @@ from acd_core.neural.history import TEMPLATE, History
 from acd_core.neural.query import QueryVectors
 from acd_core.neural.resolve import Scored, resolve
 from acd_core.neural.retrieve import Candidates, References, retrieve
+from acd_core.neural.screen import Screen
 from acd_core.neural.seeds import FAIR_Z_SCORE, SURE_Z_SCORE, find_seeds
 from acd_core.neural.sketch import ROW_FRAMES
 from acd_core.neural.track import Track
@@ -106,7 +107,7 @@ class Follower:
             candidates = candidates.only(~np.isin(candidates.recordings, list(ignored)))
         if candidates and (tracks := self._sure_tracks()):
             candidates = candidates.only(~np.any([_explains(track, candidates) for track in tracks], axis=0))
-        if not candidates or candidates.similarities[0] + candidates.margins[0] < budget.min_promise:
+        if not candidates or not self._passes_gate(candidates, start, stop, budget):
             return
         self.grow(last=last)
         start, stop = max(0, start - OVERLAP_FRAMES), min(self._history.stop, stop + OVERLAP_FRAMES)
@@ -142,6 +143,14 @@ class Follower:
             scored = [*chain(*self._finished.values()), *self._scored(live)]
             self._ongoing = [alignment for each in scored for alignment in resolve([each])]
         return self._ongoing
+
+    def _passes_gate(self, candidates: Candidates, start: int, stop: int, budget: SearchBudget) -> bool:
+        """Say whether a chunk's candidates are worth the restorer and the verifier."""
+        if candidates.similarities[0] + candidates.margins[0] >= budget.min_similarity:
+            return True
+        if budget.min_screen_lead is None:
+            return False
+        return Screen(candidates, start, stop).lead(self._history.contrast(start, stop)) >= budget.min_screen_lead
 
     def _sure_tracks(self) -> list[Track]:
         """Return the live tracks that began from a sure seed."""

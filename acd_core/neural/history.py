@@ -55,6 +55,10 @@ class History(ABC):
         return between
 
     @abstractmethod
+    def contrast(self, start: int, stop: int) -> Floats:
+        """Return the contrast of frames that are all held, without running the restorer."""
+
+    @abstractmethod
     def _held_planes(self, start: int, stop: int) -> Floats:
         """Return the planes of frames that are all held, or one plane that stands for all three."""
 
@@ -84,6 +88,9 @@ class AudioHistory(History):
         """Return the spectrogram of frames that are all held."""
         return self._power.take(np.arange(start, stop) % HISTORY_FRAMES, axis=0)
 
+    def contrast(self, start: int, stop: int) -> Floats:
+        return sketch.contrast(self.power(start, stop))
+
     def _held_planes(self, start: int, stop: int) -> Floats:
         frames = np.arange(start, min(stop + _READ_AHEAD_FRAMES, self.stop))
         missing = frames[self._cached_frames[frames % _CACHED_FRAMES] != frames]
@@ -111,6 +118,9 @@ class StoredHistory(History):
         self._sketch = stored
 
     def _held_planes(self, start: int, stop: int) -> Floats:
+        return self.contrast(start, stop)
+
+    def contrast(self, start: int, stop: int) -> Floats:
         rows = self._sketch.rows(start // ROW_FRAMES, stop // ROW_FRAMES + 2)
         # A frame that lies between two rows gets their mean.
         frames = np.repeat(rows[:-1], ROW_FRAMES, axis=0)

@@ -8,6 +8,7 @@ There are two passes. A coarse one, at half the resolution in time and in warp, 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -37,6 +38,8 @@ _DOUBLING_MARGIN = 0.22
 # A candidate that fits well under every warp is probably no copy. So its best correlation is divided by this power of
 # its mean over the warps.
 _MEAN_EXPONENT = 0.4
+# The score at this rank is taken as what chance gives.
+_CHANCE_RANK = 6
 # Neighbouring bins are much alike, so they are summed in pairs to halve the work. Entry n of the table holds the four
 # sums of the byte n, each in a byte of its own.
 _N_PAIRS = N_BINS // 2
@@ -45,36 +48,53 @@ _PAIR_SUMS = BITS.reshape(256, 4, 2).sum(axis=2, dtype=np.uint8).view(np.uint32)
 _BATCH = 64
 
 
-def screen(template: Floats, start: int, candidates: Candidates) -> Iterator[Candidate]:
-    """Yield the best candidates on their best lines, the most promising first. `template` begins at frame `start`."""
-    # Rounding the length up lets queries of similar lengths share their transforms.
-    n_frames = -(-len(template) // 16) * 16
-    lead = (n_frames - len(template)) // 2
-    middle = start - lead + n_frames // 2
-    template = window(template, -lead, n_frames - lead)
-    middle_frames = candidates.reference_frames + (middle - candidates.query_frames) * candidates.tempos
-    middle_rows = np.rint(middle_frames / ROW_FRAMES).astype(int)
-    coarse, fine = _passes(n_frames)
-    packed = _rows_around(candidates, middle_rows, fine.n_rows)
+class Screen:
+    """The sketches around some candidates, ready to be correlated with the query's frames from `start` to `stop`."""
 
-    shortlist = np.arange(len(candidates))
-    if (n_kept := max(MIN_SHORTLIST, round(SHORTLIST_SHARE * len(candidates)))) < len(candidates) / 2:
-        shortlist = _best_first(coarse.correlate(template, packed), candidates.margins)[:n_kept]
-    sums = fine.correlate(template, packed[:, shortlist])
-    for place in _best_first(sums, candidates.margins[shortlist]).tolist():
-        offset, warp = divmod(int(sums[:, place].argmax()), len(fine.tempos))
-        yield candidates[shortlist[place]]._replace(
-            query_frame=middle,
-            reference_frame=(middle_rows[shortlist[place]] + fine.offset_rows[offset]) * ROW_FRAMES,
-            tempo=fine.tempos[warp],
-        )
+    def __init__(self, candidates: Candidates, start: int, stop: int) -> None:
+        self._candidates = candidates
+        # Rounding the length up lets queries of similar lengths share their transforms.
+        self._n_frames = -(-(stop - start) // 16) * 16
+        self._n_lead = (self._n_frames - (stop - start)) // 2
+        self._middle = start - self._n_lead + self._n_frames // 2
+        middle_frames = candidates.reference_frames + (self._middle - candidates.query_frames) * candidates.tempos
+        self._middle_rows = np.rint(middle_frames / ROW_FRAMES).astype(int)
+        self._coarse, self._fine = _passes(self._n_frames)
+        self._packed = _rows_around(candidates, self._middle_rows, self._fine.n_rows)
+
+    def lead(self, template: Floats) -> float:
+        """Return the best score of the coarse pass, as a multiple of the score that chance gives."""
+        if len(self._candidates) < _CHANCE_RANK:
+            return math.inf
+        scores = np.sort(self._coarse_scores(template))
+        return float(scores[-1] / max(scores[-_CHANCE_RANK], 1e-9))
+
+    def ranked(self, template: Floats) -> Iterator[Candidate]:
+        """Yield the best candidates on their best lines, the most promising first."""
+        shortlist = np.arange(len(self._candidates))
+        if (n_kept := max(MIN_SHORTLIST, round(SHORTLIST_SHARE * len(shortlist)))) < len(shortlist) / 2:
+            shortlist = np.argsort(-self._coarse_scores(template))[:n_kept]
+        sums = self._fine.correlate(self._padded(template), self._packed[:, shortlist])
+        for place in np.argsort(-_scores(sums, self._candidates.margins[shortlist])).tolist():
+            offset, warp = divmod(int(sums[:, place].argmax()), len(self._fine.tempos))
+            yield self._candidates[shortlist[place]]._replace(
+                query_frame=self._middle,
+                reference_frame=(self._middle_rows[shortlist[place]] + self._fine.offset_rows[offset]) * ROW_FRAMES,
+                tempo=self._fine.tempos[warp],
+            )
+
+    def _coarse_scores(self, template: Floats) -> Floats:
+        return _scores(self._coarse.correlate(self._padded(template), self._packed), self._candidates.margins)
+
+    def _padded(self, template: Floats) -> Floats:
+        return window(template, -self._n_lead, self._n_frames - self._n_lead)
 
 
-def _best_first(sums: Floats, margins: Floats) -> Integers:
-    """Order candidates by their correlations, shaped (n_offsets, n_candidates, n_warps), and their margins."""
+def _scores(sums: Floats, margins: Floats) -> Floats:
+    """Score candidates by their correlations, shaped (n_offsets, n_candidates, n_warps), and their margins."""
     peaks = sums.max(axis=0)
-    scores = peaks.max(axis=1) / np.maximum(peaks.mean(axis=1), 1e-3) ** _MEAN_EXPONENT
-    return np.argsort(-scores * np.exp2(margins / _DOUBLING_MARGIN))
+    scores: Floats = peaks.max(axis=1) / np.maximum(peaks.mean(axis=1), 1e-3) ** _MEAN_EXPONENT
+    return scores * np.exp2(margins / np.float32(_DOUBLING_MARGIN))
 
 
 def _rows_around(candidates: Candidates, middle_rows: Integers, n_rows: int) -> NDArray[np.uint8]:

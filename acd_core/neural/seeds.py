@@ -13,7 +13,7 @@ from acd_core.neural.budgets import SearchBudget
 from acd_core.neural.features import to_vectors
 from acd_core.neural.query import QueryVectors
 from acd_core.neural.retrieve import Candidate, Candidates, References
-from acd_core.neural.screen import screen
+from acd_core.neural.screen import Screen
 from acd_core.neural.verify import NARROW_STEPS, WIDE_STEPS, Seed, Verifier
 
 # All the values in this file were set by hand. Looser values verify and follow more lines, which finds fainter copies
@@ -60,16 +60,17 @@ def find_seeds(
     def verify(ranked: Iterable[Candidate], n_tries: int, reach_steps: int) -> None:
         """Verify in order until `n_tries` have failed. Successes do not count, as many references may hold a copy."""
         n_before = len(seeds)
-        for candidate in () if has_enough() else islice(_not_yet_verified(ranked, seeds), MAX_VERIFIED):
+        for candidate in islice(_not_yet_verified(ranked, seeds), MAX_VERIFIED):
             seeds.append(verifier.verify(candidate, references.store.features(candidate.recording).sketch, reach_steps))
             if sum(not _is_likely(seed, seeds) for seed in seeds[n_before:]) >= n_tries or has_enough():
                 return
 
     is_likely = (candidates.similarities > LIKELY_SIMILARITY) | (np.arange(len(candidates)) < budget.n_unscreened)
     verify((candidates[number] for number in np.flatnonzero(is_likely).tolist()), budget.n_unscreened, WIDE_STEPS)
-    for part in budget.screened_parts if budget.n_screened else ():
+    for part in budget.screened_parts if budget.n_screened and not has_enough() else ():
         first, last = (round(share * len(template)) for share in part)
-        verify(screen(template[first:last], start + first, candidates), budget.n_screened, NARROW_STEPS)
+        screen = Screen(candidates, start + first, start + last)
+        verify(screen.ranked(template[first:last]), budget.n_screened, NARROW_STEPS)
 
     for seed in seeds:
         seed.similarity = _similarity(seed, query, references)

@@ -12,7 +12,7 @@ from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
 from acd_core.neural.exact import Exact
 from acd_core.neural.features import INT8_SCALE
 from acd_core.neural.retrieve import Candidates
-from acd_core.neural.screen import screen
+from acd_core.neural.screen import Screen
 from acd_core.neural.sketch import Sketch
 from acd_core.storage.reader import Reader
 from tests.helpers.programs import acd, ffmpeg
@@ -150,7 +150,7 @@ def test_the_screen_picks_a_faint_line_out_of_many_places(seed, steps, changes):
         first_frames=np.zeros(40, int),
     )
 
-    best = next(screen(template.astype(np.float32), 1000, candidates))
+    best = next(Screen(candidates, 1000, 1125).ranked(template.astype(np.float32)))
 
     assert best.recording == 33
     assert best.tempo == pytest.approx(tempo, rel=0.05)

@@ -1,0 +1,92 @@
+"""What the search leaves out to save time, and that it still finds the copies."""
+
+import io
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from acd_core import Raw
+from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
+from acd_core.neural.frontend import N_BINS
+from acd_core.neural.history import HISTORY_FRAMES, TEMPLATE, AudioHistory
+from acd_core.neural.model import OnnxDescriptor
+from tests.helpers.sounds import seconds
+
+
+@pytest.fixture
+def frames_through(monkeypatch):
+    """Counts the frames that go through each of the model's networks."""
+    counts = Counter()
+
+    def count(name):
+        method = getattr(OnnxDescriptor, name)
+
+        def counted(descriptor, power, *arguments):
+            counts[name] += len(power)
+            return method(descriptor, power, *arguments)
+
+        monkeypatch.setattr(OnnxDescriptor, name, counted)
+
+    count("describe")
+    count("restore")
+    return counts
+
+
+@pytest.mark.slow
+def test_most_of_a_long_query_that_copies_nothing_is_never_restored(library, frames_through):
+    noise = np.random.default_rng(0).normal(0, 0.1, 120 * RATE_HZ)
+
+    assert library.match(noise, sample_rate_hz=RATE_HZ) == []
+    assert frames_through["restore"] < 0.4 * 120 / 0.032
+
+
+@pytest.mark.slow
+def test_only_a_live_stream_pays_for_glances(library, frames_through):
+    noise = np.random.default_rng(0).normal(0, 0.1, 60 * RATE_HZ).astype(np.float32)
+
+    library.match(noise, sample_rate_hz=RATE_HZ)
+    as_a_file = frames_through.pop("describe")
+    list(library.watch(io.BytesIO(noise.tobytes()), raw=Raw("f32le", RATE_HZ, 1)))
+
+    assert as_a_file < 0.7 * frames_through["describe"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("speed", [0.78, 1.3])
+@pytest.mark.parametrize("start_s", [20, 24, 28, 32, 36, 40])
+def test_a_shifted_copy_under_other_music_is_found_at_any_turn_of_the_rotation(library, tunes, start_s, speed):
+    copy = sped_up(seconds(tunes[1], 8, 8 + 14 * speed), speed)
+    query = compose(55, 60)
+    query[start_s * RATE_HZ :][: len(copy)] += copy * query.std() / copy.std()
+
+    (found,) = library.match(0.4 * query, sample_rate_hz=RATE_HZ)
+
+    assert Path(found.reference).name == "tune1.flac"
+    assert (found.query_start, found.query_end) == pytest.approx((start_s, start_s + 14), abs=2)
+
+
+class Unchanged:
+    """Stands in for a model whose restorer gives back the power, so that each frame can be recognised."""
+
+    def restore(self, power):
+        return np.stack([power, power])
+
+
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(steps=st.lists(st.tuples(st.integers(1, 9000), st.integers(-50, 22_000), st.integers(1, 800)), max_size=5))
+def test_the_history_gives_each_frame_that_it_holds_in_any_order_of_reading(steps):
+    history = AudioHistory(Unchanged())
+    for n_new, n_back, n_read in steps:
+        history.extend(
+            np.arange(history.stop + 1, history.stop + n_new + 1, dtype=np.float32)[:, None] * np.ones(N_BINS)
+        )
+        frames = history.stop - n_back + np.arange(n_read)
+        is_held = (frames >= max(0, history.stop - HISTORY_FRAMES)) & (frames < history.stop)
+
+        planes = history.planes(frames[0], frames[-1] + 1)
+
+        assert np.array_equal(planes[TEMPLATE, :, 0], (frames + 1) * is_held)
