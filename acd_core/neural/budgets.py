@@ -49,7 +49,7 @@ _ALL_PROBES = UNCHANGED, HIGHER, LOWER
 OPENING = {
     Effort.LOW: SearchBudget(n_neighbours=16, n_candidates=48, n_unscreened=2, n_weak_seeds=1),
     Effort.NORMAL: SearchBudget(
-        probes=_ALL_PROBES, n_neighbours=32, n_candidates=192, n_unscreened=1, n_screened=2, n_weak_seeds=2
+        probes=_ALL_PROBES, n_neighbours=32, n_candidates=192, n_unscreened=1, n_screened=3, n_weak_seeds=2
     ),
     Effort.HIGH: SearchBudget(
         probes=_ALL_PROBES,

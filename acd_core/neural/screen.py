@@ -31,7 +31,7 @@ _OFFSET_STEPS = 14
 # The others carry little.
 _LOW_CYCLES, _TOP_CYCLES = 0.02, 0.28
 # The coarse pass keeps this share of the candidates, and at least MIN_SHORTLIST.
-SHORTLIST_SHARE = 1 / 6
+SHORTLIST_SHARE = 0.25
 MIN_SHORTLIST = 12
 # In the ranking, this much more margin from the descriptors is worth as much as a doubled correlation.
 _DOUBLING_MARGIN = 0.22
