@@ -32,6 +32,8 @@ class SearchBudget:
     # The stretches that are screened, each from one share of the chunk to another. A brief copy stands out more in a
     # short stretch.
     screened_parts: tuple[tuple[float, float], ...] = ((0, 1),)
+    # Whether a chunk without a sure copy is searched again in brief stretches, unless it is the query's only chunk.
+    retries_briefly: bool = False
     # The search of a chunk stops after the vote unless some place has more votes than this.
     min_votes: float = 0.0
     # It stops at a gate, before the restorer runs, unless the best candidate's similarity and margin add up to this.
@@ -49,7 +51,13 @@ _ALL_PROBES = UNCHANGED, HIGHER, LOWER
 OPENING = {
     Effort.LOW: SearchBudget(n_neighbours=16, n_candidates=48, n_unscreened=2, n_weak_seeds=1),
     Effort.NORMAL: SearchBudget(
-        probes=_ALL_PROBES, n_neighbours=32, n_candidates=192, n_unscreened=1, n_screened=3, n_weak_seeds=2
+        probes=_ALL_PROBES,
+        n_neighbours=32,
+        n_candidates=192,
+        n_unscreened=1,
+        n_screened=3,
+        n_weak_seeds=2,
+        retries_briefly=True,
     ),
     Effort.HIGH: SearchBudget(
         probes=_ALL_PROBES,
@@ -60,6 +68,7 @@ OPENING = {
         n_weak_seeds=8,
         min_weak_lead=0,
         background_rank=22,
+        retries_briefly=True,
         screened_parts=((0, 1), (0, 0.55), (0.22, 0.78), (0.45, 1)),
     ),
 }
@@ -75,21 +84,21 @@ _GATED = SearchBudget(
     min_screen_lead=1.37,
     min_z_score=6.5,
 )
+_PROBING = [replace(_GATED, probes=probes) for far in (HIGHER, LOWER) for probes in [(UNCHANGED, far), (UNCHANGED,)]]
+# Only the restorer reveals music under loud talk, so one chunk in nine is let through the gate.
+_UNGATED = replace(_GATED, min_similarity=-1)
 # The later chunks take these budgets in rotation. A long copy needs to be noticed in only one of its chunks, and is
 # followed from there. A long query also has more chances of a false match, so its faintest copies would score too low
 # to be reported even if a wider search found them.
 LATER = {
     Effort.LOW: [replace(OPENING[Effort.LOW], n_weak_seeds=0, min_similarity=0.6)],
-    Effort.NORMAL: [
-        replace(_GATED, probes=probes)
-        for probes in [(UNCHANGED, HIGHER), (UNCHANGED,), (UNCHANGED, LOWER), (UNCHANGED,)]
-    ],
+    Effort.NORMAL: [_UNGATED, *_PROBING, *_PROBING],
     Effort.HIGH: [OPENING[Effort.HIGH]],
 }
 # For a chunk that is already known to hold a close copy.
 BESIDE_CLOSE_COPY = SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=2, min_similarity=0.7, min_z_score=6.5)
-# For the quick searches between chunks, which let a stream announce a copy early.
-GLANCE = replace(BESIDE_CLOSE_COPY, n_neighbours=16, n_candidates=24, min_votes=0.15, min_similarity=0.75)
+# For a brief stretch, whether it is a part of a chunk or a stream's glance at its latest audio.
+BRIEF = replace(BESIDE_CLOSE_COPY, n_neighbours=16, n_candidates=24, min_votes=0.15, min_similarity=0.75)
 
 # For recordings that are searched by their stored descriptors, which cannot be probed at other pitches.
 SHORT_STORED = SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=3, n_weak_seeds=1, min_weak_lead=0)

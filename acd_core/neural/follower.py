@@ -68,6 +68,10 @@ class Follower:
         self._ongoing: list[Alignment] | None = None
 
     @property
+    def has_sure_copy(self) -> bool:
+        return bool(self._sure_tracks())
+
+    @property
     def has_close_copy(self) -> bool:
         return any(map(_is_close, self._sure_tracks()))
 

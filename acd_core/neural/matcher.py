@@ -17,7 +17,7 @@ from acd_core.neural.features import Features, to_vectors
 from acd_core.neural.follower import CHUNK_FRAMES, OVERLAP_FRAMES, Follower
 from acd_core.neural.frontend import N_BINS, FrontEnd
 from acd_core.neural.history import AudioHistory, StoredHistory
-from acd_core.neural.query import QueryVectors, describe_query
+from acd_core.neural.query import UNCHANGED, QueryVectors, describe_query
 from acd_core.neural.retrieve import References
 from acd_core.neural.sketch import ROW_FRAMES
 from acd_core.neural.track import Run
@@ -29,6 +29,9 @@ from acd_core.records import Effort
 FIRST_CHUNK_FRAMES = 176
 # The first three chunks of a query, about 14 s, are searched more widely than the rest.
 OPENING_FRAMES = FIRST_CHUNK_FRAMES + 2 * CHUNK_FRAMES
+# A brief stretch is 2 s long. That is short enough for the first moments of a copy to stand out in it, and for a tempo
+# beyond the verifier's range to fit roughly.
+BRIEF_FRAMES = 64
 
 
 class AudioSearch:
@@ -49,6 +52,11 @@ class AudioSearch:
         query = [vectors for probe in budget.probes for vectors in describe_query(self._descriptor, chunk, probe)]
         self.follower.references = self._references()
         self.follower.search(query, start, stop, budget, last=last, ignored=ignored)
+        is_whole_query = last and start == 0
+        if budget.retries_briefly and not is_whole_query and not self.follower.has_sure_copy:
+            for first in range(start, stop - BRIEF_FRAMES + 1, BRIEF_FRAMES // 2):
+                brief = [series.between(first, first + BRIEF_FRAMES) for series in query if series.probe == UNCHANGED]
+                self.follower.search(brief, first, first + BRIEF_FRAMES, budgets.BRIEF, last=last)
 
 
 class AudioMatcher:

@@ -10,14 +10,12 @@ from acd_core.engine import Alignment, Descriptor
 from acd_core.neural import budgets
 from acd_core.neural.follower import CHUNK_FRAMES
 from acd_core.neural.frontend import FRAME_S
-from acd_core.neural.matcher import FIRST_CHUNK_FRAMES, AudioMatcher, AudioSearch
+from acd_core.neural.matcher import BRIEF_FRAMES, FIRST_CHUNK_FRAMES, AudioMatcher, AudioSearch
 from acd_core.neural.retrieve import References
 from acd_core.odds import SURE_SCORE
 from acd_core.records import Effort
 
-# A glance is a quick search of the last 2 s, which is short enough for the first moments of a copy to stand out. Two
-# glances fit between one chunk and the next. More would announce a copy sooner, and take more time.
-GLANCE_FRAMES = 64
+# Two glances fit between one chunk and the next. More would announce a copy sooner, and take more time.
 GLANCE_EVERY_FRAMES = 43
 
 
@@ -55,7 +53,7 @@ class StreamMatcher(AudioMatcher):
             each.recording for each in super().ongoing() if each.score >= SURE_SCORE and each.query_end_s > recent_s
         }
         if stop > self._chunks.history.stop:
-            self._glances.search(stop - GLANCE_FRAMES, budgets.GLANCE, last=False, ignored=followed)
+            self._glances.search(stop - BRIEF_FRAMES, budgets.BRIEF, last=False, ignored=followed)
         else:
             # A chunk has just been searched. The glances let go of each copy that it is sure of, or that is over.
             self._glances.follower.drop_tracks(followed)
