@@ -41,6 +41,9 @@ class SearchBudget:
     # If this is given, the chunk also passes the gate when its plain contrast has this `Screen.lead`.
     min_screen_lead: float | None = None
 
+    def ungated(self) -> SearchBudget:
+        return replace(self, min_similarity=-1)
+
 
 # All the numbers below were set by hand. Larger counts and smaller minimums find fainter copies, and take more time.
 # docs/measurements/accuracy.md compares the three efforts.
@@ -85,14 +88,13 @@ _GATED = SearchBudget(
     min_z_score=6.5,
 )
 _PROBING = [replace(_GATED, probes=probes) for far in (HIGHER, LOWER) for probes in [(UNCHANGED, far), (UNCHANGED,)]]
-# Only the restorer reveals music under loud talk, so one chunk in nine is let through the gate.
-_UNGATED = replace(_GATED, min_similarity=-1)
 # The later chunks take these budgets in rotation. A long copy needs to be noticed in only one of its chunks, and is
 # followed from there. A long query also has more chances of a false match, so its faintest copies would score too low
 # to be reported even if a wider search found them.
 LATER = {
     Effort.LOW: [replace(OPENING[Effort.LOW], n_weak_seeds=0, min_similarity=0.6)],
-    Effort.NORMAL: [_UNGATED, *_PROBING, *_PROBING],
+    # Only the restorer reveals music under loud talk, so one chunk in nine is let through the gate.
+    Effort.NORMAL: [_GATED.ungated(), *_PROBING, *_PROBING],
     Effort.HIGH: [OPENING[Effort.HIGH]],
 }
 # For a chunk that is already known to hold a close copy.

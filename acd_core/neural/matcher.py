@@ -108,14 +108,16 @@ class AudioMatcher:
         follower.grow(last=last)
         if not follower.has_enough_holders:
             # The last chunk would often be very short, so it reaches back into the one before.
-            self._chunks.search(max(0, history.stop - max(n_frames, CHUNK_FRAMES)), self._budget(), last=last)
+            self._chunks.search(max(0, history.stop - max(n_frames, CHUNK_FRAMES)), self._budget(last=last), last=last)
 
-    def _budget(self) -> SearchBudget:
+    def _budget(self, *, last: bool) -> SearchBudget:
         if self._effort == Effort.NORMAL and self._chunks.follower.has_close_copy:
             return budgets.BESIDE_CLOSE_COPY
         if self._chunks.history.stop <= OPENING_FRAMES:
             return budgets.OPENING[self._effort]
-        return next(self._later_budgets)
+        budget = next(self._later_budgets)
+        # A copy that is stopped at the gate of the last chunk would get no other chance.
+        return budget.ungated() if last else budget
 
 
 def match_features(descriptor: Descriptor, references: References, query: Features) -> list[Alignment]:
