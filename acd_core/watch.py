@@ -40,6 +40,8 @@ class _Occurrence:
     start_s: float
     # Of the alignments that reached the threshold, the one that extends furthest into the stream.
     latest: Alignment
+    # The same among all alignments. Its score shows what has become of a copy that the engine never made final.
+    last_seen: Alignment
     # The alignments that the engine will not revise.
     final_parts: list[Alignment] = field(default_factory=list)
 
@@ -141,11 +143,13 @@ class Watch:
                 return []
             names = self._reader.catalogue.names(alignment.recording)
             number_by_name = {name: next(self._occurrence_numbers) for name in names}
-            occurrence = _Occurrence(reference, number_by_name, alignment.query_start_s, alignment)
+            occurrence = _Occurrence(reference, number_by_name, alignment.query_start_s, alignment, alignment)
             self._open.append(occurrence)
             events = self._events("start", occurrence, [alignment])
         if reaches_threshold and alignment.query_end_s >= occurrence.latest.query_end_s:
             occurrence.latest = alignment
+        if alignment.query_end_s >= occurrence.last_seen.query_end_s:
+            occurrence.last_seen = alignment
         if is_final:
             occurrence.final_parts.append(alignment)
         return events
@@ -165,7 +169,7 @@ class Watch:
         Later audio may have lowered every score. The best part is then returned, since each start must have an end.
         """
         sure_parts = [part for part in occurrence.final_parts if part.score >= self._threshold]
-        return sure_parts or [max(occurrence.final_parts or [occurrence.latest], key=lambda part: part.score)]
+        return sure_parts or [max(occurrence.final_parts or [occurrence.last_seen], key=lambda part: part.score)]
 
     def _events(self, event: Literal["start", "end"], occurrence: _Occurrence, parts: list[Alignment]) -> list[Event]:
         # Judging looks no further back than where the reference would have begun, had all of it been played.

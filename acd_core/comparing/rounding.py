@@ -22,7 +22,7 @@ _CODEC_NAMES = {"mp3": "MP3", "aac": "AAC", "opus": "Opus", "vorbis": "Vorbis", 
 _DENSITY_QUANTILE = 0.3
 # A residual fits a side's rounding, with or without dither, if its density is within this share of the expected one.
 _MAX_MISFIT = 0.25
-# It fits the rounding of both sides if it is within this share of their sum, and is not as near to either side's own.
+# It fits the rounding of both sides if it is within this share of their sum, and twice as far from either side's own.
 _MAX_SIBLING_MISFIT = 0.05
 # A residual includes a side's rounding if it has this share of that density, and is as good as none under this share.
 _INCLUDED_SHARE = 0.7
@@ -86,7 +86,7 @@ def report_rounding(found: Observations, encodings: tuple[Encoding, Encoding], d
     misfits = [_misfit(density / encoding.rounding_density) for encoding in encodings]
     # Two copies that were each rounded from one source leave the sum of their roundings.
     sibling_misfit = abs(density / (coarse.rounding_density + fine.rounding_density) - 1)
-    are_siblings = coarse.rate_hz == fine.rate_hz and sibling_misfit < _MAX_SIBLING_MISFIT < min(misfits)
+    are_siblings = coarse.rate_hz == fine.rate_hz and sibling_misfit < _MAX_SIBLING_MISFIT < min(misfits) / 2
     fine_side_fits = misfits[fine_side] < min(misfits[coarse_side], _MAX_MISFIT) and not are_siblings
     has_residual = densities.max() > _NEGLIGIBLE_SHARE * fine.rounding_density
     has_fewer_bits = coarse.bit_depth < fine.bit_depth

@@ -27,12 +27,15 @@ class Summary(NamedTuple):
 
 
 def create_shared_file() -> int | None:
-    """Return the descriptor of a new file that has no name, or None if there is no room for one."""
+    """Return the descriptor of a new file that has no name, or None if one cannot be made."""
     try:
         with tempfile.TemporaryFile(buffering=0) as file:
             # The file is filled now, because a full disk would crash a process that later wrote to a hole in it.
-            return os.dup(file.fileno()) if file.write(bytes(_SHARED_BYTES)) == _SHARED_BYTES else None
-    except OSError:
+            file.write(bytes(_SHARED_BYTES))
+            # This fails if the file is too short, or if its file system cannot map files.
+            mmap.mmap(file.fileno(), _SHARED_BYTES).close()
+            return os.dup(file.fileno())
+    except (OSError, ValueError):
         return None
 
 

@@ -32,8 +32,8 @@ class _Unranked:
     candidate: int
     # No recording is the candidate twice, so that copies of equal quality cannot replace each other for ever.
     past_candidates: set[int] = field(default_factory=set)
-    # Whether the candidate was preferred to copies of equal quality. That happens only once, since a series of steps
-    # that each lose too little to notice could end at a copy that is plainly worse than the first.
+    # Whether the candidate was preferred to copies of equal quality. That cannot happen twice running, since a series
+    # of steps that each lose too little to notice could end at a copy that is plainly worse than the first.
     won_a_tie: bool = False
 
     @property

@@ -71,7 +71,7 @@ class PairSearch:
         """Search each recording against the others, unless an earlier run did."""
         searched = self._already_searched()
         new = [recording for recording in longest_first(self._entries) if recording not in searched]
-        # Each new recording is matched only against those before it, so that every pair is tried once.
+        # Each new recording is matched only against those before it, so that no pair is tried twice.
         positions = {recording: position for position, recording in enumerate([*searched, *new])}
         results: dict[int, MatchesByRecording] = {}
         try:
@@ -124,6 +124,10 @@ class PairSearch:
         """List, in order, the pairs that have a record which meets `condition`."""
         return [pair for pair in sorted(self._records) if any(map(condition, self.matches(*pair)))]
 
+    def matched_pairs(self) -> list[Pair]:
+        """List the pairs that have records, even if they are marked distinct."""
+        return [pair for pair, matches in self._records.items() if matches]
+
     @property
     def _cache(self) -> PairCache:
         return PairCache(self._reader.catalogue.database, self._reader.code_version, self._reader.effort)
@@ -140,7 +144,16 @@ class PairSearch:
         commonest_label, _ = Counter(labels.values()).most_common(1)[0]
         # A search returns only the best few matches of a passage. If one of those is not in this run, a match that is
         # in it may have been ranked just too low, so the query must be searched again.
-        outdated = {query for query, reference in self._earlier_candidates if reference not in self._entries}
+        # So must the queries that matched it, or it could find only those, and be cut off from the rest of its group.
+        queries_of = defaultdict(list)
+        for query, reference in self._earlier_candidates:
+            queries_of[reference].append(query)
+        outdated = set()
+        waiting = [reference for reference in queries_of if reference not in self._entries]
+        while waiting:
+            queries = queries_of.pop(waiting.pop(), [])
+            outdated.update(queries)
+            waiting += queries
         return {recording for recording, label in labels.items() if label == commonest_label} - outdated
 
     def _save(self, results: Mapping[int, MatchesByRecording]) -> None:

@@ -105,10 +105,12 @@ class AudioMatcher:
         history, follower = self._chunks.history, self._chunks.follower
         history.extend(self._pending[:n_frames])
         self._pending = self._pending[n_frames:]
-        follower.grow(last=last)
+        # The tracks stay alive even in the last chunk, until they have had their say in how widely it is searched.
+        follower.grow(last=False)
         if not follower.has_enough_holders:
             # The last chunk would often be very short, so it reaches back into the one before.
             self._chunks.search(max(0, history.stop - max(n_frames, CHUNK_FRAMES)), self._budget(last=last), last=last)
+        follower.grow(last=last)
 
     def _budget(self, *, last: bool) -> SearchBudget:
         if self._effort == Effort.NORMAL and self._chunks.follower.has_close_copy:
@@ -155,9 +157,10 @@ def _stored_search(descriptor: Descriptor, references: References, query: Featur
         for start, stop in pairwise([*starts, n_frames]):
             last = stop == n_frames
             history.stop = min(stop + OVERLAP_FRAMES, n_frames)
-            follower.grow(last=last)
+            follower.grow(last=False)
             if not follower.has_enough_holders:
                 follower.search([described.between(start, stop)], start, stop, budget, last=last)
+            follower.grow(last=last)
             yield last
 
     return follower, steps()

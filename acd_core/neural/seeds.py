@@ -28,8 +28,8 @@ MIN_SPREADS = 3.5
 # The best seed is followed, however weak, if its z-score is this many times the geometric mean of that spread and the
 # background.
 CLEAR_LEAD = 2.4
-# Three levels of `Seed.z_score`. A fair seed is followed if another recording has a twin of it. A strong seed is always
-# followed. A sure seed may count as a close copy, which narrows the search while its track lasts.
+# Three levels of `Seed.z_score`. A fair seed is followed if another recording has a twin of it. A strong seed needs
+# no twin. A sure seed may count as a close copy, which narrows the search while its track lasts.
 FAIR_Z_SCORE = 8.0
 STRONG_Z_SCORE = 14.0
 SURE_Z_SCORE = 26.0

@@ -53,6 +53,7 @@ class Store:
         self._database.execute("INSERT INTO neural_recordings VALUES (?, ?, ?, ?, ?)", values)
 
     def delete(self, recording: int) -> None:
+        self._held_bytes -= len(self._held.pop(recording, b""))
         self._database.execute("DELETE FROM neural_recordings WHERE id = ?", (recording,))
 
     def damaged(self) -> set[int]:

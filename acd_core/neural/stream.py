@@ -57,4 +57,5 @@ class StreamMatcher(AudioMatcher):
         else:
             # A chunk has just been searched. The glances let go of each copy that it is sure of, or that is over.
             self._glances.follower.drop_tracks(followed)
+            # A track that ends as it grows is kept until the next chunk, so that its final score is seen.
             self._glances.follower.grow(last=False)

@@ -220,19 +220,15 @@ class Track:
         row_products.set_pitch(pitch_bins)
         frames = line.frames(row_products.rows)
         sums = row_products.along(frames + _SHIFTS[:, None]).sum(axis=1)
-        agreement = sums.max() / max(
-            row_products.max_products(frames).sum(), self._typical_max_product * STEP_ROWS / 2, 1e-9
-        )
+        greatest = max(row_products.max_products(frames).sum(), self._typical_max_product * STEP_ROWS / 2, 1e-9)
+        agreement = sums.max() / greatest
         if agreement < 1.5 * self._break_even:
             return self._measure(row_products, frames), None
         frames = frames + parabolic_peak(_SHIFTS, sums)
         # The pitch may drift too. Moving only part of the way to the measured pitch averages out its errors.
         row_products.pitch_bins += PITCH_PULL * (row_products.pitch_near(pitch_bins, frames) - pitch_bins)
-        return self._measure(row_products, frames), (
-            float(row_products.rows.mean()),
-            float(frames.mean()),
-            agreement**2,
-        )
+        anchor = float(row_products.rows.mean()), float(frames.mean()), agreement**2
+        return self._measure(row_products, frames), anchor
 
     def _measure(self, row_products: RowProducts, frames: Doubles) -> Doubles:
         """Return a step's table, which has a column for each row."""

@@ -61,8 +61,8 @@ def test_each_copy_is_linked_to_only_a_few_of_the_others(tunes, calls):
     records = duplicates(clips)
 
     assert [record.group for record in records] == [1] * (len(clips) - 1)
-    # Matching every pair would make 276.
-    assert calls["pairs"] <= 4 * len(clips)
+    # Matching every pair would make 276. Each file has about two holders, its nearest outline and its group's head.
+    assert calls["pairs"] <= 5 * len(clips)
 
 
 def test_whole_copies_are_found_among_many_excerpts_of_one_passage(tunes):
@@ -91,3 +91,35 @@ def test_a_song_and_its_copy_are_grouped_although_several_mixes_hold_the_song(tu
     records = duplicates([*mixes, Clip(padded, RATE_HZ, "song"), Clip(sped_up(song, speed) / 2, RATE_HZ, "copy")])
 
     assert [{record.query, record.reference} for record in records if record.group] == [{"song", "copy"}]
+
+
+def test_two_copies_of_an_edit_find_each_other_behind_the_copies_of_the_original(tunes):
+    song = seconds(tunes[0], 0, 36)
+    edit = np.concatenate([seconds(song, 0, 20), np.zeros(RATE_HZ, np.float32), seconds(song, 21, 36)])
+    clips = [Clip(as_16_bits(song, -5 * number), RATE_HZ, f"song {number}") for number in range(3)]
+    clips += [Clip(as_16_bits(edit, -6 * number), RATE_HZ, f"edit {number}") for number in range(2)]
+
+    removable = {record.query: record.reference for record in duplicates(clips) if record.removable}
+
+    assert removable == {"song 1": "song 0", "song 2": "song 0", "edit 1": "edit 0"}
+
+
+def test_a_group_stays_whole_when_its_first_file_is_left_out_of_the_next_run(empty, tunes):
+    clips = [Clip(as_16_bits(seconds(tunes[0], 0, 6), -5 * number), RATE_HZ, f"{number}") for number in range(8)]
+    empty.duplicates(clips)
+
+    records = empty.duplicates(clips[1:])
+
+    assert [record.group for record in records] == [1] * 6
+
+
+def test_a_file_marked_distinct_from_its_first_links_still_finds_its_other_copy(empty, tunes):
+    clips = [Clip(as_16_bits(seconds(tunes[0], 0, 6), -5 * number), RATE_HZ, f"{number}") for number in range(5)]
+    empty.duplicates(clips)
+    for first in "012":
+        for second in "34":
+            empty.mark_distinct(first, second)
+
+    pairs = {(record.query, record.reference) for record in empty.duplicates(clips)}
+
+    assert pairs == {("1", "0"), ("2", "0"), ("4", "3")}
