@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
 from acd_core.audio import Audio, Raw, Readable
 from acd_core.decoding.sources import AudioLike, Clip, File, PathLike, absolute, gather, reading_cost_s
-from acd_core.duplicates.groups import DuplicateFinder
 from acd_core.duplicates.keeper_policy import KeeperPolicy, Key, MissingLabels
 from acd_core.engine import ClipDescriptor
 from acd_core.errors import DecodeError, UsageError, cause_of
@@ -29,6 +28,9 @@ from acd_core.support.processes import one_blas_thread
 from acd_core.tally import Tally
 from acd_core.watch import Watch
 from acd_core.workers.parallel import Jobs, parallel_map
+
+if TYPE_CHECKING:
+    from acd_core.duplicates.groups import DuplicateFinder
 
 Inputs = AudioLike | Iterable[AudioLike]
 
@@ -194,8 +196,7 @@ class Library:
 
         def search() -> list[Duplicate]:
             entries = [entry for entry in self.entries() if entry.path in names]
-            finder = DuplicateFinder(self._reader, policy, clips, threshold=threshold, jobs=self.jobs, tally=tally)
-            return finder.duplicates(entries)
+            return self._finder(policy, clips, threshold, tally).duplicates(entries)
 
         return self._catalogue.with_fixed_numbers(search)
 
@@ -216,8 +217,7 @@ class Library:
         def search() -> list[Duplicate]:
             fresh = self._refreshed({entry for pair in given for entry in pair}, tally)
             current = [(fresh[one], fresh[other]) for one, other in given if one in fresh and other in fresh]
-            finder = DuplicateFinder(self._reader, policy, {}, threshold=threshold, jobs=self.jobs, tally=tally)
-            return finder.compare(current)
+            return self._finder(policy, {}, threshold, tally).compare(current)
 
         return self._catalogue.with_fixed_numbers(search)
 
@@ -292,6 +292,12 @@ class Library:
         The library answers as before until the very end, and an interrupted upgrade resumes.
         """
         return upgrade(self._writer, _read_model(model), self.jobs, tally or Tally())
+
+    def _finder(self, policy: KeeperPolicy, clips: dict[str, Clip], threshold: float, tally: Tally) -> DuplicateFinder:
+        # Importing this here spares `acd match` the time.
+        from acd_core.duplicates.groups import DuplicateFinder
+
+        return DuplicateFinder(self._reader, policy, clips, threshold=threshold, jobs=self.jobs, tally=tally)
 
     def _refreshed(self, entries: Iterable[Entry], tally: Tally) -> dict[Entry, Entry]:
         """Map entries that may predate an upgrade to current ones. Those whose audio has left go to `tally`."""

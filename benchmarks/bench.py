@@ -1,7 +1,7 @@
 """What speed.py and commands.py share: their options, the audio and libraries that they make, and the baseline.
 
-The baseline is an earlier commit of acd. It is installed in a virtual environment of its own, so that both can be timed
-on one machine in one run.
+The baseline is an earlier commit of acd. It and this checkout are each installed in a virtual environment of their own,
+so that they start up alike, and are timed on one machine in one run.
 """
 
 import argparse
@@ -14,11 +14,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from measure import ACD, run
+from measure import run
 from search import add_yardstick_argument
 
 from acd_core.decoding.suffixes import SUFFIXES
 
+CHECKOUT = Path(__file__).resolve().parent.parent
 RELEASED_COMMIT = "bc1627a"
 ENCODINGS = {"mp3": ["-b:a", "192k"], "flac": ["-sample_fmt", "s16"], "m4a": ["-c:a", "aac", "-b:a", "192k"]}
 # Without this in front of a command, acd's decoder process would run on a second core.
@@ -38,17 +39,21 @@ class Bench:
 
     @cached_property
     def programs(self) -> dict[str, list[object]]:
-        """The commands that start this acd and the baseline, by name. The baseline is installed on first use."""
-        environment = self.work / self.baseline_commit
-        python = environment / "bin" / "python"
-        if not (environment / "bin" / "acd").exists():
-            archive = self.work / f"{self.baseline_commit}.tar.gz"
-            subprocess.run(["git", "archive", "-o", archive, self.baseline_commit], cwd=Path(__file__).parent.parent)
-            subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-            requirement = f"audio-copy-detection[beets,classical,faiss] @ {archive.as_uri()}"
-            subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], check=True)
+        """The commands that start this checkout's acd and the baseline, by name. Both are installed on first use."""
+        archive = self.work / f"{self.baseline_commit}.tar.gz"
+        subprocess.run(["git", "archive", "-o", archive, self.baseline_commit], cwd=CHECKOUT, check=True)
+        return {
+            name: self._install(name, source) for name, source in [("acd", CHECKOUT), (self.baseline_commit, archive)]
+        }
+
+    def _install(self, name: str, source: Path) -> list[object]:
+        python = self.work / name / "bin" / "python"
+        if not python.exists():
+            subprocess.run([sys.executable, "-m", "venv", self.work / name], check=True)
+        requirement = f"audio-copy-detection[beets,classical,faiss] @ {source.as_uri()}"
+        subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], check=True)
         # With -P, Python does not import the acd_core that may be in the current folder.
-        return {"acd": ACD, self.baseline_commit: [python, "-P", "-m", "acd_core"]}
+        return [python, "-P", "-m", "acd_core"]
 
     def side_by_side(self, title: str, unit: str, cost: Callable[[list[object]], float]) -> dict[str, float]:
         """Print the `cost` of each program and their ratio, and return the costs by name."""

@@ -116,7 +116,7 @@ def index(bench: Bench) -> None:
         ours_s = bench.side_by_side(suffix, "CPU s", cpu_s)["acd"]
         floor = run(sys.executable, Path(__file__).with_name("floor.py"), *paths)
         db = bench.fresh("index")
-        two, peer = run(*ACD, "index", *paths, "--db", db, "-j", 2), fpcalc(paths)
+        two, peer = run(*bench.programs["acd"], "index", *paths, "--db", db, "-j", 2), fpcalc(paths)
         print(
             f"    {library_info(db)['duration_s'] / ours_s:.0f}x real time; {floor.cpu_s / ours_s:.2f}x bare decoding"
         )

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-import filelock
-
 from acd_core.decoding.sources import File, Source, reading_cost_s
 from acd_core.errors import DecodeError, LibraryError
 from acd_core.storage import connection
@@ -122,6 +120,9 @@ class Writer:
 @contextmanager
 def writer_lock(directory: Path, tally: Tally) -> Iterator[None]:
     """Wait for any other writer to finish, and then keep others waiting. Readers do not take this lock."""
+    # This import brings asyncio with it, which a command that only reads should not wait for.
+    import filelock
+
     if not connection.may_write(directory):
         raise LibraryError(connection.read_only_refusal(directory))
     lock = filelock.FileLock(directory / "writer.lock")
