@@ -20,6 +20,7 @@ The modules share these terms:
 
 from __future__ import annotations
 
+from contextlib import closing
 from functools import partial
 
 from acd_core.audio import Audio
@@ -72,20 +73,23 @@ _ARITHMETIC_ERROR_SHARE = 1e-9
 def compare_closely(query: Audio, reference: Audio, line: Line, limits: Limits | None = None) -> Observations:
     """Compare two recordings at the same speed and pitch. Raise DecodeError if either cannot be read."""
     limits = limits or Limits(line.length_s, (query, reference))
-    comparison = _Comparison((query, reference), line, limits)
-    comparison.measure()
-    return comparison.report()
+    with closing(SampleReader(query.blocks)) as one, closing(SampleReader(reference.blocks)) as other:
+        comparison = _Comparison((query, reference), (one, other), line, limits)
+        comparison.measure()
+        return comparison.report()
 
 
 class _Comparison:
     """Wires the stages of one comparison together."""
 
-    def __init__(self, audios: tuple[Audio, Audio], line: Line, limits: Limits) -> None:
+    def __init__(
+        self, audios: tuple[Audio, Audio], readers: tuple[SampleReader, SampleReader], line: Line, limits: Limits
+    ) -> None:
         self._audios = audios
         self._line = line
         self._limits = limits
-        query, reference = SampleReader(audios[QUERY].blocks), SampleReader(audios[REFERENCE].blocks)
-        self._readers = query, reference
+        self._readers = readers
+        query, reference = readers
         self._aligner = Aligner(query, reference, line.offset_s, line.span_s)
         self._rate_hz = self._aligner.rate_hz
         self._mixer = Mixer(query.n_channels, reference.n_channels, frame_samples(self._rate_hz))

@@ -93,6 +93,14 @@ class SampleReader:
                 break
             self._held.popleft()
 
+    def close(self) -> None:
+        """Let go of the file, even if it was not read to its end.
+
+        The generator of parts refers back to this reader. Without this, the samples and the decoder process would be
+        held until the garbage collector next ran, which can be hundreds of comparisons later.
+        """
+        self._parts = iter(())
+
     def has_ended_by(self, position: int) -> bool:
         """Say whether the file is known to end at or before `position`."""
         return self.n_samples is not None and self.n_samples <= position

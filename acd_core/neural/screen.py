@@ -93,8 +93,8 @@ class Screen:
 def _scores(sums: Floats, margins: Floats) -> Floats:
     """Score candidates by their correlations, shaped (n_offsets, n_candidates, n_warps), and their margins."""
     peaks = sums.max(axis=0)
-    scores: Floats = peaks.max(axis=1) / np.maximum(peaks.mean(axis=1), 1e-3) ** _MEAN_EXPONENT
-    return scores * np.exp2(margins / np.float32(_DOUBLING_MARGIN))
+    scores = peaks.max(axis=1) / np.maximum(peaks.mean(axis=1), 1e-3) ** _MEAN_EXPONENT
+    return np.asarray(scores * np.exp2(margins / _DOUBLING_MARGIN), np.float32)
 
 
 def _rows_around(candidates: Candidates, middle_rows: Integers, n_rows: int) -> NDArray[np.uint8]:
@@ -175,8 +175,8 @@ class _Pass:
         # Without the mean over frequency, a sketch's 0 and 1 work like -1 and 1, and its silent rows add nothing.
         shifted -= shifted @ np.full((_N_PAIRS, 1), 1 / _N_PAIRS, np.float32)
         n_warps, _, n_components, n_rows = self._of_template.shape
-        warped = self._of_template.reshape(n_warps, -1, n_rows) @ shifted[self._pitch_bins + MAX_PITCH_BINS]
-        return np.moveaxis(warped.reshape(n_warps, 2, n_components, _N_PAIRS), 0, -1)
+        warped: Floats = self._of_template.reshape(n_warps, -1, n_rows) @ shifted[self._pitch_bins + MAX_PITCH_BINS]
+        return warped.reshape(n_warps, 2, n_components, _N_PAIRS).transpose(1, 2, 3, 0)
 
 
 def _sum_rows[Cell: np.number](rows: NDArray[Cell], count: int) -> NDArray[Cell]:

@@ -1,5 +1,6 @@
 """A group of many copies costs as much for each file as a small one, and still comes out right."""
 
+import gc
 from collections import Counter
 
 import numpy as np
@@ -7,8 +8,9 @@ import pytest
 
 from acd_core import Clip, Library
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
+from acd_core.decoding import decoder_client
 from acd_core.storage.reader import Reader
-from tests.helpers.sounds import seconds
+from tests.helpers.sounds import seconds, write
 
 pytestmark = pytest.mark.slow
 
@@ -123,3 +125,17 @@ def test_a_file_marked_distinct_from_its_first_links_still_finds_its_other_copy(
     pairs = {(record.query, record.reference) for record in empty.duplicates(clips)}
 
     assert pairs == {("1", "0"), ("2", "0"), ("4", "3")}
+
+
+def test_comparing_passages_leaves_no_decoder_process_for_the_garbage_collector(tmp_path, tunes):
+    paths = [write(tmp_path / f"{start_s}.flac", seconds(tunes[0], start_s, start_s + 10)) for start_s in (2, 8, 14)]
+    paths.append(write(tmp_path / "whole.flac", tunes[0]))
+    decoder_client.stop_all()
+    gc.disable()
+    try:
+        records = duplicates(paths)
+    finally:
+        gc.enable()
+
+    assert len(records) == 3
+    assert len(decoder_client._running) == 2
