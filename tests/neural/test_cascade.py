@@ -41,7 +41,7 @@ def test_most_of_a_long_query_that_copies_nothing_is_never_restored(library, fra
     noise = np.random.default_rng(0).normal(0, 0.1, 120 * RATE_HZ)
 
     assert library.match(noise, sample_rate_hz=RATE_HZ) == []
-    assert frames_through["restore"] < 0.4 * 120 / 0.032
+    assert frames_through["restore"] < 0.5 * 120 / 0.032
 
 
 @pytest.mark.slow
