@@ -97,7 +97,7 @@ def main(description: str, parts: Sequence[Callable[[Bench], None]]) -> None:
     """Read the command line, and run the parts that it asks for."""
     by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("tracks", type=Path, help="a folder of full-length tracks, an hour or more in all")
+    parser.add_argument("tracks", type=Path, help="a folder of full-length tracks, about an hour in all")
     parser.add_argument("music", type=Path, help="a folder with 250 tracks of two minutes or more")
     add_yardstick_argument(parser)
     parser.add_argument("work", type=Path, help="needs 35 GB; audio from an earlier run is used again")
