@@ -69,7 +69,7 @@ def beets(bench: Bench) -> None:
 
         def first_run_s(program: list[object], paths: list[Path] = paths) -> float:
             home = bench.fresh("beets")
-            (home / "config.yaml").write_text("plugins: [acd]\nimport: {copy: no, write: no}\n")
+            (home / "config.yaml").write_text("plugins: [acd]\nimport: {copy: no, write: no, duplicate_action: keep}\n")
             ENVIRONMENT["BEETSDIR"] = os.fspath(home)
             beet = Path(program[0]).with_name("beet")
             run(beet, "import", "--noautotag", "--singletons", *paths)
