@@ -86,9 +86,8 @@ def find_keepers(
     same_speed_pairs = search.pairs_where(lambda match: match.whole_file and is_at_same_speed(match))
     pending = to_rank(connected_components(entries, same_speed_pairs))
     # Copies that do not belong to a candidate are compared with each other only if the search found no edit between
-    # them. Each such set is labelled by its first member.
-    unedited_pairs = search.pairs_where(lambda match: match.whole_file and not match.kind.is_edited)
-    label_of = {member: members[0] for members in connected_components(entries, unedited_pairs) for member in members}
+    # them.
+    label_of = search.unedited_labels()
     for rounds_left in reversed(range(_MAX_ROUNDS)):
         close.compare((copy, unranked.candidate) for unranked in pending for copy in unranked.others)
         next_round = []

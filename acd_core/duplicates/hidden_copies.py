@@ -31,8 +31,7 @@ _MIN_CORRELATION = 0.85
 
 def likely_copies(search: PairSearch, entries: Mapping[int, Entry], catalogue: Catalogue) -> Iterator[Pair]:
     """Yield (query, reference) pairs that may be whole-file copies, and that no chain of unedited copies joins yet."""
-    unedited = search.pairs_where(lambda match: match.whole_file and not match.kind.is_edited)
-    label_of = {member: members[0] for members in connected_components(entries, unedited) for member in members}
+    label_of = search.unedited_labels()
     for linked in connected_components(entries, search.matched_pairs()):
         if len(linked) <= 2 or len({label_of[member] for member in linked}) == 1:
             continue

@@ -15,6 +15,7 @@ from acd_core.duplicates.pair_cache import Pair, PairCache
 from acd_core.engine import Alignment, AnyOf
 from acd_core.errors import DecodeError
 from acd_core.records import Effort, Match
+from acd_core.storage.components import connected_components
 from acd_core.storage.entry import Entry
 from acd_core.storage.reader import MatchesByRecording, Reader
 from acd_core.tally import Tally
@@ -123,6 +124,11 @@ class PairSearch:
     def pairs_where(self, condition: Callable[[Match], bool]) -> list[Pair]:
         """List, in order, the pairs that have a record which meets `condition`."""
         return [pair for pair in sorted(self._records) if any(map(condition, self.matches(*pair)))]
+
+    def unedited_labels(self) -> dict[int, int]:
+        """Label each recording with the first of those that a chain of unedited whole-file matches joins it to."""
+        pairs = self.pairs_where(lambda match: match.whole_file and not match.kind.is_edited)
+        return {member: members[0] for members in connected_components(self._entries, pairs) for member in members}
 
     def matched_pairs(self) -> list[Pair]:
         """List the pairs that have records, even if they are marked distinct."""

@@ -78,8 +78,7 @@ class Follower:
     @property
     def has_enough_holders(self) -> bool:
         """Whether as many references as the caller wants are known to hold this moment of the query, closely."""
-        limit = self.references.max_holders
-        return limit is not None and len({each.recording for each in self._sure_tracks() if _is_close(each)}) >= limit
+        return self.references.are_enough(each.recording for each in self._sure_tracks() if _is_close(each))
 
     def drop_tracks(self, recordings: Collection[int]) -> None:
         """Forget the tracks through `recordings`, and all that have ended, without scoring them."""
@@ -213,8 +212,7 @@ class Follower:
 
         if any(map(is_as_good, self._tracks[track.recording])):
             return True
-        limit = self.references.max_holders
-        return limit is not None and len({each.recording for each in self._sure_tracks() if is_as_good(each)}) >= limit
+        return self.references.are_enough(each.recording for each in self._sure_tracks() if is_as_good(each))
 
     def _from_the_start(self, track: Track) -> list[Track]:
         """Return a track on the line where both files start together, if that fits nearly as well as `track`.

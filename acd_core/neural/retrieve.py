@@ -7,7 +7,7 @@ places are then ranked by how well the stored descriptors around them agree with
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,6 +52,10 @@ class References:
     duration_s: float
     # The search of a passage may stop at this many recordings that hold it. With None, all of them are wanted.
     max_holders: int | None = None
+
+    def are_enough(self, holders: Iterable[int]) -> bool:
+        """Say whether the search of a passage may stop, given the recordings that are known to hold it."""
+        return self.max_holders is not None and len(set(holders)) >= self.max_holders
 
 
 class Candidate(NamedTuple):

@@ -141,9 +141,8 @@ class _Pass:
             return np.stack([np.cos(radians_per_row * rows), np.sin(radians_per_row * rows)]).astype(np.float32)
 
         # The three transforms are real matrices. Positions are in rows from the middle, at the centre of each sum.
-        query_rows = (np.arange(n_frames) - n_frames // 2).reshape(-1, ROW_FRAMES * coarseness).mean(
-            axis=1
-        ) / ROW_FRAMES
+        frames = np.arange(n_frames) - n_frames // 2
+        query_rows = frames.reshape(-1, ROW_FRAMES * coarseness).mean(axis=1) / ROW_FRAMES
         sketch_rows = (np.arange(self.n_rows) - self.n_rows // 2).reshape(-1, coarseness).mean(axis=1)
         self._of_template = np.stack([waves(query_rows * tempo) for tempo in self.tempos])
         self._of_sketch = waves(sketch_rows).swapaxes(0, 1).reshape(-1, len(sketch_rows))

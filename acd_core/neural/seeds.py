@@ -54,8 +54,7 @@ def find_seeds(
     verifier, seeds = Verifier(template, start), list[Seed]()
 
     def has_enough() -> bool:
-        holders = {seed.candidate.recording for seed in seeds if seed.z_score > SURE_Z_SCORE}
-        return references.max_holders is not None and len(holders) >= references.max_holders
+        return references.are_enough(seed.candidate.recording for seed in seeds if seed.z_score > SURE_Z_SCORE)
 
     def verify(ranked: Iterable[Candidate], n_tries: int, reach_steps: int) -> None:
         """Verify in order until `n_tries` have failed. Successes do not count, as many references may hold a copy."""
