@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from statistics import median
 
@@ -21,6 +21,7 @@ from stream import follow
 from yardstick.scoring import score
 
 import acd_core
+from acd_core.segments import schema
 
 N_TRACKS = 1000
 GROUP_SIZES = 30, 300
@@ -154,15 +155,33 @@ def one_group(bench: Bench) -> None:
 
 
 @contextmanager
-def as_format_1(db: Path) -> Iterator[None]:
-    """Let the baseline read a library, which saves building a second. Format 2 only adds tables that it ignores."""
+def lent_to_baseline(db: Path) -> Iterator[None]:
+    """Let the baseline use a library, with index files of its own. That saves filling a second library.
+
+    The library is marked as format 1 meanwhile. Format 2 only adds tables that the baseline ignores.
+    """
     with closing(sqlite3.connect(db / "library.sqlite", isolation_level=None)) as database:
         (version,) = database.execute("PRAGMA user_version").fetchone()
+        swap_indexes(db, database)
         database.execute("PRAGMA user_version = 1")
         try:
             yield
         finally:
             database.execute(f"PRAGMA user_version = {version}")
+            swap_indexes(db, database)
+
+
+def swap_indexes(db: Path, database: sqlite3.Connection) -> None:
+    """Exchange a library's index files, and its table of them, with a spare set. That set is empty at first."""
+    folder = db / database.execute("SELECT engine_folder FROM settings").fetchone()[0]
+    spare, between = db.with_name("spare-index"), db.with_name("swapped-index")
+    if not spare.exists():
+        spare.mkdir()
+        database.execute(schema("spare_segments"))
+    for old, new in [(folder, between), (spare, folder), (between, spare)]:
+        old.rename(new)
+    for old, new in [("neural", "swapped"), ("spare", "neural"), ("swapped", "spare")]:
+        database.execute(f"ALTER TABLE {old}_segments RENAME TO {new}_segments")
 
 
 def large(bench: Bench) -> None:
@@ -171,11 +190,12 @@ def large(bench: Bench) -> None:
     run(*ACD, "index", bench.yardstick / "references", "--index", "faiss", "--db", db)
     with acd_core.Library(db) as library:
         fill(library, filler.make(bench.music, bench.work / "filler", FILLER_HOURS), LARGE_HOURS)
-    run(*ACD, "index", bench.yardstick / "references", "--db", db)
     queries = sorted((bench.yardstick / "queries" / "easy").iterdir())
 
     def query_ms(program: list[object]) -> float:
-        with as_format_1(db):
+        with nullcontext() if program == bench.programs["acd"] else lent_to_baseline(db):
+            # This builds the program's index files, unless an earlier run has left them.
+            run(*program, "index", bench.yardstick / "references", "--db", db)
             cost_ms = each_query_ms([*program, "match", "--db", db, *JSONL, "--threshold", 0, "-j", 1], queries, out)
         print(f"    micro-AP {score(bench.yardstick / 'easy.csv', out)['micro_ap']:.3f}")
         return cost_ms

@@ -17,6 +17,8 @@ class SearchBudget:
     # How many neighbours are fetched for each descriptor, and how many candidates their votes select.
     n_neighbours: int
     n_candidates: int
+    # Neighbours are fetched for only one descriptor in this many. All of the descriptors still rank the candidates.
+    lookup_stride: int = 1
     # The candidates are verified in the descriptors' order until this many have failed.
     n_unscreened: int
     # If this is not 0, they are then screened, and verified in the screen's order until this many have failed.
@@ -106,5 +108,5 @@ BRIEF = replace(BESIDE_CLOSE_COPY, n_neighbours=16, n_candidates=24, min_votes=0
 SHORT_STORED = SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=3, n_weak_seeds=1, min_weak_lead=0)
 # Two sketches of the same audio give high z-scores, and each false candidate would make `dupes` decode a file again.
 LONG_STORED = SearchBudget(
-    n_neighbours=8, n_candidates=16, n_unscreened=1, min_votes=0.25, min_similarity=0.8, min_z_score=12
+    n_neighbours=8, lookup_stride=3, n_candidates=16, n_unscreened=1, min_votes=0.08, min_similarity=0.8, min_z_score=12
 )

@@ -13,8 +13,10 @@ from acd_core.audio import Floats, Integers
 from acd_core.neural.features import INT8_SCALE
 from acd_core.neural.model import open_session
 
-# Queries are rounded to 7 bits, from 1 to 127 around this zero. With 8, the sums would overflow on some processors.
-_QUERY_ZERO = np.array(64, np.uint8)
+# The product takes the stored descriptors as unsigned bytes around this zero.
+_STORED_ZERO = np.array(128, np.uint8)
+# Queries are rounded to 7 bits. With 8, the sums would overflow on some processors.
+_QUERY_PEAK = 63
 # Groups of this many descriptors are ranked first. The size affects only the speed.
 _GROUP = 24
 
@@ -29,24 +31,29 @@ class Exact:
     """The `Neighbours` of descriptors that have no index file. Rounding moves a cosine by up to about 0.01."""
 
     def __init__(self, descriptors: NDArray[np.int8]) -> None:
-        self._columns = np.ascontiguousarray(descriptors.T)
+        self._rows = descriptors.view(np.uint8) + _STORED_ZERO
 
     def search(self, queries: Floats, count: int) -> tuple[Integers, Floats]:
-        scales = (_QUERY_ZERO - 1) / np.abs(queries).max(axis=1, keepdims=True)
-        rounded = np.rint(queries * scales + _QUERY_ZERO).astype(np.uint8)
-        (products,) = _integer_product().run(None, {"left": rounded, "right": self._columns, "left_zero": _QUERY_ZERO})
-        n_queries, n_stored = products.shape
-        row_starts = np.arange(n_queries)[:, None] * n_stored
+        scales = _QUERY_PEAK / np.abs(queries).max(axis=1, keepdims=True)
+        columns = np.rint(queries * scales).T.astype(np.int8, order="C")
+        # With the stored descriptors on the left, they are read from memory once, in order.
+        (products,) = _integer_product().run(None, {"left": self._rows, "right": columns, "left_zero": _STORED_ZERO})
+        n_stored, n_queries = products.shape
+
+        def products_at(rows: Integers) -> NDArray[np.int32]:
+            """Return each query's products with the stored descriptors in its own line of `rows`."""
+            return np.asarray(products.take(rows * n_queries + np.arange(n_queries)[:, None]))
+
         if (n_groups := n_stored // _GROUP) > 2 * count:
             # The nearest all lie in the groups with the greatest maxima, or among the few that are left over.
-            maxima = products[:, : n_groups * _GROUP].reshape(n_queries, _GROUP, n_groups).max(axis=1)
-            members = _greatest(maxima, count)[:, :, None] + np.arange(_GROUP) * n_groups
+            maxima = products[: n_groups * _GROUP].reshape(_GROUP, n_groups, n_queries).max(axis=0)
+            members = _greatest(maxima.T, count)[:, :, None] + np.arange(_GROUP) * n_groups
             left_over = np.tile(np.arange(n_groups * _GROUP, n_stored), (n_queries, 1))
             shortlist = np.hstack([members.reshape(n_queries, -1), left_over])
-            nearest = np.take_along_axis(shortlist, _greatest(products.take(shortlist + row_starts), count), axis=1)
+            nearest = np.take_along_axis(shortlist, _greatest(products_at(shortlist), count), axis=1)
         else:
-            nearest = _greatest(products, count)
-        return nearest, (products.take(nearest + row_starts) / (scales * INT8_SCALE)).astype(np.float32)
+            nearest = _greatest(products.T, count)
+        return nearest, (products_at(nearest) / (scales * INT8_SCALE)).astype(np.float32)
 
 
 def _greatest(values: NDArray[np.int32], count: int) -> Integers:

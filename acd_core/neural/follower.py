@@ -80,6 +80,10 @@ class Follower:
         """Whether as many references as the caller wants are known to hold this moment of the query, closely."""
         return self.references.are_enough(each.recording for each in self._sure_tracks() if _is_close(each))
 
+    def close_copy_fills(self, history: History, start: int) -> bool:
+        """Say whether a close copy goes on from frame `start` to the end of a history that may reach further."""
+        return any(each.fidelity_ahead(history, start) > CLOSE_FIDELITY for each in self._sure_tracks())
+
     def drop_tracks(self, recordings: Collection[int]) -> None:
         """Forget the tracks through `recordings`, and all that have ended, without scoring them."""
         self._ongoing = None

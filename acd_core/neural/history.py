@@ -37,12 +37,15 @@ class History(ABC):
     def start(self) -> int:
         return max(0, self.stop - HISTORY_FRAMES)
 
-    def planes(self, start: int, stop: int) -> Floats:
-        """Return planes shaped (N_PLANES, stop - start, N_BINS). Frames that the history does not hold are 0."""
+    def planes(self, start: int, stop: int, *, plain: bool = False) -> Floats:
+        """Return planes shaped (N_PLANES, stop - start, N_BINS). Frames that the history does not hold are 0.
+
+        With `plain`, the contrast stands in for all three planes, and the restorer does not run.
+        """
         first, last = max(start, self.start), min(stop, self.stop)
         planes = np.zeros((N_PLANES, stop - start, N_BINS), np.float32)
         if first < last:
-            planes[:, first - start : last - start] = self._held_planes(first, last)
+            planes[:, first - start : last - start] = (self.contrast if plain else self._held_planes)(first, last)
         return planes
 
     def planes_at(self, frames: Doubles) -> Floats:
@@ -89,7 +92,8 @@ class AudioHistory(History):
         return self._power.take(np.arange(start, stop) % HISTORY_FRAMES, axis=0)
 
     def contrast(self, start: int, stop: int) -> Floats:
-        return sketch.contrast(self.power(start, stop))
+        first, power = self._in_context(start, stop)
+        return sketch.contrast(power)[start - first : stop - first]
 
     def _held_planes(self, start: int, stop: int) -> Floats:
         frames = np.arange(start, min(stop + _READ_AHEAD_FRAMES, self.stop))
@@ -99,14 +103,18 @@ class AudioHistory(History):
         return self._cached_planes.take(frames[: stop - start] % _CACHED_FRAMES, axis=1)
 
     def _restore(self, start: int, stop: int) -> None:
-        first = max(self.start, start - _CONTEXT_FRAMES)
-        power = self.power(first, min(stop + _CONTEXT_FRAMES, self.stop))
+        first, power = self._in_context(start, stop)
         own, frames = slice(start - first, stop - first), np.arange(start, stop)
         slots = frames % _CACHED_FRAMES
         restored = self._descriptor.restore(power)[:, own]
         self._cached_planes[:CONTRAST, slots] = restored * sketch.audible(power[own])[:, None]
         self._cached_planes[CONTRAST, slots] = sketch.contrast(power)[own]
         self._cached_frames[slots] = frames
+
+    def _in_context(self, start: int, stop: int) -> tuple[int, Floats]:
+        """Return the first frame's number and the spectrogram of some frames, with context to each side."""
+        first = max(self.start, start - _CONTEXT_FRAMES)
+        return first, self.power(first, min(stop + _CONTEXT_FRAMES, self.stop))
 
 
 class StoredHistory(History):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +11,12 @@ from numpy.typing import NDArray
 
 from acd_core.audio import Doubles, Floats
 from acd_core.neural.frontend import N_BINS
-from acd_core.neural.history import TEMPLATE, History
+from acd_core.neural.history import TEMPLATE
 from acd_core.neural.sketch import ROW_FRAMES, Sketch
 from acd_core.neural.verify import TEMPO_STEP_OCTAVES
+
+# Gives the query's planes from one frame to another, as `History.planes` does.
+type Planes = Callable[[int, int], Floats]
 
 # RowProducts holds this many query frames beyond each end of its line, so that the line can be moved.
 MARGIN_FRAMES = 8
@@ -56,11 +60,11 @@ def pitch_shifted(rows: Floats, pitch_bins: float) -> Floats:
 class RowProducts:
     """The products of some reference rows with the query frames near a line, ready to sum along any nearby line."""
 
-    def __init__(self, history: History, sketch: Sketch, line: Line, start_row: int, stop_row: int) -> None:
+    def __init__(self, planes: Planes, sketch: Sketch, line: Line, start_row: int, stop_row: int) -> None:
         self.rows = np.arange(start_row, stop_row)
         self._reference = sketch.rows(start_row, stop_row)
         self._start = math.floor(line.frames(start_row)) - MARGIN_FRAMES
-        self._query = history.planes(self._start, math.ceil(line.frames(stop_row)) + MARGIN_FRAMES)
+        self._query = planes(self._start, math.ceil(line.frames(stop_row)) + MARGIN_FRAMES)
         self._max_products = np.abs(self._query) @ np.ones(N_BINS, np.float32)
         self._products, self.pitch_bins = np.empty((0, 0, 0), np.float32), 0.0
 

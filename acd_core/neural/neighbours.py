@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from acd_core.audio import Floats, Integers
 from acd_core.engine import Neighbours
@@ -42,28 +41,31 @@ class Segment:
         self._rows_to_windows = first_windows + self.lengths - self._stops
         self.size = int(self.lengths.sum())
 
-    def search(self, queries: Floats, count: int, wanted: Container[int]) -> Iterator[NDArray[np.float64]]:
-        """Yield rows of (query, recording, window, cosine). Ask for more neighbours where unwanted ones crowd in."""
-        asking, reach = np.arange(len(queries)), count
-        while len(asking) and self.size:
-            reach = min(reach, self.size)
-            rows, cosines = self._neighbours.search(queries[asking], reach)
-            stretches = np.searchsorted(self._stops, rows, side="right")
-            recordings, windows = self.recordings[stretches], rows + self._rows_to_windows[stretches]
-            kept = np.fromiter(map(wanted.__contains__, recordings.ravel().tolist()), bool).reshape(rows.shape)
-            again = (cosines.min(axis=1) > CROWDED_COSINE) & (kept.sum(axis=1) < count // 4)
-            again &= reach < min(MAX_NEIGHBOURS, self.size)
-            kept &= (cosines > 0) & ~again[:, None]
-            yield np.column_stack([asking[np.nonzero(kept)[0]], recordings[kept], windows[kept], cosines[kept]])
-            asking, reach = asking[again], reach * 4
+    def nearest(self, queries: Floats, count: int) -> tuple[Integers, Integers, Floats]:
+        """Return the recordings, windows and cosines of up to `count` neighbours, with a row for each query."""
+        rows, cosines = self._neighbours.search(queries, min(count, self.size))
+        stretches = np.searchsorted(self._stops, rows, side="right")
+        return self.recordings[stretches], rows + self._rows_to_windows[stretches], cosines
 
 
-def search(segments: Iterable[Segment], queries: Floats, count: int, wanted: Container[int]) -> Hits:
-    """Return the `count` nearest wanted vectors of each query, over all the segments."""
-    found = np.concatenate(
-        [np.empty((0, 4)), *(rows for each in segments for rows in each.search(queries, count, wanted))]
-    )
-    found = found[np.argsort(4 * found[:, 0] - found[:, 3], kind="stable")]
-    found = found[np.arange(len(found)) - np.searchsorted(found[:, 0], found[:, 0]) < count]
-    askers, recordings, windows = found[:, :3].astype(np.int64).T
-    return Hits(askers, recordings, windows, found[:, 3].astype(np.float32))
+def search(segments: Sequence[Segment], queries: Floats, count: int, wanted: Container[int]) -> Hits:
+    """Return the wanted vectors among each query's `count` nearest. Look further where unwanted ones crowd in."""
+    found = [(np.empty(0, int), np.empty(0, int), np.empty(0, int), np.empty(0, np.float32))]
+    max_reach = min(MAX_NEIGHBOURS, sum(segment.size for segment in segments))
+    asking, reach = np.arange(len(queries)), count
+    while len(asking) and max_reach:
+        recordings, windows, cosines = _nearest(segments, queries[asking], reach)
+        kept = np.fromiter(map(wanted.__contains__, recordings.ravel().tolist()), bool).reshape(cosines.shape)
+        again = (cosines[:, -1] > CROWDED_COSINE) & (kept.sum(axis=1) < count // 4) & (reach < max_reach)
+        kept &= (kept.cumsum(axis=1) <= count) & (cosines > 0) & ~again[:, None]
+        found.append((asking[kept.nonzero()[0]], recordings[kept], windows[kept], cosines[kept]))
+        asking, reach = asking[again], reach * 4
+    return Hits(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _nearest(segments: Sequence[Segment], queries: Floats, count: int) -> tuple[Integers, Integers, Floats]:
+    """Work as `Segment.nearest` does, over all the segments, and put each query's nearest first."""
+    found = [segment.nearest(queries, count) for segment in segments if segment.size]
+    recordings, windows, cosines = map(np.hstack, zip(*found, strict=True))
+    best = np.argsort(-cosines, axis=1)[:, :count] + np.arange(0, cosines.size, cosines.shape[1])[:, None]
+    return recordings.take(best), windows.take(best), cosines.take(best)

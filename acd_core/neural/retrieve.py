@@ -120,7 +120,10 @@ def retrieve(references: References, query: Sequence[QueryVectors], budget: Sear
     stacked = _Stacked(query)
     # The views of one probe give similar vectors, so each moment is looked up in only one of them, in turn.
     n_views = Counter(series.probe for series in query)
-    turns = [(np.arange(len(series.frames)) - series.view) % n_views[series.probe] for series in query]
+    turns = [
+        (np.arange(len(series.frames)) - series.view) % (n_views[series.probe] * budget.lookup_stride)
+        for series in query
+    ]
     is_looked_up = np.concatenate(turns) == 0
     hits = references.search(stacked.vectors[is_looked_up], budget.n_neighbours)
     recordings, windows, votes = _vote(

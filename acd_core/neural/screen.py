@@ -157,7 +157,7 @@ class _Pass:
         _, n_components, _, n_warps = warped.shape
         sums = []
         for first in range(0, packed.shape[1], _BATCH):
-            counts = _PAIR_SUMS.take(packed[:, first : first + _BATCH])
+            counts = _PAIR_SUMS.take(packed[:, first : first + _BATCH], mode="clip")
             cells = _sum_rows(counts, self._coarseness).view(np.uint8).astype(np.float32)
             components = self._of_sketch @ cells.reshape(len(cells), -1)
             products = components.reshape(n_components, -1, _N_PAIRS) @ warped

@@ -53,7 +53,9 @@ class StreamMatcher(AudioMatcher):
             each.recording for each in super().ongoing() if each.score >= SURE_SCORE and each.query_end_s > recent_s
         }
         if stop > self._chunks.history.stop:
-            self._glances.search(stop - BRIEF_FRAMES, budgets.BRIEF, last=False, ignored=followed)
+            # Other sound would lower the fidelity of a close copy, so while one goes on there is nothing new to find.
+            if not self._chunks.follower.close_copy_fills(self._glances.history, stop - BRIEF_FRAMES):
+                self._glances.search(stop - BRIEF_FRAMES, budgets.BRIEF, last=False, ignored=followed)
         else:
             # A chunk has just been searched. The glances let go of each copy that it is sure of, or that is over.
             self._glances.follower.drop_tracks(followed)

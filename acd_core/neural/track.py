@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from acd_core.audio import Doubles, Floats
 from acd_core.neural.history import CONTRAST, HISTORY_FRAMES, History
-from acd_core.neural.lines import MARGIN_FRAMES, Line, RowProducts, parabolic_peak, pitch_shifted, refine
+from acd_core.neural.lines import MARGIN_FRAMES, Line, Planes, RowProducts, parabolic_peak, pitch_shifted, refine
 from acd_core.neural.seeds import STRONG_Z_SCORE
 from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch
 from acd_core.neural.verify import Seed
@@ -43,6 +43,11 @@ BENDING_STEPS = 3
 BEND_FRAMES = 0.5
 # Each step moves the pitch this share of the way to the pitch that it measures.
 PITCH_PULL = 0.6
+# After its first few steps, a track with this fidelity is followed by the query's plain contrast. A step whose
+# fidelity falls under this share of the last one's may hold the end of the copy, so it is taken again with the restorer.
+PLAIN_FIDELITY = 0.55
+_PLAIN_FIDELITY_SHARE = 0.8
+_FIRST_PLAIN_STEP = 3
 # A step's measurements form a table with a column for each reference row, and these are the table's lines. AGREEMENT
 # and FIDELITY are each two lines, the products and their maxima.
 GAIN, FRAME, PITCH, AGREEMENT, FIDELITY = 0, 1, 2, slice(3, 5), slice(5, 7)
@@ -81,7 +86,7 @@ class Run:
         return _share(self.contrast_products[start:stop], self.contrast_max_products[start:stop])
 
 
-def _share(products: Doubles, max_products: Doubles) -> float:
+def _share(products: NDArray[np.floating], max_products: NDArray[np.floating]) -> float:
     return float(products.sum() / (max_products.sum() + 1e-9))
 
 
@@ -101,7 +106,7 @@ class Track:
         line = Line(seed.reference_frame / ROW_FRAMES, seed.query_frame, ROW_FRAMES / seed.tempo)
         self._start_row = min(max(round(line.row_at(seed.start_frame)), 0), len(sketch) - 1)
         self._stop_row = min(max(round(line.row_at(seed.stop_frame)), self._start_row + 1), len(sketch))
-        row_products = RowProducts(history, sketch, line, self._start_row, self._stop_row)
+        row_products = RowProducts(history.planes, sketch, line, self._start_row, self._stop_row)
         self.line, self.pitch_bins = refine(row_products, line, seed.pitch_bins)
         self._seed_line = self.line
 
@@ -143,7 +148,7 @@ class Track:
             start_row = max(self._start_row - STEP_ROWS, math.ceil(line.row_at(earliest_frame - 1)), 0)
             if start_row >= self._start_row:
                 return
-            step, anchor = self._step(line, pitch_bins, start_row, self._start_row)
+            step, anchor = self._step(self._history.planes, line, pitch_bins, start_row, self._start_row)
             self._start_row, drop = start_row, self._drop_after(drop, step[GAIN, ::-1])
             self._steps.insert(0, step)
             if anchor:
@@ -160,7 +165,7 @@ class Track:
             ):
                 self.ended = last or self._stop_row == len(self._sketch)
                 return
-            step, anchor = self._step(self.line, self.pitch_bins, self._stop_row, stop_row)
+            step, anchor = self._step_ahead(stop_row)
             self._stop_row, self._drop = stop_row, self._drop_after(self._drop, step[GAIN])
             self._steps.append(step)
             # Silence in both files adds no drop. A long silence must end the track all the same, because the last
@@ -197,6 +202,13 @@ class Track:
             missed / (missed + max_products.sum() + 1e-9),
         )
 
+    def fidelity_ahead(self, history: History, start: int) -> float:
+        """Return the fidelity along the line from frame `start` to the end of a history that may reach further."""
+        rows = np.arange(math.ceil(self.line.row_at(start)), math.floor(self.line.row_at(history.stop - 1)))
+        contrast = history.contrast(start, history.stop)[np.rint(self.line.frames(rows)).astype(int) - start]
+        signs = pitch_shifted(self._sketch.rows(int(rows[0]), int(rows[-1]) + 1), self.pitch_bins)
+        return _share(contrast * signs, np.abs(contrast))
+
     def cells(self, run: Run) -> tuple[Floats, Floats]:
         """Return the query's planes and the reference's signs, laid over each other along the end of `run`."""
         frames = run.frames[-EXAMINED_ROWS:]
@@ -214,9 +226,22 @@ class Track:
         bends = frames - line.frames(anchor_rows)
         return line.frames(rows) + (np.interp(rows, anchor_rows, bends) if bends.std() > 1 else 0)
 
-    def _step(self, line: Line, pitch_bins: float, start_row: int, stop_row: int) -> tuple[Doubles, Anchor | None]:
+    def _step_ahead(self, stop_row: int) -> tuple[Doubles, Anchor | None]:
+        """Take the next step forwards. The restorer is left out for as long as the copy is plain to see without it."""
+        where = self.line, self.pitch_bins, self._stop_row, stop_row
+        if len(self._steps) >= _FIRST_PLAIN_STEP and self.fidelity > PLAIN_FIDELITY and not self._history.is_stored:
+            # The contrast is scaled to the size of the template, so that all steps weigh the same.
+            scale = np.float32(self._steps[0][AGREEMENT][1].sum() / (self._steps[0][FIDELITY][1].sum() + 1e-9))
+            step, anchor = self._step(lambda *frames: scale * self._history.planes(*frames, plain=True), *where)
+            if _share(*step[FIDELITY]) > _PLAIN_FIDELITY_SHARE * self.fidelity:
+                return step, anchor
+        return self._step(self._history.planes, *where)
+
+    def _step(
+        self, planes: Planes, line: Line, pitch_bins: float, start_row: int, stop_row: int
+    ) -> tuple[Doubles, Anchor | None]:
         """Measure some more rows, and find where the line really passes if they agree."""
-        row_products = RowProducts(self._history, self._sketch, line, start_row, stop_row)
+        row_products = RowProducts(planes, self._sketch, line, start_row, stop_row)
         row_products.set_pitch(pitch_bins)
         frames = line.frames(row_products.rows)
         sums = row_products.along(frames + _SHIFTS[:, None]).sum(axis=1)

@@ -96,7 +96,9 @@ class Verifier:
 
         part, tempo, offset, pitch = map(int, np.unravel_index(sums.argmax(), sums.shape))
         lines_of_part = sums[part]
-        far_pitches = np.abs(np.arange(_N_PITCHES) - pitch) > 2
+        at_far_pitches = lines_of_part.reshape(-1, _N_PITCHES).compress(
+            np.abs(np.arange(_N_PITCHES) - pitch) > 2, axis=1
+        )
         far_offsets = np.abs(np.arange(_N_OFFSETS) - offset) > 2
         start, stop = (self._start + quarter * self._quarter_rows * ROW_FRAMES for quarter in _PARTS[part])
         return Seed(
@@ -108,8 +110,8 @@ class Verifier:
             start_frame=start,
             stop_frame=stop,
             z_score=float(lines_of_part[tempo, offset, pitch]),
-            spread=float(lines_of_part[:, :, far_pitches].std()),
-            other_pitch=float(lines_of_part[:, :, far_pitches].max()),
+            spread=float(at_far_pitches.std()),
+            other_pitch=float(at_far_pitches.max()),
             other_time=float(lines_of_part[tempo, far_offsets, pitch].max()),
         )
 
