@@ -14,7 +14,7 @@ from acd_core.decoding.sources import File
 from acd_core.duplicates.pair_cache import Pair, PairCache
 from acd_core.engine import Alignment, AnyOf
 from acd_core.errors import DecodeError
-from acd_core.records import Effort, Match
+from acd_core.records import Effort, Kind, Match
 from acd_core.storage.components import connected_components
 from acd_core.storage.entry import Entry
 from acd_core.storage.reader import MatchesByRecording, Reader
@@ -203,27 +203,35 @@ class _Searcher:
             among = _FirstKeys(self.positions, self.positions[task.query])
         if not among:
             return {}
-        is_from_memory = entry.modified_ns is None
-        may_use_stored = is_from_memory or (
-            entry.duration_s >= _MIN_STORED_QUERY_S and self.reader.effort != Effort.HIGH
-        )
         with self.reader.catalogue.transaction():
-            profile = self.reader.catalogue.profile(task.query)
-            alignments = self.reader.engine.match_stored(task.query, among) if may_use_stored else None
-            if alignments is not None and profile:
-                # What is stored is enough to rule files out and to recognise a plain copy. Any other candidate is
-                # settled by decoding the query again.
+            if (profile := self.reader.catalogue.profile(task.query)) is None:
+                return {}
+            alignments = self.reader.engine.match_stored(task.query, among) if self._tries_stored(task) else None
+            if alignments is not None:
+                # What is stored is enough to recognise a plain copy, and to rule files out if the query is long. Any
+                # other candidate is settled by decoding the query again.
                 candidates = self._judge(profile, alignments)
-                if is_from_memory or all(map(_is_plain_copy, candidates.values())):
+                if entry.modified_ns is None:
                     return candidates
-                among = list(candidates)
-            if is_from_memory:
+                among = list(candidates if entry.duration_s >= _MIN_STORED_QUERY_S else among)
+                if all(_is_plain_copy(candidates.get(reference, [])) for reference in among):
+                    return candidates
+            if entry.modified_ns is None:
                 return DecodeError("it was added from memory, and this library's engine needs the audio again")
             try:
-                aligned = self.reader.align(File.at(Path(entry.path)), among, self._min_score)
+                return self._judge(profile, self.reader.align(File.at(Path(entry.path)), among))
             except (DecodeError, OSError) as error:
                 return error
-            return self._judge(*aligned) if aligned else {}
+
+    def _tries_stored(self, task: _Task) -> bool:
+        """Say whether the query is first matched by what the library stores of it."""
+        entry = self.entries[task.query]
+        if entry.modified_ns is None:
+            # It was added from memory, so there is no file to decode.
+            return True
+        # A task names its references when they are likely to hold the query.
+        is_worthwhile = entry.duration_s >= _MIN_STORED_QUERY_S or task.references is not None
+        return is_worthwhile and self.reader.effort != Effort.HIGH
 
     @property
     def _min_score(self) -> float:
@@ -235,7 +243,10 @@ class _Searcher:
 
 
 def _is_plain_copy(matches: Sequence[Match]) -> bool:
-    return len(matches) == 1 and matches[0].whole_file and matches[0].tempo == 1 and matches[0].semitones == 0
+    """Say whether one record at the original speed accounts for all of the query."""
+    if len(matches) != 1 or matches[0].tempo != 1 or matches[0].semitones != 0:
+        return False
+    return matches[0].whole_file or (matches[0].kind == Kind.NEAR_EXACT and matches[0].query_coverage == 1)
 
 
 @dataclass(frozen=True)

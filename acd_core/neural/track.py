@@ -44,7 +44,7 @@ BEND_FRAMES = 0.5
 # Each step moves the pitch this share of the way to the pitch that it measures.
 PITCH_PULL = 0.6
 # After its first few steps, a track with this fidelity is followed by the query's plain contrast. A step whose
-# fidelity falls under this share of the last one's may hold the end of the copy, so it is taken again with the restorer.
+# fidelity falls under this share of the last one's may hold the copy's end, so it is taken again with the restorer.
 PLAIN_FIDELITY = 0.55
 _PLAIN_FIDELITY_SHARE = 0.8
 _FIRST_PLAIN_STEP = 3

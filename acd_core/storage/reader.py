@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from acd_core.audio import Audio, listen
+from acd_core.audio import Audio, Sound, listen
 from acd_core.comparing.judge import judge, whole
 from acd_core.comparing.kinds import Line, lines_to_compare, refined, whole_line
 from acd_core.comparing.observations import Observations
@@ -210,14 +210,9 @@ class Reader:
             return DecodeError(f"it or {reference.name} changed while the two were compared")
         return observations
 
-    def align(
-        self, source: Source, among: Collection[int] | None, threshold: float
-    ) -> tuple[Profile, list[Alignment]] | None:
-        """Align `source` with the recordings in `among`, or with all. Use it inside a transaction.
-
-        Return the query's profile and the alignments, or None if none reaches `threshold`. Errors are raised.
-        """
-        return self._align(source.audio(self.plugins), self.engine.matcher(among, self.effort), among, threshold)
+    def align(self, source: Source, among: Collection[int]) -> list[Alignment]:
+        """Align `source` with the recordings in `among`. Use it inside a transaction. Errors are raised."""
+        return _aligned(self.engine.matcher(among, self.effort), listen(source.audio(self.plugins).blocks))
 
     def judge(self, query: Profile, alignments: Iterable[Alignment], threshold: float) -> MatchesByRecording:
         """Turn the alignments that reach `threshold` into records. Use it inside a transaction."""
@@ -238,30 +233,17 @@ class Reader:
             # The matcher is made first, so that the engine loads while the decoder process is still starting.
             matcher = self.engine.matcher(None, self.effort)
             audio = source.audio(self.plugins)
-            aligned = self._align(audio, matcher, None, threshold)
+            profiler = Profiler()
+            alignments = _aligned(matcher, profiler.tap(listen(audio.blocks)))
         except (DecodeError, OSError) as error:
             return error
-        if aligned is None:
-            return _SearchResult({}, 0, audio.damaged())
-        profile, alignments = aligned
-        return _SearchResult(self.judge(profile, alignments, threshold), profile.duration_s, audio.damaged())
-
-    def _align(
-        self, audio: Audio, matcher: Matcher, among: Collection[int] | None, threshold: float
-    ) -> tuple[Profile, list[Alignment]] | None:
-        profiler = Profiler()
-        alignments = [found for sound in profiler.tap(listen(audio.blocks)) for found in matcher.feed(sound)]
-        alignments += matcher.flush()
         # Identical samples are a copy even where the engine finds nothing to match, as in a click or a hum.
-        identical = [
-            recording
-            for recording in self.catalogue.with_samples(profiler.samples_hash)
-            if among is None or recording in among
-        ]
+        identical = self.catalogue.with_samples(profiler.samples_hash)
         if not identical and all(alignment.score < threshold for alignment in alignments):
-            return None
+            return _SearchResult({}, 0, audio.damaged())
         profile = profiler.profile()
-        return profile, alignments + [whole(profile, recording) for recording in identical]
+        alignments += [whole(profile, recording) for recording in identical]
+        return _SearchResult(self.judge(profile, alignments, threshold), profile.duration_s, audio.damaged())
 
     def _with_differences(
         self, query: Source, reference: Source, matches: Sequence[Match], durations_s: tuple[float, float]
@@ -290,6 +272,10 @@ class Reader:
                 if not isinstance(records, Exception):
                     return [record.as_match() for record in records]
         return matches
+
+
+def _aligned(matcher: Matcher, sounds: Iterable[Sound]) -> list[Alignment]:
+    return [found for sound in sounds for found in matcher.feed(sound)] + list(matcher.flush())
 
 
 def _hashes(content_hash: bytes, audio: Audio) -> Hashes:
