@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self
 
 from acd_core.audio import Audio, Raw, Readable
+from acd_core.comparing.replay import replayable
 from acd_core.decoding.sources import AudioLike, Clip, File, PathLike, absolute, gather, reading_cost_s
 from acd_core.duplicates.keeper_policy import KeeperPolicy, Key, MissingLabels
 from acd_core.engine import ClipDescriptor
@@ -348,6 +349,7 @@ def compare(
         reader = library._reader
         (reference,) = gather(b, reader.plugins, tally, sample_rate_hz)
         (query,) = gather(a, reader.plugins, tally, sample_rate_hz)
+        reference = replayable(reference)
         library._writer.add([reference], library.jobs, tally)
         with one_blas_thread():
             found = reader.compare(query, reference, threshold)

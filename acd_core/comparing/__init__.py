@@ -4,7 +4,7 @@
 `profile` measures a recording with the help of `quality`, `stereo` and `treble`. `sameness` compares two profiles, and
 `judge` turns an engine's alignments into match records.
 
-**The close comparison** decodes both files again and subtracts one from the other. All the other modules belong to it.
+**The close comparison** reads both files' samples and subtracts one from the other. All the other modules belong to it.
 Start at `close`, which runs the stages and defines their terms. `kinds` applies the result to the match records.
 
 The limits in limits.json are fitted by a script. No script fits the other thresholds in this package: they were set by

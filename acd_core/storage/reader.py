@@ -16,6 +16,7 @@ from acd_core.comparing.judge import judge, whole
 from acd_core.comparing.kinds import Line, lines_to_compare, refined, whole_line
 from acd_core.comparing.observations import Observations
 from acd_core.comparing.profile import Profile, Profiler
+from acd_core.comparing.replay import read_ahead, replayable
 from acd_core.decoding.sources import File, PathLike, Source, absolute
 from acd_core.engine import Alignment, Engine, Matcher, Storage
 from acd_core.errors import DecodeError, UsageError
@@ -166,6 +167,7 @@ class Reader:
 
     def match(self, source: Source, threshold: float) -> tuple[list[Match], bool] | Exception:
         """Return the records of the files that hold some of `source`, best first, and whether `source` is damaged."""
+        source = replayable(source)
         with self.catalogue.transaction():
             found = self._search(source, threshold)
             if isinstance(found, Exception):
@@ -185,6 +187,7 @@ class Reader:
 
     def compare(self, query: Source, reference: Source, threshold: float) -> tuple[list[Comparison], bool] | Exception:
         """Work as `match` does, and add the differences to each record. The library must hold only `reference`."""
+        query = replayable(query)
         with self.catalogue.transaction():
             found = self._search(query, threshold)
             if isinstance(found, Exception):
@@ -203,7 +206,8 @@ class Reader:
         from acd_core.comparing.close import compare_closely
 
         try:
-            observations = compare_closely(query.audio(self.plugins), reference.audio(self.plugins), line)
+            query_audio = read_ahead(query.audio(self.plugins))
+            observations = compare_closely(query_audio, reference.audio(self.plugins), line)
         except (DecodeError, OSError) as error:
             return error
         if any(isinstance(source, File) and source.has_changed() for source in (query, reference)):

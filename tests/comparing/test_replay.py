@@ -1,0 +1,94 @@
+"""Reusing decoded samples, in place of decoding a file again."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+
+from acd_core import Kind, Library
+from acd_core.audio import BLOCK_SAMPLES, Audio, split
+from acd_core.comparing import replay
+from acd_core.comparing.replay import read_ahead, replayable
+from acd_core.decoding.sources import File
+from acd_core.plugins import load_plugins
+from tests.comparing.arrays import RATE_HZ
+from tests.helpers.libraries import Spy
+from tests.helpers.pairs_of_copies import encoded, music, save
+
+
+@pytest.fixture(scope="module")
+def master(tmp_path_factory):
+    path = tmp_path_factory.mktemp("replay") / "master.flac"
+    save(path, music(1))
+    return path
+
+
+def read(source, spy):
+    return np.hstack([block.samples for block in source.audio(load_plugins([spy])).blocks])
+
+
+def test_a_file_is_decoded_once_and_gives_the_same_samples_each_time(master):
+    source, spy = replayable(File.at(master)), Spy()
+
+    readings = [read(source, spy) for _ in range(3)]
+
+    assert spy.names == ["master.flac"]
+    for samples in readings:
+        np.testing.assert_array_equal(samples, read(File.at(master), Spy()))
+
+
+def test_a_file_whose_samples_do_not_fit_is_decoded_again_in_full(master, monkeypatch):
+    expected = read(File.at(master), Spy())
+    monkeypatch.setattr(replay, "MAX_KEPT_BYTES", expected.nbytes * 3 // 4)
+    source, spy = replayable(File.at(master)), Spy()
+
+    np.testing.assert_array_equal(read(source, spy), expected)
+    np.testing.assert_array_equal(read(source, spy), expected)
+    assert spy.names == ["master.flac", "master.flac"]
+
+
+def test_a_reading_that_stopped_early_is_not_replayed(master):
+    source = replayable(File.at(master))
+    list(islice(source.audio(load_plugins([])).blocks, 1))
+
+    np.testing.assert_array_equal(read(source, Spy()), read(File.at(master), Spy()))
+
+
+def test_a_file_that_changes_after_it_was_kept_is_still_seen_to_have_changed(master, tmp_path):
+    path = master.copy(tmp_path / "copy.flac")
+    source = replayable(File.at(path))
+    read(source, Spy())
+    assert not source.has_changed()
+
+    save(path, music(2))
+
+    assert source.has_changed()
+
+
+def test_match_decodes_a_whole_copy_and_its_reference_once_each(master, tmp_path):
+    copy, spy = encoded(master, tmp_path / "copy", "mp3-128"), Spy()
+    with Library(tmp_path / "db", jobs=1, plugins=[spy]) as library:
+        library.add(master)
+        spy.names.clear()
+
+        (match,) = library.match(copy)
+
+    assert match.kind == Kind.NEAR_EXACT
+    assert spy.names == [copy.name, master.name]
+
+
+@pytest.mark.parametrize("n_blocks", [1, 10])
+def test_reading_ahead_loses_no_samples(n_blocks):
+    samples = np.arange(n_blocks * BLOCK_SAMPLES, dtype=np.float32)[None]
+
+    audio = read_ahead(Audio(split(samples, RATE_HZ)))
+
+    np.testing.assert_array_equal(np.hstack([block.samples for block in audio.blocks]), samples)
+
+
+def test_reading_ahead_reaches_the_end_of_a_short_clip():
+    blocks = split(np.zeros((2, 30 * 48_000), np.float32), 48_000)
+
+    read_ahead(Audio(blocks))
+
+    assert next(blocks, None) is None
