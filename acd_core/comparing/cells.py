@@ -107,12 +107,12 @@ class Cells:
         """Return the query's time at the start of a frame."""
         return self.mixed.position / self.rate_hz + frame * self.frame_s
 
-    @property
+    @cached_property
     def waveform_columns(self) -> slice:
         """The columns in which codecs and resamplers keep the waveform."""
         return slice(int(np.searchsorted(self.hz, min(WAVEFORM_TOP_HZ, _PASSBAND_SHARE * self.rate_hz))))
 
-    @property
+    @cached_property
     def spilled_power(self) -> Floats:
         """For each of the `waveform_columns`, the power that a codec may have put there because of infrasound."""
         is_low = self.hz[self.waveform_columns] < _SPILLED_UNDER_HZ
@@ -190,9 +190,13 @@ class Cells:
 
 def column_power(spectra: NDArray[np.complex64]) -> Floats:
     """Sum the power of the bins along the last axis into columns."""
-    squares = np.square(spectra.view(np.float32))
-    power: Floats = squares.reshape(-1, len(_COLUMN_SUMMER)) @ _COLUMN_SUMMER
-    return power.reshape(*spectra.shape[:-1], spectra.shape[-1] // BINS_PER_COLUMN)
+    return column_sums(np.square(spectra.view(np.float32)))
+
+
+def column_sums(parts: Floats) -> Floats:
+    """Sum into columns an array whose last axis has two values for each bin, for its real and its imaginary part."""
+    sums: Floats = parts.reshape(-1, len(_COLUMN_SUMMER)) @ _COLUMN_SUMMER
+    return sums.reshape(*parts.shape[:-1], parts.shape[-1] // len(_COLUMN_SUMMER))
 
 
 def _without_margins(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:

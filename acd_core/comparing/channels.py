@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from acd_core.comparing.cells import BAND_TOPS_HZ, MID_CHANNEL, SIDE_CHANNEL, WAVEFORM_TOP_HZ, Cells, column_power
+from acd_core.comparing.cells import BAND_TOPS_HZ, MID_CHANNEL, SIDE_CHANNEL, WAVEFORM_TOP_HZ, Cells, column_sums
 from acd_core.comparing.decibels import to_db
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import Mixer
@@ -48,9 +48,15 @@ class ChannelDetector:
         if self._mixer.n_channels < 2 or any(cells.is_mono):
             return
         frames = np.flatnonzero(cells.is_counted)[::_EVERY_FRAMES]
-        mid, side_channel = cells.spectra[:, MID_CHANNEL, frames], cells.spectra[:, SIDE_CHANNEL, frames]
-        left_and_right = np.stack([mid + side_channel, mid - side_channel], axis=1)
-        self._band_power += column_power(left_and_right).sum(axis=2) @ cells.to_bands
+        if not len(frames):
+            return
+        # Left and right are the mid plus and minus the side channel, so their powers are `mean` plus and minus
+        # `imbalance`. The counted frames are consecutive, so a slice selects these ones without a copy.
+        some = slice(frames[0], frames[-1] + 1, _EVERY_FRAMES)
+        parts = cells.spectra[:, :, some].view(np.float32)
+        mean = cells.power[:, :2, some].sum(axis=(1, 2))
+        imbalance = 2 * column_sums(np.einsum("sfp,sfp->sp", parts[:, MID_CHANNEL], parts[:, SIDE_CHANNEL]))
+        self._band_power += np.maximum(np.stack([mean + imbalance, mean - imbalance], axis=1), 0) @ cells.to_bands
         self._faintest_sum += len(frames) * cells.faintest_power
 
     def report(self, found: Observations, *, has_mono_side: bool) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats
 from acd_core.comparing.cells import Cells
 from acd_core.comparing.decibels import to_db
-from acd_core.comparing.frames import local_max
+from acd_core.comparing.frames import local_max, places_of_largest
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import BLOCKS_PER_FRAME
 from acd_core.comparing.moments import Moment, block_moments
@@ -49,7 +49,7 @@ _MAX_ATTACK_ERROR = 2.5
 def find_clicks(limits: Limits, cells: Cells, is_changed: NDArray[np.bool_]) -> list[Moment]:
     """Return the clicks in either side that are not part of a change found earlier, and flag their frames."""
     prominence_db = _prominence_db(cells)
-    candidates = np.argsort(prominence_db)[-_MAX_CANDIDATES:]
+    candidates = places_of_largest(prominence_db, _MAX_CANDIDATES)
     candidates = candidates[prominence_db[candidates] > 0]
     if not len(candidates):
         return []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from acd_core.audio import Floats
+from acd_core.comparing.frames import places_of_largest
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import BLOCKS_PER_FRAME, MixedPiece
 from acd_core.comparing.observations import SIDES
@@ -50,7 +51,7 @@ def _loudest_samples(mixed: MixedPiece, has_mono_side: bool) -> Floats:
     n_shared_blocks = mixed.shared.stop * BLOCKS_PER_FRAME // mixed.frames.shape[-1]
     power = mixed.block_power[:, :2].sum(axis=(0, 1))[:n_shared_blocks]
     n_channels = 1 if has_mono_side else 2
-    loudest = mixed.block_samples[:, :n_channels, np.argsort(power)[-_N_LOUDEST_BLOCKS:]]
+    loudest = mixed.block_samples[:, :n_channels, places_of_largest(power, _N_LOUDEST_BLOCKS)]
     # The sum gives zeros where there is no side channel.
     mid, side_channel = loudest[:, 0], loudest[:, 1:].sum(axis=1)
     return np.stack([mid + side_channel, mid - side_channel], axis=1).reshape(2, -1)

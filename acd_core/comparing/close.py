@@ -23,6 +23,8 @@ from __future__ import annotations
 from contextlib import closing
 from functools import partial
 
+import numpy as np
+
 from acd_core.audio import Audio
 from acd_core.comparing.alignment import Aligner
 from acd_core.comparing.band_levels import BandLevelDetector
@@ -68,12 +70,17 @@ _END_DITHER_ALLOWANCE = 3
 _MEAN_DITHER_ALLOWANCE = 1.3
 # The comparison's own arithmetic may leave this share of the sound's power in the residual.
 _ARITHMETIC_ERROR_SHARE = 1e-9
+# numpy copies the rows of a sliced or broadcast array into its buffer if they are much shorter than that buffer. With
+# one this small, it works on frames and spectra where they lie, in about half the time.
+_UFUNC_BUFFER_VALUES = 1024
 
 
 def compare_closely(query: Audio, reference: Audio, line: Line, limits: Limits | None = None) -> Observations:
     """Compare two recordings at the same speed and pitch. Raise DecodeError if either cannot be read."""
     limits = limits or Limits(line.length_s, (query, reference))
-    with closing(SampleReader(query.blocks)) as one, closing(SampleReader(reference.blocks)) as other:
+    with closing(SampleReader(query.blocks)) as one, closing(SampleReader(reference.blocks)) as other, np.errstate():
+        # Leaving `errstate` restores the buffer's size.
+        np.setbufsize(_UFUNC_BUFFER_VALUES)
         comparison = _Comparison((query, reference), (one, other), line, limits)
         comparison.measure()
         return comparison.report()

@@ -39,7 +39,7 @@ def find_delay(probe: Floats, around: Floats, expected: int | None) -> float | N
     or else the one nearest the middle.
     """
     size = next_power_of_two(len(around))
-    taper = np.hanning(len(probe)).astype(np.float32)
+    taper = hann_window(len(probe))
     n_faded = len(probe) // 16
     fade_in = taper[: 8 * n_faded : 8]
     around[:n_faded] *= fade_in
@@ -76,6 +76,12 @@ def spectrum(samples: Floats, size: int) -> NDArray[np.complex64]:
     """Return the orthonormal real FFT of the samples, padded to `size`."""
     # Without a norm, numpy works in double precision and takes twice as long.
     return np.fft.rfft(samples, size, norm="ortho").astype(np.complex64, copy=False)
+
+
+@lru_cache(maxsize=4)
+def hann_window(length: int) -> Floats:
+    """Return a symmetric Hann window. The array is shared, so the caller must not change it."""
+    return np.hanning(length).astype(np.float32)
 
 
 @lru_cache(maxsize=4)

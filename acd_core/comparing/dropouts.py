@@ -73,9 +73,14 @@ def _one_channel_silent(cells: Cells) -> NDArray[np.bool_]:
     if n_channels < 2 or any(cells.is_mono):
         return np.zeros((2, n_blocks), bool)
     # Left and right are the mid plus and minus the side channel, so their powers are `mean` plus and minus `imbalance`.
-    samples = cells.mixed.block_samples
-    mean = cells.mixed.block_power[:, :2].sum(axis=1)
-    imbalance = 2 * np.vecdot(samples[:, MID_CHANNEL], samples[:, SIDE_CHANNEL]) / samples.shape[-1]
+    mid, side_channel = cells.mixed.block_power[:, MID_CHANNEL], cells.mixed.block_power[:, SIDE_CHANNEL]
+    mean = mid + side_channel
+    # The imbalance is at most twice the geometric mean of the two powers (Cauchy-Schwarz). So a channel can only be
+    # silent where the two are nearly equal, and only those blocks are measured. The factor leaves room for rounding.
+    is_suspect = (mean - 2 * np.sqrt(mid) * np.sqrt(side_channel) < 2 * _SILENT_CHANNEL_SHARE * mean).any(axis=0)
+    samples = cells.mixed.block_samples[:, :2, is_suspect]
+    imbalance = np.zeros_like(mean)
+    imbalance[:, is_suspect] = 2 * np.vecdot(samples[:, MID_CHANNEL], samples[:, SIDE_CHANNEL]) / samples.shape[-1]
     weaker = mean - np.abs(imbalance)
     masking = _AUDIBLE_CHANNEL_SHARE * mean + _AUDIBLE_CHANNEL_NEARBY_SHARE * cells.loudest_block_nearby
     has_both_channels = weaker > masking + 30 * cells.faintest_power

@@ -11,6 +11,7 @@ import numpy as np
 from acd_core.audio import Floats
 from acd_core.comparing.cells import FAINTEST_POWER, MID_CHANNEL
 from acd_core.comparing.decibels import to_db
+from acd_core.comparing.delay import hann_window
 from acd_core.comparing.limits import Limits
 from acd_core.comparing.mixing import MixedPiece
 from acd_core.comparing.observations import Observations
@@ -83,7 +84,7 @@ def _is_suitable(mixed: MixedPiece, mids: Floats) -> bool:
 def _squared_impulse_response(mids: Floats) -> Floats:
     """Deconvolve the residual by the sound. The result is at the decimated rate, with negative delays at its end."""
     low = mids.reshape(2, -1, _DECIMATION) @ np.ones(_DECIMATION, np.float32)
-    ours, theirs = np.fft.rfft(low * np.sqrt(np.hanning(low.shape[1]), dtype=np.float32), norm="ortho")[:, :-1]
+    ours, theirs = np.fft.rfft(low * np.sqrt(hann_window(low.shape[1])), norm="ortho")[:, :-1]
     sound, residual = (ours + theirs) / 2, ours - theirs
     power = np.square(np.abs(sound))
     # The floor keeps out the bins in which the sound is faint beside its neighbours, the residual or the mean.

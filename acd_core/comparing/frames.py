@@ -40,8 +40,9 @@ def is_steady(n_frames: float, power_sum: float, squares_sum: float) -> bool:
 
 def neighbours[Real: np.floating](values: NDArray[Real], axis: int) -> tuple[NDArray[Real], NDArray[Real]]:
     """Return the value before each value, and the value after it. The first and the last stand in beyond the ends."""
-    places = np.arange(values.shape[axis])
-    return values.take(places - 1, axis, mode="clip"), values.take(places + 1, axis, mode="clip")
+    rows = values.swapaxes(0, axis)
+    padded = np.concatenate([rows[:1], rows, rows[-1:]])
+    return padded[:-2].swapaxes(0, axis), padded[2:].swapaxes(0, axis)
 
 
 def local_max(values: Floats, axis: int) -> Floats:
@@ -53,6 +54,11 @@ def local_min(values: NDArray[np.floating], axis: int) -> NDArray[np.floating]:
     """Return the least of each value and its two neighbours."""
     least: NDArray[np.floating] = np.minimum(values, np.minimum(*neighbours(values, axis)))
     return least
+
+
+def places_of_largest(values: Floats, count: int) -> NDArray[np.intp]:
+    """Return where the `count` largest values are, in no particular order. If there are fewer, return every place."""
+    return np.argpartition(values, -count)[-count:] if len(values) > count else np.arange(len(values))
 
 
 def moving_mean(rows: Floats, count: int) -> Floats:

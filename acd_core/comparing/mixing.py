@@ -6,6 +6,7 @@ Once both are in the same channels and at the same level, whatever is left betwe
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class MixedPiece:
         """The same samples as `frames`, shaped (2 sides, n_channels, n_blocks, n_samples)."""
         return self.frames.reshape(*self.block_power.shape, -1)
 
-    @property
+    @cached_property
     def shared(self) -> slice:
         """The samples that both files reach."""
         return clipped_slice(self.bounds, self.frames[0, 0].size)

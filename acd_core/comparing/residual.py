@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -50,7 +52,8 @@ class ResidualMeter:
         # Each bin holds two numbers, and each number agrees to half the binary logarithm of its signal-to-noise ratio.
         some = frames[:: 1 + len(frames) // _MAX_DETAIL_FRAMES]
         ratios = np.minimum(*cells.power[:, :, some]) / (cells.residual[:, some] + 1e-16)
-        self._agreed_bits += BINS_PER_COLUMN * float(np.log2(np.maximum(ratios, 1)).sum()) * len(frames) / len(some)
+        bits = float(np.log(np.maximum(ratios, 1)).sum()) / math.log(2)
+        self._agreed_bits += BINS_PER_COLUMN * bits * len(frames) / len(some)
 
     @property
     def duration_s(self) -> float:

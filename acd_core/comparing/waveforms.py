@@ -7,6 +7,8 @@ A cell that still stands out was not changed by the codec.
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -96,7 +98,10 @@ class WaveformDetector:
     def _update_usual_db(self, ratios_db: Floats, weights: Floats) -> Floats:
         """Add a piece's ratios of residual to masking, and return the usual ratio in each channel and column."""
         weighted = weights * ratios_db
-        self._sums = _MEMORY_SHARE * self._sums + np.stack([weights, weighted, weighted * ratios_db]).sum(axis=2)
+        over_frames = np.ones(weights.shape[1], np.float32)
+        self._sums = _MEMORY_SHARE * self._sums + np.stack(
+            [over_frames @ each for each in (weights, weighted, weighted * ratios_db)]
+        )
         weight_sum, ratio_sum, squares_sum = self._sums
         # One frame's worth of the worst case is added, so that a column that has hardly sounded is not trusted.
         mean_db = (ratio_sum + _MAX_USUAL_DB) / (weight_sum + 1)
@@ -111,10 +116,14 @@ class WaveformDetector:
 
 def _masking_power(shared: Floats) -> Floats:
     """Spread the power that both sides have, shaped (n_channels, n_frames, n_columns), over its neighbouring cells."""
-    n_columns = shared.shape[2]
-    spread = np.eye(n_columns) + _SPREAD_UP * np.eye(n_columns, k=1) + _SPREAD_DOWN * np.eye(n_columns, k=-1)
-    in_frame = (shared + _SPREAD_ACROSS_CHANNELS * shared.sum(axis=0)) @ spread.astype(np.float32)
+    in_frame = (shared + _SPREAD_ACROSS_CHANNELS * shared.sum(axis=0)) @ _spread_in_frame(shared.shape[2])
     masking: Floats = in_frame.copy()
     masking[:, 1:] += _SPREAD_IN_TIME * in_frame[:, :-1]
     masking[:, :-1] += _SPREAD_IN_TIME * in_frame[:, 1:]
     return masking
+
+
+@cache
+def _spread_in_frame(n_columns: int) -> Floats:
+    spread = np.eye(n_columns) + _SPREAD_UP * np.eye(n_columns, k=1) + _SPREAD_DOWN * np.eye(n_columns, k=-1)
+    return spread.astype(np.float32)

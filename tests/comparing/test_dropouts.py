@@ -30,6 +30,12 @@ def test_a_dropout_is_placed_to_within_a_block(channels):
     assert (dropout.start_s, dropout.end_s) == pytest.approx((0.5, 0.52), abs=BLOCK_S)
 
 
+def test_a_channel_that_is_faint_but_not_quite_silent_has_dropped_out():
+    (dropout,) = find_dropouts(with_gap(gain=0.004, channels=1), SOUND)
+
+    assert dropout.phrase == "silent"
+
+
 def test_a_dropout_in_the_reference_is_blamed_on_the_reference():
     cells, detector, found = cells_of(SOUND, with_gap()), DropoutDetector(), Observations()
 
