@@ -349,10 +349,10 @@ def compare(
         reader = library._reader
         (reference,) = gather(b, reader.plugins, tally, sample_rate_hz)
         (query,) = gather(a, reader.plugins, tally, sample_rate_hz)
-        reference = replayable(reference)
-        library._writer.add([reference], library.jobs, tally)
-        with one_blas_thread():
-            found = reader.compare(query, reference, threshold)
+        with replayable(reference) as reference:
+            library._writer.add([reference], library.jobs, tally)
+            with one_blas_thread():
+                found = reader.compare(query, reference, threshold)
     if isinstance(found, Exception):
         tally.fail(query.name, found)
     records, is_damaged = found

@@ -1,30 +1,37 @@
-"""Close comparison: holds decoded samples in memory, where that saves a second decoding or a second decoder."""
+"""Close comparison: keeps decoded samples at hand, where that saves a second decoding or a second decoder."""
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from itertools import chain, islice
+from tempfile import SpooledTemporaryFile
 
-import numpy as np
 import pluggy
 
 from acd_core.audio import Audio, Block
 from acd_core.decoding.sources import File, Source
 
-# This holds about six minutes of stereo at 44.1 kHz. It is set by hand, to hold most songs and yet bound the memory.
-MAX_KEPT_BYTES = 128 << 20
+# This holds about twelve minutes of stereo at 44.1 kHz. It is set by hand, to hold nearly any song, while bounding what
+# is spent on a long query that turns out to have no whole copy.
+MAX_KEPT_BYTES = 256 << 20
+# A clip of a few seconds is kept in memory. More than this goes to a temporary file, so that memory use stays flat.
+_MAX_BYTES_IN_MEMORY = 2 << 20
 # This many blocks reach the end of a clip of 30 s at 48 kHz. Reading further would leave less for the decoder to do
 # in parallel with the comparison.
 _READ_AHEAD_BLOCKS = 7
 
 
-def replayable(source: Source) -> Source:
-    """Return the same source, which is decoded only once if its samples fit in `MAX_KEPT_BYTES`."""
-    # A file that is over the limit as it is stored will hardly fit when decoded, so no memory is spent on trying.
-    if isinstance(source, File) and source.stamp.size_bytes <= MAX_KEPT_BYTES:
-        return _ReplayableFile(source.path, source.stamp)
-    return source
+@contextmanager
+def replayable(source: Source) -> Iterator[Source]:
+    """Yield the same source. Within the block it is decoded only once, if there is room to keep its samples."""
+    if isinstance(source, File):
+        with closing(_Spool()) as spool:
+            yield _ReplayableFile(source.path, source.stamp, spool)
+    else:
+        yield source
 
 
 def read_ahead(audio: Audio) -> Audio:
@@ -37,33 +44,56 @@ def read_ahead(audio: Audio) -> Audio:
     return replace(audio, blocks=chain(iter(first_blocks), audio.blocks))
 
 
+class _Spool:
+    """The blocks of the first reading of a file. Only a reading that reached the end can be replayed."""
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY)  # noqa: SIM115
+        # Where each block starts in the temporary file.
+        self._offsets: list[int] = []
+        self._finished: Audio | None = None
+
+    def tap(self, audio: Audio) -> Iterator[Block]:
+        """Yield the audio's blocks, and keep them if no others have been kept."""
+        is_keeping = not self._offsets
+        for block in audio.blocks:
+            is_keeping = is_keeping and self._keep(block)
+            yield block
+        if is_keeping:
+            self._finished = audio
+
+    def replay(self) -> Audio | None:
+        """Return the audio from its start, or None unless all of it was kept."""
+        return self._finished and replace(self._finished, blocks=map(self._load, self._offsets))
+
+    def close(self) -> None:
+        # Closing tries again to write what a full disk has refused.
+        with suppress(OSError):
+            self._file.close()
+
+    def _keep(self, block: Block) -> bool:
+        """Store a block and return True. If there is no room for it, free the others too."""
+        self._offsets.append(self._file.tell())
+        if self._offsets[-1] + block.samples.nbytes <= MAX_KEPT_BYTES:
+            with suppress(OSError):
+                pickle.dump(block, self._file, protocol=5)
+                self._file.flush()
+                return True
+        self.close()
+        return False
+
+    def _load(self, offset: int) -> Block:
+        self._file.seek(offset)
+        block: Block = pickle.load(self._file)
+        return block
+
+
 @dataclass(frozen=True)
 class _ReplayableFile(File):
-    # This gets the audio and its blocks once they have been read to the end.
-    _kept: list[tuple[Audio, list[Block]]] = field(default_factory=list, compare=False, repr=False)
+    spool: _Spool
 
     def audio(self, plugins: pluggy.PluginManager) -> Audio:
-        if self._kept:
-            audio, blocks = self._kept[0]
-            return replace(audio, blocks=iter(blocks))
+        if replayed := self.spool.replay():
+            return replayed
         audio = super().audio(plugins)
-        return replace(audio, blocks=self._keeping(audio))
-
-    def _keeping(self, audio: Audio) -> Iterator[Block]:
-        """Yield the blocks, and keep a copy of them if they all fit."""
-        # The system provides only the part of this array that is used, in huge pages if it can. Holding on to the
-        # blocks themselves would take several times as long, because their memory comes in small pages.
-        free = np.empty(MAX_KEPT_BYTES // np.float32().itemsize, np.float32)
-        copies: list[Block] = []
-        for block in audio.blocks:
-            if block.samples.size > len(free):
-                # The memory is given back before the rest of the file is read.
-                del free, copies
-                yield block
-                yield from audio.blocks
-                return
-            copies.append(Block(free[: block.samples.size].reshape(block.samples.shape), block.sample_rate_hz))
-            copies[-1].samples[:] = block.samples
-            free = free[block.samples.size :]
-            yield block
-        self._kept.append((audio, copies))
+        return replace(audio, blocks=self.spool.tap(audio))

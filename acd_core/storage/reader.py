@@ -167,8 +167,7 @@ class Reader:
 
     def match(self, source: Source, threshold: float) -> tuple[list[Match], bool] | Exception:
         """Return the records of the files that hold some of `source`, best first, and whether `source` is damaged."""
-        source = replayable(source)
-        with self.catalogue.transaction():
+        with replayable(source) as source, self.catalogue.transaction():
             found = self._search(source, threshold)
             if isinstance(found, Exception):
                 return found
@@ -187,8 +186,7 @@ class Reader:
 
     def compare(self, query: Source, reference: Source, threshold: float) -> tuple[list[Comparison], bool] | Exception:
         """Work as `match` does, and add the differences to each record. The library must hold only `reference`."""
-        query = replayable(query)
-        with self.catalogue.transaction():
+        with replayable(query) as query, self.catalogue.transaction():
             found = self._search(query, threshold)
             if isinstance(found, Exception):
                 return found

@@ -1,6 +1,7 @@
 """Reusing decoded samples, in place of decoding a file again."""
 
-from itertools import islice
+import errno
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -27,42 +28,48 @@ def read(source, spy):
     return np.hstack([block.samples for block in source.audio(load_plugins([spy])).blocks])
 
 
-def test_a_file_is_decoded_once_and_gives_the_same_samples_each_time(master):
-    source, spy = replayable(File.at(master)), Spy()
+def assert_decodings(path, n_decodings):
+    """Read a file three times, and check that it gives its own samples each time."""
+    expected, spy = read(File.at(path), Spy()), Spy()
+    with replayable(File.at(path)) as source:
+        for _ in range(3):
+            np.testing.assert_array_equal(read(source, spy), expected)
+    assert len(spy.names) == n_decodings
 
-    readings = [read(source, spy) for _ in range(3)]
 
-    assert spy.names == ["master.flac"]
-    for samples in readings:
-        np.testing.assert_array_equal(samples, read(File.at(master), Spy()))
+def test_a_file_is_decoded_once(master):
+    assert_decodings(master, 1)
 
 
-def test_a_file_whose_samples_do_not_fit_is_decoded_again_in_full(master, monkeypatch):
-    expected = read(File.at(master), Spy())
-    monkeypatch.setattr(replay, "MAX_KEPT_BYTES", expected.nbytes * 3 // 4)
-    source, spy = replayable(File.at(master)), Spy()
+def test_a_file_whose_samples_do_not_fit_is_decoded_again(master, monkeypatch):
+    monkeypatch.setattr(replay, "MAX_KEPT_BYTES", read(File.at(master), Spy()).nbytes - 1)
 
-    np.testing.assert_array_equal(read(source, spy), expected)
-    np.testing.assert_array_equal(read(source, spy), expected)
-    assert spy.names == ["master.flac", "master.flac"]
+    assert_decodings(master, 3)
+
+
+def test_a_file_is_decoded_again_if_the_disk_is_full(master, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+
+    assert_decodings(master, 3)
 
 
 def test_a_reading_that_stopped_early_is_not_replayed(master):
-    source = replayable(File.at(master))
-    list(islice(source.audio(load_plugins([])).blocks, 1))
+    with replayable(File.at(master)) as source:
+        next(source.audio(load_plugins([])).blocks)
 
-    np.testing.assert_array_equal(read(source, Spy()), read(File.at(master), Spy()))
+        for _ in range(2):
+            np.testing.assert_array_equal(read(source, Spy()), read(File.at(master), Spy()))
 
 
 def test_a_file_that_changes_after_it_was_kept_is_still_seen_to_have_changed(master, tmp_path):
     path = master.copy(tmp_path / "copy.flac")
-    source = replayable(File.at(path))
-    read(source, Spy())
-    assert not source.has_changed()
+    with replayable(File.at(path)) as source:
+        read(source, Spy())
+        assert not source.has_changed()
 
-    save(path, music(2))
+        save(path, music(2))
 
-    assert source.has_changed()
+        assert source.has_changed()
 
 
 def test_match_decodes_a_whole_copy_and_its_reference_once_each(master, tmp_path):

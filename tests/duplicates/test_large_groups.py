@@ -138,4 +138,4 @@ def test_comparing_passages_leaves_no_decoder_process_for_the_garbage_collector(
         gc.enable()
 
     assert len(records) == 3
-    assert len(decoder_client._running) == 2
+    assert len(decoder_client._running) == 1
