@@ -1,0 +1,99 @@
+"""Close comparison: keeps decoded samples at hand, where that saves a second decoding or a second decoder."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from tempfile import SpooledTemporaryFile
+
+import pluggy
+
+from acd_core.audio import Audio, Block
+from acd_core.decoding.sources import File, Source
+
+# This holds about twelve minutes of stereo at 44.1 kHz. It is set by hand, to hold nearly any song, while bounding what
+# is spent on a long query that turns out to have no whole copy.
+MAX_KEPT_BYTES = 256 << 20
+# A clip of a few seconds is kept in memory. More than this goes to a temporary file, so that memory use stays flat.
+_MAX_BYTES_IN_MEMORY = 2 << 20
+# This many blocks reach the end of a clip of 30 s at 48 kHz. Reading further would leave less for the decoder to do
+# in parallel with the comparison.
+_READ_AHEAD_BLOCKS = 7
+
+
+@contextmanager
+def replayable(source: Source) -> Iterator[Source]:
+    """Yield the same source. Within the block it is decoded only once, if there is room to keep its samples."""
+    if isinstance(source, File):
+        with closing(_Spool()) as spool:
+            yield _ReplayableFile(source.path, source.stamp, spool)
+    else:
+        yield source
+
+
+def read_ahead(audio: Audio) -> Audio:
+    """Decode the start of the audio at once. A short file thus frees its decoder process before the other is opened.
+
+    That saves starting a second process, which takes longer than comparing a minute of audio.
+    """
+    first_blocks = list(islice(audio.blocks, _READ_AHEAD_BLOCKS))
+    # `chain` holds on to its arguments, whereas an iterator lets go of its list at the end.
+    return replace(audio, blocks=chain(iter(first_blocks), audio.blocks))
+
+
+class _Spool:
+    """The blocks of the first reading of a file. Only a reading that reached the end can be replayed."""
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY)  # noqa: SIM115
+        # Where each block starts in the temporary file.
+        self._offsets: list[int] = []
+        self._finished: Audio | None = None
+
+    def tap(self, audio: Audio) -> Iterator[Block]:
+        """Yield the audio's blocks, and keep them if no others have been kept."""
+        is_keeping = not self._offsets
+        for block in audio.blocks:
+            is_keeping = is_keeping and self._keep(block)
+            yield block
+        if is_keeping:
+            self._finished = audio
+
+    def replay(self) -> Audio | None:
+        """Return the audio from its start, or None unless all of it was kept."""
+        return self._finished and replace(self._finished, blocks=map(self._load, self._offsets))
+
+    def close(self) -> None:
+        # Closing tries again to write what a full disk has refused.
+        with suppress(OSError):
+            self._file.close()
+
+    def _keep(self, block: Block) -> bool:
+        """Store a block and return True. If there is no room for it, free the others too."""
+        self._offsets.append(self._file.tell())
+        if self._offsets[-1] + block.samples.nbytes <= MAX_KEPT_BYTES:
+            with suppress(OSError):
+                pickle.dump(block, self._file, protocol=5)
+                self._file.flush()
+                return True
+        self.close()
+        return False
+
+    def _load(self, offset: int) -> Block:
+        self._file.seek(offset)
+        block: Block = pickle.load(self._file)
+        return block
+
+
+@dataclass(frozen=True)
+class _ReplayableFile(File):
+    spool: _Spool
+
+    def audio(self, plugins: pluggy.PluginManager) -> Audio:
+        if replayed := self.spool.replay():
+            return replayed
+        audio = super().audio(plugins)
+        return replace(audio, blocks=self.spool.tap(audio))
