@@ -196,6 +196,8 @@ def large(bench: Bench) -> None:
         with nullcontext() if program == bench.programs["acd"] else lent_to_baseline(db):
             # This builds the program's index files, unless an earlier run has left them.
             run(*program, "index", bench.yardstick / "references", "--db", db)
+            # Each program starts with the library in the system's cache, whichever of them runs first.
+            run("cat", *db.glob("*/segment-*"), db / "library.sqlite")
             cost_ms = each_query_ms([*program, "match", "--db", db, *JSONL, "--threshold", 0, "-j", 1], queries, out)
         print(f"    micro-AP {score(bench.yardstick / 'easy.csv', out)['micro_ap']:.3f}")
         return cost_ms

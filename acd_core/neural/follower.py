@@ -22,7 +22,7 @@ from acd_core.neural.retrieve import Candidates, References, retrieve
 from acd_core.neural.screen import Screen
 from acd_core.neural.seeds import FAIR_Z_SCORE, SURE_Z_SCORE, find_seeds
 from acd_core.neural.sketch import ROW_FRAMES
-from acd_core.neural.track import Track
+from acd_core.neural.track import Run, Track
 from acd_core.neural.verify import Seed
 from acd_core.odds import EVEN_ODDS_SCORE, Chances, least_score
 
@@ -39,6 +39,8 @@ LOOP_AGREEMENT = 0.3
 LOOP_AGREEMENT_SHARE = 0.6
 # The descriptors place a candidate to within about this many frames of the true line.
 _CANDIDATE_ERROR_FRAMES = 8
+# A seed lies on a line if it is within this many frames of it.
+_SAME_LINE_FRAMES = 3
 # A new seed competes with an existing track only if it is this many times as good. A smaller value follows more
 # repeats of the same passage, which takes longer.
 BETTER_LINE = 1.15
@@ -190,6 +192,9 @@ class Follower:
     def _start(self, seed: Seed, *, last: bool) -> None:
         """Start a track from the seed, unless an existing track is about as good."""
         recording = seed.candidate.recording
+        if any(score > CERTAIN_SCORE and _begins_on(run, seed) for run, score in self._finished.get(recording, [])):
+            # The chunk overlaps the end of a copy that has been followed already.
+            return
         rivals = self._tracks[recording]
         same = next((track for track in rivals if _is_on(track, seed)), None)
         if same and seed.z_score < BETTER_LINE * same.seed.z_score:
@@ -246,10 +251,16 @@ def _explains(track: Track, candidates: Candidates) -> NDArray[np.bool_]:
     return in_reference & (np.abs(distances) < _CANDIDATE_ERROR_FRAMES)
 
 
+def _begins_on(run: Run, seed: Seed) -> bool:
+    """Say whether the seed begins within the run, and on its line."""
+    row = round(seed.reference_frame_at(seed.start_frame) / ROW_FRAMES) - run.start_row
+    return 0 <= row < len(run.frames) and bool(abs(run.frames[row] - seed.start_frame) < _SAME_LINE_FRAMES)
+
+
 def _is_on(track: Track, seed: Seed) -> bool:
     """Say whether the seed lies on the track's line, and at its pitch."""
     frame = (seed.start_frame + seed.stop_frame) / 2
     return (
-        abs(track.line.row_at(frame) * ROW_FRAMES - seed.reference_frame_at(frame)) < 3
+        abs(track.line.row_at(frame) * ROW_FRAMES - seed.reference_frame_at(frame)) < _SAME_LINE_FRAMES
         and abs(track.pitch_bins - seed.pitch_bins) < 1.5
     )

@@ -45,6 +45,28 @@ def test_most_of_a_long_query_that_copies_nothing_is_never_restored(library, fra
 
 
 @pytest.mark.slow
+def test_a_plain_copy_is_followed_to_its_end_without_the_restorer(library, tunes, frames_through):
+    query = np.concatenate([seconds(tunes[0], 2, 39), compose(55, 3)])
+
+    (found,) = library.match(query, sample_rate_hz=RATE_HZ)
+
+    assert (found.query_start, found.query_end) == pytest.approx((0, 37), abs=0.15)
+    # The start is restored to verify the copy, and the last 12 s to score it, each with context. The middle is not.
+    assert frames_through["restore"] < 40 / 0.032
+
+
+@pytest.mark.slow
+def test_a_live_stream_announces_a_copy_early_that_follows_straight_on_another(library, tunes):
+    programme = np.concatenate([seconds(tunes[0], 0, 22.4), seconds(tunes[1], 5, 15)]).astype(np.float32)
+
+    events = list(library.watch(io.BytesIO(programme.tobytes()), raw=Raw("f32le", RATE_HZ, 1)))
+
+    starts = {Path(each.reference).name: each.stream_time for each in events if each.event == "start"}
+    # The chunk that holds the change is complete at 26.1 s.
+    assert 22.4 < starts["tune1.flac"] < 26
+
+
+@pytest.mark.slow
 def test_only_a_live_stream_pays_for_glances(library, frames_through):
     noise = np.random.default_rng(0).normal(0, 0.1, 60 * RATE_HZ).astype(np.float32)
 
