@@ -21,6 +21,7 @@ from stream import follow
 from yardstick.scoring import score
 
 import acd_core
+from acd_core.duplicates.pair_cache import CloseComparisonCache
 from acd_core.segments import schema
 
 N_TRACKS = 1000
@@ -140,18 +141,31 @@ def dupes(bench: Bench) -> None:
         n_found = sum(not grouped.isdisjoint(map(str, paths[number - 1 : number + 1])) for number in copies)
         print(f"  {name}: {total.wall_s:.0f} s, {total.wall_s / indexed.wall_s:.2f}x indexing", end=" ")
         print(f"({total.cpu_s / indexed.cpu_s:.2f}x its CPU); {total.private_mb:.0f} MB; {n_found} copies grouped")
+        if name == "acd":
+            search_s = total.wall_s - close_comparisons_s([*program, "dupes", *paths, "--db", db], db)
+            print(f"    without the close comparisons: {search_s / indexed.wall_s:.2f}x indexing", flush=True)
+
+
+def close_comparisons_s(command: list[object], db: Path) -> float:
+    """Return how much longer a repeated `acd dupes` takes when its close comparisons are not cached."""
+    cached_s = run(*command).wall_s
+    with closing(sqlite3.connect(db / "library.sqlite", isolation_level=None)) as database:
+        database.execute(f"DELETE FROM {CloseComparisonCache.TABLE}")
+    return run(*command).wall_s - cached_s
 
 
 def one_group(bench: Bench) -> None:
     """Time `acd dupes` on collections that are one large group, to see how its cost grows with their size."""
     for make in (groups.copies, groups.excerpts):
         paths = make(bench.tracks[0], bench.work / make.__name__, max(GROUP_SIZES))
-        for name, program in bench.programs.items():
-            small_s, large_s = (run(*program, "dupes", *paths[:size], "-j", 1).cpu_s for size in GROUP_SIZES)
-            print(
-                f"  {make.__name__}, {name}: {small_s:.1f} and {large_s:.0f} CPU s; {large_s / small_s:.1f}x",
-                flush=True,
-            )
+
+        def cpu_s(program: list[object], n_files: int = min(GROUP_SIZES), paths: list[Path] = paths) -> float:
+            return run(*program, "dupes", *paths[:n_files], "-j", 1).cpu_s
+
+        # The baseline would take a quarter of an hour on the large group.
+        small_s = bench.side_by_side(f"{min(GROUP_SIZES)} {make.__name__}", "CPU s", cpu_s)["acd"]
+        large_s = cpu_s(bench.programs["acd"], max(GROUP_SIZES))
+        print(f"    {max(GROUP_SIZES)} take {large_s:.0f} CPU s, which is {large_s / small_s:.1f}x", flush=True)
 
 
 @contextmanager

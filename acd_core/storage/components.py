@@ -13,17 +13,20 @@ def connected_components[Member: Hashable](
 
     The members keep their order within each component, and the components are in the order of their first members.
     """
-    members = dict.fromkeys(members)
-    edges = [(one, other) for one, other in pairs if one in members and other in members]
-    if not edges:
-        return [[member] for member in members]
-    # Importing scipy takes longer than many whole commands do, so it waits until there is something to join.
-    from scipy.cluster.hierarchy import DisjointSet
+    # This is a union-find. scipy has one, but importing it takes longer than many whole commands do.
+    parent_of = {member: member for member in members}
 
-    sets = DisjointSet(members)
-    for edge in edges:
-        sets.merge(*edge)
+    def root(member: Member) -> Member:
+        while parent_of[member] != member:
+            # Pointing past each parent on the way keeps the paths short.
+            parent_of[member] = parent_of[parent_of[member]]
+            member = parent_of[member]
+        return member
+
+    for one, other in pairs:
+        if one in parent_of and other in parent_of:
+            parent_of[root(one)] = root(other)
     by_root: defaultdict[Member, list[Member]] = defaultdict(list)
-    for member in members:
-        by_root[sets[member]].append(member)
+    for member in parent_of:
+        by_root[root(member)].append(member)
     return list(by_root.values())

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acd_core import Raw
+from acd_core import Clip, Raw
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.history import HISTORY_FRAMES, TEMPLATE, AudioHistory
@@ -45,10 +45,11 @@ def test_most_of_a_long_query_that_copies_nothing_is_never_restored(library, fra
 
 
 @pytest.mark.slow
-def test_a_plain_copy_is_followed_to_its_end_without_the_restorer(library, tunes, frames_through):
+def test_a_plain_copy_is_followed_to_its_end_without_the_restorer(empty, tunes, frames_through):
+    empty.add(Clip(seconds(tunes[0], 0, 39), RATE_HZ))
     query = np.concatenate([seconds(tunes[0], 2, 39), compose(55, 3)])
 
-    (found,) = library.match(query, sample_rate_hz=RATE_HZ)
+    (found,) = empty.match(query, sample_rate_hz=RATE_HZ)
 
     assert (found.query_start, found.query_end) == pytest.approx((0, 37), abs=0.15)
     # The start is restored to verify the copy, and the last 12 s to score it, each with context. The middle is not.

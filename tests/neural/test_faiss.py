@@ -3,6 +3,7 @@
 import faiss
 import numpy as np
 import pytest
+
 from acd_faiss.index import Faiss
 
 

@@ -1,3 +1,7 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.cluster.hierarchy import DisjointSet
+
 from acd_core.storage.components import connected_components
 
 
@@ -13,3 +17,13 @@ def test_an_outsider_joins_nothing():
 
 def test_the_order_of_the_pairs_does_not_change_the_order_of_the_members():
     assert connected_components("abcd", [("d", "c"), ("d", "a")]) == [["a", "c", "d"], ["b"]]
+
+
+@settings(derandomize=True)
+@given(st.lists(st.tuples(st.integers(0, 19), st.integers(0, 19))))
+def test_the_components_are_those_that_scipy_finds(pairs):
+    sets = DisjointSet(range(20))
+    for pair in pairs:
+        sets.merge(*pair)
+
+    assert connected_components(range(20), pairs) == sorted(map(sorted, sets.subsets()))
