@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,14 @@ def band_weights(shape: Shape, fft_samples: int, rate_hz: int) -> Floats:
     return shape(np.fft.rfftfreq(fft_samples, 1 / rate_hz)[:, None]).astype(np.float32)
 
 
+@lru_cache
+def _scaled_window(taper: Callable[[int], NDArray[Any]], n_samples: int) -> Floats:
+    # Dropping the last sample of a symmetric window gives the periodic one that spectral analysis uses.
+    window = taper(n_samples + 1)[:-1].astype(np.float32)
+    scaled: Floats = window * np.sqrt(2 * n_samples / (window @ window), dtype=np.float32)
+    return scaled
+
+
 class Spectra:
     """Turns consecutive parts of mono audio into power spectra, shaped (n_frames, n_bins).
 
@@ -52,14 +61,12 @@ class Spectra:
         fft_samples: int | None = None,
         bins: slice = slice(None),
     ) -> None:
-        # Dropping the last sample of a symmetric window gives the periodic one that spectral analysis uses.
-        window = taper(window_samples + 1)[:-1].astype(np.float32)
-        self._window = window * np.sqrt(2 * len(window) / (window @ window), dtype=np.float32)
+        self._window = _scaled_window(taper, window_samples)
         self._fft_samples = fft_samples or window_samples
         self._bins = bins
         self._hop_samples = hop_samples
         # The samples from the start of the next frame on.
-        self._pending = np.zeros(len(window) // 2, np.float32)
+        self._pending = np.zeros(window_samples // 2, np.float32)
 
     def feed(self, samples: Floats) -> Floats:
         """Take the next samples, and return the spectra of the frames that they complete."""

@@ -57,28 +57,37 @@ class TrebleMeter:
 
         The samples begin at `start_s`. The power is shaped (n_frames, N_TREBLE_BANDS).
         """
-        squares = self._filter(samples)
+        squares, n_outputs = self._filter(samples)
         squares *= squares
-        n_outputs = len(squares) - 1
         outputs_per_frame = self._frame_s * self.sample_rate_hz / self._hop_samples
         first = round(start_s / self._frame_s)
         edges = np.arange((first + 0.5 - start_s / self._frame_s) * outputs_per_frame, n_outputs, outputs_per_frame)
         # Rounding can put the last edge just past the end.
         starts = np.append(0, np.ceil(edges).astype(int)).clip(max=n_outputs)
+        # This is the row at which each frame starts in each pass, counted through all the passes.
+        passes = np.arange(_HOPS_PER_FILTER)[:, None]
+        rows = (passes * squares.shape[1] - (passes - starts) // _HOPS_PER_FILTER).ravel()
         # Viewing the columns as complex numbers lets numpy sum two of them at a time.
-        sums = np.add.reduceat(squares.view(np.complex64), starts).view(np.float32)
+        sums = np.add.reduceat(squares.view(np.complex64).reshape(-1, N_TREBLE_BANDS), rows).view(np.float32)
+        # For a frame that has no output in a pass, `reduceat` gives the next frame's first.
+        sums[:-1][rows[:-1] == rows[1:]] = 0
+        sums = sums.reshape(_HOPS_PER_FILTER, len(starts), -1).sum(axis=0)
         return first, (sums[:, :N_TREBLE_BANDS] + sums[:, N_TREBLE_BANDS:]) / np.float32(outputs_per_frame)
 
-    def _filter(self, samples: Floats) -> Floats:
-        """Return the filters' outputs with a row for each hop, and a last row of zeros for an empty frame to sum."""
+    def _filter(self, samples: Floats) -> tuple[Floats, int]:
+        """Return the filters' outputs, shaped (_HOPS_PER_FILTER, n_rows, n_filters), and the number of hops.
+
+        Row r of pass p is hop r * _HOPS_PER_FILTER + p. Each pass ends with zeros, for an empty frame to sum.
+        """
         n_taps, n_filters = self._taps.shape
         samples = np.concatenate([self._pending, samples])
         n_outputs = len(samples) // self._hop_samples - _HOPS_PER_FILTER + 1
         self._pending = samples[n_outputs * self._hop_samples :]
-        outputs = np.zeros((n_outputs + 1, n_filters), np.float32)
-        for hop in range(_HOPS_PER_FILTER):
-            # The windows of one pass lie end to end, so they can be multiplied without being copied.
-            rows = outputs[hop:-1:_HOPS_PER_FILTER]
-            windows = samples[hop * self._hop_samples :][: len(rows) * n_taps].reshape(-1, n_taps)
-            np.matmul(windows, self._taps, out=rows)
-        return outputs
+        outputs = np.empty((_HOPS_PER_FILTER, n_outputs // _HOPS_PER_FILTER + 2, n_filters), np.float32)
+        outputs[:, -2:] = 0
+        for hop, rows in enumerate(outputs):
+            # The windows of one pass lie end to end, and so do its outputs. BLAS is much slower if either has gaps.
+            n_rows = len(range(hop, n_outputs, _HOPS_PER_FILTER))
+            windows = samples[hop * self._hop_samples :][: n_rows * n_taps].reshape(-1, n_taps)
+            np.matmul(windows, self._taps, out=rows[:n_rows])
+        return outputs, n_outputs
