@@ -137,9 +137,13 @@ class Raw:
             raise UsageError(f"there must be 1 to {MAX_CHANNELS} channels, not {self.n_channels}")
 
 
-def to_floats(samples: NDArray[Any]) -> Floats:
-    """Return the samples as contiguous float32. The full range of an integer type is scaled to run from -1 to 1."""
-    floats = np.ascontiguousarray(samples, np.float32)
+def to_floats(samples: NDArray[Any], *, out: Floats | None = None) -> Floats:
+    """Return the samples as contiguous float32, or in `out`. The full range of an integer type becomes -1 to 1."""
+    if out is None:
+        floats = np.ascontiguousarray(samples, np.float32)
+    else:
+        floats = out
+        floats[...] = samples
     if samples.dtype.kind != "f":
         floats *= 2.0 ** (1 - 8 * samples.itemsize)
     if samples.dtype.kind == "u":

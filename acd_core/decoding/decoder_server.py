@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acd_core.decoding.decoder_channel import Channel, Summary
+from acd_core.decoding.frames import block_memory
 from acd_core.errors import AcdError, DecodeError
 from acd_core.plugins import load_plugins
 from acd_core.support.processes import prepare_child_process
@@ -27,6 +28,7 @@ def serve(shared_file: int | None) -> None:
     # A decoder may run another program, which would inherit standard input and could read the requests.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     prepare_child_process()
+    block_memory.set(channel.empty)
     decoders = _Decoders()
     with suppress(EOFError, OSError):
         # This first message tells the caller that the process has started.
@@ -38,6 +40,8 @@ def serve(shared_file: int | None) -> None:
             except Exception as error:
                 answer = _picklable(error)
             channel.send(answer)
+            # This frees the shared file for the next block.
+            del answer
 
 
 class _Decoders:
@@ -52,6 +56,8 @@ class _Decoders:
 
     def open(self, path: Path) -> tuple[str, bool, bytes | None]:
         """Return the file's codec, whether that is lossless, and the hash of its header if the decoder gives one."""
+        # A file that was left half read may hold the shared file.
+        vars(self).pop("_audio", None)
         audio = self._audio = self._plugins.hook.acd_decode(path=path)
         header_hash = audio.coded.header_hash if audio.coded else None
         return audio.codec, audio.lossless, header_hash

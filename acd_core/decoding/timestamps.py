@@ -50,7 +50,8 @@ def _with_silence(
 ) -> Iterator[AudioFrame]:
     expected_s = start_s
     for frame in frames:
-        gap_s = 0.0 if frame.time is None else frame.time - expected_s
+        time_s = frame.time
+        gap_s = 0.0 if time_s is None else time_s - expected_s
         if abs(gap_s) > _SHORTEST_GAP_S:
             expected_s += gap_s
             if 0 < gap_s <= longest_gap_s and unreliable_s <= 0:

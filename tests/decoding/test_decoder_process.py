@@ -189,3 +189,16 @@ def test_the_channel_tells_a_silent_sender_from_one_that_is_gone(channel_ends):
     sender.close()
     with pytest.raises(EOFError):
         receiver.receive(timeout_s=0.01)
+
+
+def test_an_array_in_the_shared_file_is_not_overwritten_while_the_sender_holds_it(channel_ends):
+    sender, receiver = channel_ends
+    arrays = [sender.empty((2, 50)), sender.empty((2, 50))]
+    for value, array in enumerate(arrays):
+        array[:] = value
+
+    for number in (0, 1, 0):
+        sender.send(arrays[number])
+        np.testing.assert_array_equal(receiver.receive(), np.full((2, 50), number))
+    sender.send(arrays[0][1])
+    np.testing.assert_array_equal(receiver.receive(), np.zeros(50))
