@@ -15,12 +15,13 @@ if TYPE_CHECKING:
 # Shells report a program that a signal has ended with this number plus the signal's.
 _SIGNAL_STATUS_BASE = 128
 # The garbage collector runs after this many new objects, where Python's default is 700. Its rounds walk everything that
-# has been imported, which slows start-up. The value was set by hand: a larger one lets more garbage pile up.
-_OBJECTS_PER_COLLECTION = 100_000
+# has been imported, which slows start-up. The value was set by hand, above the number that start-up makes. A larger one
+# lets more garbage pile up.
+_OBJECTS_PER_COLLECTION = 200_000
 
 
-def make_app() -> typer.Typer:
-    """Return the program, with the commands of every installed plugin."""
+def make_app(first_argument: str = "") -> typer.Typer:
+    """Return the program, with the commands of every installed plugin, or only the one that `first_argument` names."""
     import typer
 
     from acd_core.cli import help_pages
@@ -39,8 +40,25 @@ def make_app() -> typer.Typer:
     # Calling the hook would run the built-ins last, and they would replace a plugin's command of the same name.
     for plugin in installed_plugins().hook.acd_commands.get_hookimpls():
         plugin.function(app)
+    _drop_other_commands(app, first_argument)
     help_pages.use_plain_help(app)
     return app
+
+
+def _drop_other_commands(app: typer.Typer, name: str) -> None:
+    """If `name` is a command, keep only that one. typer would build the options of every command before running any."""
+    from typer.main import get_command_name
+
+    if named := [
+        command
+        for command in app.registered_commands
+        if command.callback and name == (command.name or get_command_name(command.callback.__name__))
+    ]:
+        app.registered_commands = named
+        # A group that has no name adds its commands to the program's own, so it could replace this one.
+        app.registered_groups = [
+            group for group in app.registered_groups if not isinstance(group.name, str) or group.name == name
+        ]
 
 
 def main() -> None:
@@ -49,7 +67,7 @@ def main() -> None:
 
     _prepare_process()
     try:
-        make_app()(prog_name="acd")
+        make_app(*sys.argv[1:2])(prog_name="acd")
     except KeyboardInterrupt:
         sys.exit(_SIGNAL_STATUS_BASE + signal.SIGINT)
     except (AcdError, OSError) as error:

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from acd_core.decoding.sources import File
 from acd_core.errors import LibraryError
@@ -195,7 +196,8 @@ def _connect_from_another_host(directory: Path, other_host: str) -> Connection:
 
 
 def _open(directory: Path, read_only_options: str, stamps: _Stamps | None = None) -> Connection:
-    uri = (directory / FILE_NAME).absolute().as_uri() + read_only_options
+    # `Path.as_uri` gives the same, but imports an HTTP client to do so.
+    uri = f"file://{quote(os.fsencode((directory / FILE_NAME).absolute()))}{read_only_options}"
     connection = sqlite3.connect(
         uri, uri=True, timeout=BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False, factory=Connection
     )
