@@ -30,17 +30,20 @@ class Chunker:
 
     def __init__(self, n_frames: int, context_frames: int) -> None:
         self._n_frames, self._context_frames = n_frames, context_frames
-        self._pending = np.empty((0, N_BINS), np.float32)
+        # The parts are joined only when they complete a chunk, so that no frame is copied over and over.
+        self._parts = [np.empty((0, N_BINS), np.float32)]
         self._start = self._n_lead = 0
 
     def feed(self, frames: Floats) -> Iterator[Chunk]:
-        self._pending = np.concatenate([self._pending, frames])
-        while len(self._pending) >= (needed := self._n_lead + self._n_frames + self._context_frames):
-            chunk = Chunk(self._pending[:needed], self._start, self._start + self._n_frames, self._n_lead)
-            self._pending = self._pending[needed - 2 * self._context_frames :]
+        self._parts.append(frames)
+        while sum(map(len, self._parts)) >= (needed := self._n_lead + self._n_frames + self._context_frames):
+            pending = np.concatenate(self._parts) if len(self._parts) > 1 else self._parts[0]
+            chunk = Chunk(pending[:needed], self._start, self._start + self._n_frames, self._n_lead)
+            self._parts = [pending[needed - 2 * self._context_frames :]]
             self._start, self._n_lead = chunk.stop, self._context_frames
             yield chunk
 
     def flush(self) -> Chunk:
         """Return all that is left, which may be longer than a chunk by its context."""
-        return Chunk(self._pending, self._start, self._start + len(self._pending) - self._n_lead, self._n_lead)
+        pending = np.concatenate(self._parts)
+        return Chunk(pending, self._start, self._start + len(pending) - self._n_lead, self._n_lead)

@@ -16,8 +16,8 @@ from acd_core.neural.sketch import Sketch
 
 # A query is described at every hop, so a library needs only every second one.
 STORED_HOPS = 2
-# A recording is analysed about 49 s at a time. Longer chunks take more memory, and shorter ones repeat more context.
-_CHUNK_FRAMES = 1536
+# A recording is analysed about 98 s at a time. Longer chunks take more memory, and shorter ones repeat more context.
+_CHUNK_FRAMES = 3072
 # Descriptors are multiplied by this and stored in 8 bits. That clips components beyond 0.64, which is five standard
 # deviations for a random unit vector of 64 dimensions.
 INT8_SCALE = 200
@@ -63,5 +63,6 @@ def extract(descriptor: Descriptor, spectrogram: Iterable[Floats]) -> tuple[byte
     for chunk in chunks():
         vectors = chunk.own(describe(descriptor, chunk.frames)[0], descriptor.hop_frames)[::STORED_HOPS]
         descriptors.append(np.rint(vectors * INT8_SCALE).clip(-127, 127).astype(np.int8).tobytes())
-        rows.append(sketch.pack(chunk.own(sketch.contrast(chunk.frames, sketch.ROW_FRAMES), sketch.ROW_FRAMES)))
+        contrast = sketch.unsquashed_contrast(chunk.frames, sketch.ROW_FRAMES)
+        rows.append(sketch.pack(chunk.own(contrast, sketch.ROW_FRAMES)))
     return b"".join(descriptors), b"".join(rows)

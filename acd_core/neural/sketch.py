@@ -67,14 +67,20 @@ def contrast(power: Floats, hop: int = 1) -> Floats:
     Level, EQ and any steady sound drop out, and what is left is particular to this moment of this recording.
     Silence is 0.
     """
+    squashed: Floats = np.tanh(unsquashed_contrast(power, hop))
+    return squashed
+
+
+def unsquashed_contrast(power: Floats, hop: int) -> Floats:
+    """Return `contrast` before it is squashed. A sketch needs only the signs, which are the same."""
     # The power is blurred in time, so that a copy whose frames fall between a sketch's rows still agrees with it.
     padded = np.concatenate([power[:1], power, power[-1:]])
     level = _total([padded[:-2], power, power, padded[2:]])
     level += _nearby_mean(level @ np.full((N_BINS, 1), FLOOR / N_BINS, np.float32)) + 4e-12
     np.log(level, out=level)
-    squashed: Floats = np.tanh((level[::hop] - _nearby_mean(level, hop)) @ frequency_contrast(NEARBY_BINS))
-    squashed[~audible(power[::hop])] = 0
-    return squashed
+    rows: Floats = (level[::hop] - _nearby_mean(level, hop)) @ frequency_contrast(NEARBY_BINS)
+    rows[~audible(power[::hop])] = 0
+    return rows
 
 
 def pack(rows: Floats) -> bytes:
