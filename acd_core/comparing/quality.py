@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
-from acd_core.audio import Block
+from acd_core.audio import Block, Integers
 
 # To keep indexing fast, only one short frame in every 0.7 s (at 44.1 kHz) and one sample in 257 are examined.
 _FRAME_SAMPLES = 1024
@@ -23,6 +25,11 @@ _NOISE_POWER_SHARE = 1e-7
 _LOWEST_CUTOFF_HZ = 3000
 
 
+@cache
+def _band_of_each_bin(rate_hz: int) -> Integers:
+    return (np.fft.rfftfreq(_FRAME_SAMPLES, 1 / rate_hz) // _BAND_HZ).astype(np.int64)
+
+
 class QualityMeter:
     """Measures the bit depth and the bandwidth from a sample of each block."""
 
@@ -36,10 +43,10 @@ class QualityMeter:
         while self.bit_depth < 24 and np.any(np.modf(some * 2.0 ** (self.bit_depth - 1))[0]):
             self.bit_depth += 8
         if len(block.mono) >= _FRAME_SAMPLES:
-            frames = np.lib.stride_tricks.sliding_window_view(block.mono, _FRAME_SAMPLES)[::_FRAME_EVERY_SAMPLES]
+            starts = range(0, len(block.mono) - _FRAME_SAMPLES + 1, _FRAME_EVERY_SAMPLES)
+            frames = np.array([block.mono[start : start + _FRAME_SAMPLES] for start in starts])
             power = np.square(np.abs(np.fft.rfft(frames * _WINDOW, norm="forward"))).sum(axis=0)
-            bands = (np.fft.rfftfreq(_FRAME_SAMPLES, 1 / block.sample_rate_hz) // _BAND_HZ).astype(int)
-            self._band_power += np.bincount(bands, power, _N_BANDS)[:_N_BANDS]
+            self._band_power += np.bincount(_band_of_each_bin(block.sample_rate_hz), power, _N_BANDS)[:_N_BANDS]
 
     @property
     def bandwidth_hz(self) -> int:
