@@ -139,6 +139,8 @@ class Raw:
 
 def to_floats(samples: NDArray[Any], *, out: Floats | None = None) -> Floats:
     """Return the samples as contiguous float32, or in `out`. The full range of an integer type becomes -1 to 1."""
+    if samples.dtype == "<i2" and samples.shape[:-1] == (2,) and samples.flags.f_contiguous:
+        return _stereo_to_floats(samples, np.empty(samples.shape, np.float32) if out is None else out)
     if out is None:
         floats = np.ascontiguousarray(samples, np.float32)
     else:
@@ -149,6 +151,15 @@ def to_floats(samples: NDArray[Any], *, out: Floats | None = None) -> Floats:
     if samples.dtype.kind == "u":
         floats -= 1
     return floats
+
+
+def _stereo_to_floats(interleaved: NDArray[np.int16], out: Floats) -> Floats:
+    # numpy converts every second sample slowly, so each pair is read as 32 bits, and the other channel is masked out.
+    pairs = interleaved.T.view("<i4")[:, 0]
+    out[0] = pairs << 16
+    out[1] = pairs & -(1 << 16)
+    out *= 2.0**-31
+    return out
 
 
 def split(samples: Floats, sample_rate_hz: int) -> Iterator[Block]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 
 import av
@@ -20,7 +19,11 @@ from acd_core.audio import BLOCK_SAMPLES, Block, Floats, to_floats
 _RUN_SAMPLES = 1 << 15
 # PyAV's table lacks 64-bit integers.
 _DTYPES = format_dtypes | {"s64": "i8", "s64p": "i8"}
-_private_memory = partial(np.empty, dtype=np.float32)
+
+
+def _private_memory(shape: tuple[int, int]) -> Floats:
+    return np.empty(shape, np.float32)
+
 
 # This makes the array for a block of a given shape. A decoder process sets it, so that each block is written straight
 # into the memory that the process shares with its caller.
@@ -55,6 +58,8 @@ class _Gatherer:
 
     It lets go of each block's array as early as it can, so that the next can take the same memory.
     """
+
+    next_run_samples: int
 
     def __init__(self, like: AudioFrame, block_s: float | None) -> None:
         self.fifo = av.AudioFifo()

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import io
+from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import BinaryIO, cast
 
 import av
@@ -18,6 +18,7 @@ from acd_core.decoding.containers import ALLOWED_FORMATS, OGG_LINK_SEARCH_BYTES,
 from acd_core.decoding.frames import to_blocks
 from acd_core.decoding.timestamps import fill_gaps
 from acd_core.errors import DecodeError
+from acd_core.support.processes import keep_memory
 
 # This is 4,096 samples at the narrowband rate, and was set by hand. Longer blocks delay the report of a copy, and
 # shorter ones cost more time for each second of audio.
@@ -29,6 +30,7 @@ def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
 
     Where the blocks are cut depends only on the audio, and not on how the bytes happened to arrive.
     """
+    keep_memory()
     source = _RewindableStream(stream)
     while True:
         with _open(source, raw) as container:
@@ -71,7 +73,9 @@ class _RewindableStream:
 
     def __init__(self, stream: Readable) -> None:
         self._stream = stream
-        self._recent = bytearray()
+        # The latest reads. They are joined only for a rewind, which is rare.
+        self._recent: deque[bytes] = deque()
+        self._first_kept_byte = 0
         # After a rewind, these bytes are read again before any new ones.
         self._replayed = io.BytesIO()
         # FFmpeg counts the positions of packets from where it opened the container, and so does this.
@@ -80,9 +84,10 @@ class _RewindableStream:
 
     def read(self, size: int, /) -> bytes:
         data = self._replayed.read(size) or self._stream.read(size)
-        self._recent += data
+        self._recent.append(data)
         self._n_bytes_read += len(data)
-        del self._recent[:-OGG_LINK_SEARCH_BYTES]
+        while self._n_bytes_read - self._first_kept_byte - len(self._recent[0]) >= OGG_LINK_SEARCH_BYTES:
+            self._first_kept_byte += len(self._recent.popleft())
         return data
 
     def packets(self, container: InputContainer) -> Iterator[Packet[AudioStream]]:
@@ -94,17 +99,20 @@ class _RewindableStream:
                 last_packet_byte = packet.pos or last_packet_byte
                 yield packet
         except av.error.PatchWelcomeError:
-            first_kept_byte = self._n_bytes_read - len(self._recent)
-            link_start = self._recent.find(OGG_LINK_START, max(0, last_packet_byte + 1 - first_kept_byte))
+            recent = b"".join(self._recent)
+            link_start = recent.find(OGG_LINK_START, max(0, last_packet_byte + 1 - self._first_kept_byte))
             if link_start < 0:
                 raise
-            self._replayed = io.BytesIO(self._recent[link_start:] + self._replayed.read())
-            self._recent = bytearray()
-            self._n_bytes_read = 0
+            self._replayed = io.BytesIO(recent[link_start:] + self._replayed.read())
+            self._recent.clear()
+            self._first_kept_byte = self._n_bytes_read = 0
             self.is_at_new_link = True
 
 
 def _decode_packets(packets: Iterable[Packet[AudioStream]]) -> Iterator[AudioFrame]:
     for packet in packets:
-        with suppress(av.FFmpegError):
-            yield from packet.decode()
+        try:
+            frames = packet.decode()
+        except av.FFmpegError:
+            continue
+        yield from frames
