@@ -78,6 +78,9 @@ def main() -> None:
 
 
 def _prepare_process() -> None:
+    from acd_core.decoding import decoder_process
+
+    decoder_process.allow_fork()
     # Starting BLAS threads costs time, and acd runs one process for each core instead.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(_OBJECTS_PER_COLLECTION)

@@ -57,6 +57,7 @@ def dupes(
     cluster: ClusterAddress = None,
 ) -> None:
     """Group the copies within a collection, and list the passages that files share."""
+    decoder_process.prepare()
     from acd_core.cli import console, default_verdicts, new_library, output, overwriting
 
     chosen_workers = workers(jobs, cluster)

@@ -18,6 +18,7 @@ from acd_core.cli.options import (
     OptionalPaths,
     workers,
 )
+from acd_core.decoding import decoder_process
 from acd_core.errors import UsageError
 from acd_core.support.text import printable
 
@@ -43,6 +44,7 @@ def index(
     if not paths and index_name is None:
         raise UsageError("name the files or folders to add")
     if paths:
+        decoder_process.prepare()
         new_library.check_before_creating(db, paths, engine=engine, model=model, index_name=index_name)
     with acd_core.Library(db, create=bool(paths), engine=engine, model=model, jobs=workers(jobs, cluster)) as library:
         if index_name is not None:

@@ -13,10 +13,12 @@ import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from acd_core.decoding import forking
 from acd_core.decoding.decoder_channel import Channel, Summary, create_shared_file
 from acd_core.errors import AcdError, DecodeError
 
@@ -47,9 +49,9 @@ def decode(path: Path) -> Audio:
     return Audio(file.blocks(), file.codec, file.lossless, coded, file.damaged, file.extras)
 
 
-def start_in_advance() -> None:
+def start_in_advance(*, may_fork: bool) -> None:
     if not _running:
-        _idle.append(_Process())
+        _idle.append(_Process(may_fork=may_fork))
 
 
 def stop_all() -> None:
@@ -69,7 +71,7 @@ class _RemoteFile:
         # This is filled in when the file has been read to its end.
         self._summary = Summary()
         # A name such as /dev/stdin would lead to another file in the decoder process.
-        self._process.ask("open", path.resolve() if path.is_relative_to("/dev") else self._path)
+        self._process.ask("open", str(path.resolve() if path.parts[:2] == ("/", "dev") else self._path))
         self.codec, self.lossless, self.header_hash = self._answer()
 
     def blocks(self) -> Iterator[Block]:
@@ -115,9 +117,9 @@ class _RemoteFile:
 class _Process:
     """One decoder process. Each call of `ask` must be followed by one of `answer`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, may_fork: bool = False) -> None:
         try:
-            self._child, self._channel = _launch()
+            self._child, self._channel = _launch(may_fork=may_fork)
         except OSError as error:
             raise AcdError(f"the decoders cannot be started: {error}") from error
         self.timeout_s: float | None = None
@@ -178,7 +180,7 @@ class _Process:
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(_EXIT_TIMEOUT_S)
         self.stop()
-        status = self._child.returncode
+        status = self._child.wait()
         return signal.strsignal(-status) if status < 0 else f"exit status {status}"
 
 
@@ -196,8 +198,8 @@ def _take_process(timeout_s: float) -> _Process:
         process.stop()
 
 
-def _launch() -> tuple[subprocess.Popen[bytes], Channel]:
-    """Start `decoder_server` in a new Python interpreter.
+def _launch(*, may_fork: bool) -> tuple[subprocess.Popen[bytes] | forking.Forked, Channel]:
+    """Start `decoder_server` in a new Python interpreter or, if that is allowed and safe, in a copy of this one.
 
     `multiprocessing.Process` will not do. It runs the user's script again unless it forks, forking is unsafe once
     there are threads, and it refuses to start from a daemonic process such as a Dask worker.
@@ -208,17 +210,31 @@ def _launch() -> tuple[subprocess.Popen[bytes], Channel]:
         if shared_file is not None:
             cleanup.callback(os.close, shared_file)
         channel = Channel(our_end, shared_file)
+        pass_fds = [] if shared_file is None else [shared_file]
+        if may_fork:
+            # Both processes need numpy, so it is imported once, before the fork. It may start threads.
+            import numpy  # noqa: F401
+
+            if forking.is_safe():
+                serve = partial(_serve, shared_file)
+                return forking.Forked(serve, stdin=their_end.fileno(), pass_fds=pass_fds), channel
         child = subprocess.Popen(
             # With -P and this PYTHONPATH, the child imports from exactly where this process does.
             [sys.executable, "-P", "-c", f"from acd_core.decoding.decoder_server import serve; serve({shared_file})"],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
             stdin=their_end.fileno(),
             stdout=subprocess.DEVNULL,
-            pass_fds=[] if shared_file is None else [shared_file],
+            pass_fds=pass_fds,
             # A session of its own keeps Ctrl-C from reaching the child, since that is for the caller to handle.
             start_new_session=True,
         )
     return child, channel
+
+
+def _serve(shared_file: int | None) -> None:
+    from acd_core.decoding.decoder_server import serve
+
+    serve(shared_file)
 
 
 atexit.register(stop_all)

@@ -14,6 +14,8 @@ from acd_core.hookspecs import hookimpl
 if TYPE_CHECKING:
     from acd_core.audio import Audio
 
+_may_fork = False
+
 
 @hookimpl
 def acd_decode(path: Path) -> Audio:
@@ -26,4 +28,13 @@ def prepare() -> None:
     """Start a decoder process unless one is running, so that it loads its libraries while the caller loads its own."""
     from acd_core.decoding.decoder_client import start_in_advance
 
-    start_in_advance()
+    start_in_advance(may_fork=_may_fork)
+
+
+def allow_fork() -> None:
+    """Let `prepare` fork, which saves most of a new process's imports.
+
+    Only acd's own processes call this. A copy of a program that merely uses acd would keep all that program's memory.
+    """
+    global _may_fork
+    _may_fork = True

@@ -92,6 +92,19 @@ def test_the_command_line_reports_a_crash_and_carries_on(bad_decoder, tmp_path, 
     assert "crash.wav: its decoder crashed" in result.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_forked_decoder_process_that_crashes_costs_one_file(bad_decoder, tmp_path, music, jobs):
+    # The first file goes to the forked process, and its size makes the job worth workers.
+    (crash := tmp_path / "crash.wav").touch()
+    os.truncate(crash, 30_000_000)
+
+    result = acd("index", crash, music, "--db", tmp_path / "db", "-j", jobs, env=bad_decoder)
+
+    assert "crash.wav: its decoder crashed (Segmentation fault)" in result.stderr
+    assert "3 files read, 1 failed" in result.stderr
+
+
 def test_the_programs_own_socket_timeout_does_not_reach_the_decoders(new_processes, music):
     socket.setdefaulttimeout(5)
     try:
