@@ -1,4 +1,4 @@
-"""The built-in decoder: FFmpeg through PyAV, with a short cut for plain WAV files and libsndfile as a fallback."""
+"""The built-in decoder: FFmpeg through PyAV. A file that FFmpeg refuses is passed on to libsndfile."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from av.container import InputContainer
 from av.stream import Disposition, Stream
 
 from acd_core.audio import Audio
-from acd_core.decoding import plain_wav
 from acd_core.decoding.containers import audio_stream, open_container
 from acd_core.decoding.frames import to_blocks
 from acd_core.decoding.hidden_tags import hidden_tags
@@ -32,8 +31,6 @@ _WAVPACK_HYBRID_FLAG = 0x08
 
 def decode(path: Path) -> Audio:
     """Open `path`. Damaged packets are skipped, and a file with no audio raises DecodeError."""
-    if audio := plain_wav.decode(path, partial(_read_extras, path)):
-        return audio
     try:
         return _decode_with_ffmpeg(path)
     except (av.FFmpegError, DecodeError) as error:

@@ -31,13 +31,6 @@ _TAG_SIGNATURES = (b"ID3", b"TAG", b"APETAGEX")
 _DISK_ERRORS = (errno.EIO, errno.ESTALE, errno.ENODEV, errno.ENOTCONN)
 
 
-def header_digest(
-    codec: str, rate_hz: int, layout: str, extradata: bytes | None, times: tuple[int | None, int | None]
-) -> xxhash.xxh3_128:
-    """Begin the hash of a stream's coded audio. `times` are its start and length, in FFmpeg's units for the stream."""
-    return xxhash.xxh3_128(repr((codec, rate_hz, layout, extradata, times)).encode())
-
-
 class PacketReader:
     """One pass through the packets of a file's audio stream. It follows the `audio.Coded` protocol."""
 
@@ -60,7 +53,8 @@ class PacketReader:
         # because it changes with the size of the tags.
         is_estimated = self._format in _ESTIMATED_LENGTH_FORMATS and not stream.start_time
         times = (stream.start_time, None if is_estimated else stream.duration)
-        self._digest = header_digest(codec, context.sample_rate, context.layout.name, context.extradata, times)
+        header = (codec, context.sample_rate, context.layout.name, context.extradata, times)
+        self._digest = xxhash.xxh3_128(repr(header).encode())
         self.header_hash = self._digest.digest()
         self.size_bytes = 0
 
