@@ -97,8 +97,7 @@ class Writer:
         for start in range(0, len(sources), _FILES_PER_BATCH):
             batch = sources[start : start + _FILES_PER_BATCH]
             with self.reader.for_workers(jobs) as reader:
-                cost_s = reading_cost_s(batch)
-                yield from parallel_map(Reader.analyse, batch, reader, jobs=jobs, cost_s=cost_s, decodes=True)
+                yield from parallel_map(Reader.analyse, batch, reader, jobs=jobs, cost_s=reading_cost_s(batch))
 
     def _store(self, source: Source, result: Analysed | int, drive: Drive) -> int:
         """Enter `source` in the catalogue with the result of `Reader.analyse`, and return its recording's number."""

@@ -50,19 +50,12 @@ Jobs = int | Cluster | None
 
 
 def parallel_map[Context, Item, Result](
-    work: Callable[[Context, Item], Result],
-    items: Sequence[Item],
-    context: Context,
-    *,
-    jobs: Jobs,
-    cost_s: float,
-    decodes: bool = False,
+    work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context, *, jobs: Jobs, cost_s: float
 ) -> Iterator[Result]:
     """Yield `work(context, item)` for each item, in order. `context` is pickled once for each worker.
 
     `cost_s` is a rough estimate of the CPU time for all the items. It decides whether local workers are worth
-    starting, and how many items are sent at a time. If the work `decodes` files, each local worker starts its decoder
-    process at once.
+    starting, and how many items are sent at a time.
     """
     if isinstance(jobs, Cluster):
         if items:
@@ -76,7 +69,7 @@ def parallel_map[Context, Item, Result](
 
         n_workers = min(jobs or loky.cpu_count(), len(items))
         if n_workers > 1:
-            yield from _map_in_workers(work, items, context, n_workers, cost_s, decodes)
+            yield from _map_in_workers(work, items, context, n_workers, cost_s)
             return
     yield from _map_in_this_process(work, items, context)
 
@@ -91,17 +84,12 @@ def _map_in_this_process[Context, Item, Result](
 
 
 def _map_in_workers[Context, Item, Result](
-    work: Callable[[Context, Item], Result],
-    items: Sequence[Item],
-    context: Context,
-    n_workers: int,
-    cost_s: float,
-    decodes: bool,
+    work: Callable[[Context, Item], Result], items: Sequence[Item], context: Context, n_workers: int, cost_s: float
 ) -> Iterator[Result]:
     import loky
 
     one_thread = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
-    pool = loky.ProcessPoolExecutor(n_workers, initializer=_start_worker, initargs=(context, decodes), env=one_thread)
+    pool = loky.ProcessPoolExecutor(n_workers, initializer=_start_worker, initargs=(context,), env=one_thread)
     submit = partial(pool.submit, _run_batch_in_worker, work)
     finished = False
     try:
@@ -131,13 +119,12 @@ def _map_in_batches[Item, Result](
         yield from queued.popleft().result()
 
 
-def _start_worker(context: object, decodes: bool) -> None:
+def _start_worker(context: object) -> None:
     global _worker_context
     _worker_context = context
-    if decodes:
-        # This comes first, because a process can only be forked while it has one thread.
-        decoder_process.allow_fork()
-        decoder_process.prepare()
+    # Nearly every job decodes files. This comes first, because a process can only be forked while it has one thread.
+    decoder_process.allow_fork()
+    decoder_process.prepare()
     prepare_child_process()
 
 
