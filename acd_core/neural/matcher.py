@@ -25,8 +25,9 @@ from acd_core.odds import Chances
 from acd_core.records import Effort
 
 # These lengths were set by hand.
-# The first chunk is longer than the others, so that a clip of up to 5.6 s is searched in one piece.
-FIRST_CHUNK_FRAMES = 176
+# The first chunk is longer than the others, so that a clip of up to 5.5 s is searched in one piece. It is a few frames
+# short of a multiple of 16, so that every chunk of a stream is complete just as one of the stream's blocks ends.
+FIRST_CHUNK_FRAMES = 172
 # The first three chunks of a query, about 14 s, are searched more widely than the rest.
 OPENING_FRAMES = FIRST_CHUNK_FRAMES + 2 * CHUNK_FRAMES
 # A brief stretch is 2 s long. That is short enough for the first moments of a copy to stand out in it, and for a tempo

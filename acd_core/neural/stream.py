@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import cycle
 
-from acd_core.audio import Floats
+import numpy as np
+
+from acd_core.audio import Floats, Sound
 from acd_core.engine import Alignment, Descriptor
 from acd_core.neural import budgets
 from acd_core.neural.follower import CHUNK_FRAMES
-from acd_core.neural.frontend import FRAME_S
+from acd_core.neural.frontend import FRAME_S, HOP_SAMPLES, WINDOW_SAMPLES
 from acd_core.neural.matcher import BRIEF_FRAMES, FIRST_CHUNK_FRAMES, AudioMatcher, AudioSearch
 from acd_core.neural.retrieve import References
 from acd_core.odds import SURE_SCORE
 from acd_core.records import Effort
 
-# Two glances fit between one chunk and the next. More would announce a copy sooner, and take more time.
-GLANCE_EVERY_FRAMES = 43
+# The stream pauses for a glance half way through each chunk, and again at the chunk's end. A second glance would
+# announce a copy about 0.2 s sooner, and take a tenth more time.
+PAUSE_EVERY_FRAMES = CHUNK_FRAMES // 2
 
 
 class StreamMatcher(AudioMatcher):
@@ -28,9 +30,17 @@ class StreamMatcher(AudioMatcher):
     def __init__(self, descriptor: Descriptor, references: Callable[[], References], effort: Effort) -> None:
         super().__init__(descriptor, references, effort)
         self._glances = AudioSearch(descriptor, references, self._chances)
-        # The stream pauses for two glances, and then at the end of a chunk.
-        self._pause_gaps = cycle([GLANCE_EVERY_FRAMES, GLANCE_EVERY_FRAMES, CHUNK_FRAMES - 2 * GLANCE_EVERY_FRAMES])
         self._next_pause = FIRST_CHUNK_FRAMES
+        # Each call of the front end has a fixed cost, so samples wait until they may reach the next pause.
+        self._waiting: list[Floats] = []
+
+    def feed(self, sound: Sound) -> list[Alignment]:
+        self._waiting.append(sound.narrowband)
+        n_frames_at_most = (sum(map(len, self._waiting)) + WINDOW_SAMPLES) // HOP_SAMPLES
+        return self._match_waiting() if self._glances.history.stop + n_frames_at_most >= self._next_pause else []
+
+    def flush(self) -> list[Alignment]:
+        return self._match_waiting() + super().flush()
 
     def ongoing(self) -> list[Alignment]:
         return [*super().ongoing(), *self._glances.follower.ongoing()]
@@ -42,9 +52,13 @@ class StreamMatcher(AudioMatcher):
             history.extend(power[:n_frames])
             power = power[n_frames:]
             self._pause()
-            self._next_pause += next(self._pause_gaps)
+            self._next_pause += PAUSE_EVERY_FRAMES
         history.extend(power)
         return alignments + super().match(power, final=final)
+
+    def _match_waiting(self) -> list[Alignment]:
+        samples, self._waiting = np.concatenate([np.empty(0, np.float32), *self._waiting]), []
+        return self.match(self._front_end.feed(samples), final=False)
 
     def _pause(self) -> None:
         stop = self._glances.history.stop

@@ -13,6 +13,7 @@ from acd_core import Clip, Raw
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.history import HISTORY_FRAMES, TEMPLATE, AudioHistory
+from acd_core.neural.matcher import BRIEF_FRAMES
 from acd_core.neural.model import OnnxDescriptor
 from tests.helpers.sounds import seconds
 
@@ -58,13 +59,13 @@ def test_a_plain_copy_is_followed_to_its_end_without_the_restorer(empty, tunes, 
 
 @pytest.mark.slow
 def test_a_live_stream_announces_a_copy_early_that_follows_straight_on_another(library, tunes):
-    programme = np.concatenate([seconds(tunes[0], 0, 22.4), seconds(tunes[1], 5, 15)]).astype(np.float32)
+    programme = np.concatenate([seconds(tunes[0], 0, 22.1), seconds(tunes[1], 5, 15)]).astype(np.float32)
 
     events = list(library.watch(io.BytesIO(programme.tobytes()), raw=Raw("f32le", RATE_HZ, 1)))
 
     starts = {Path(each.reference).name: each.stream_time for each in events if each.event == "start"}
-    # The chunk that holds the change is complete at 26.1 s.
-    assert 22.4 < starts["tune1.flac"] < 26
+    # The chunk that holds the change is complete at 26 s.
+    assert 22.1 < starts["tune1.flac"] < 25
 
 
 @pytest.mark.slow
@@ -75,7 +76,8 @@ def test_only_a_live_stream_pays_for_glances(library, frames_through):
     as_a_file = frames_through.pop("describe")
     list(library.watch(io.BytesIO(noise.tobytes()), raw=Raw("f32le", RATE_HZ, 1)))
 
-    assert as_a_file < 0.7 * frames_through["describe"]
+    # Each of the 13 chunks after the first gets a glance.
+    assert frames_through["describe"] >= as_a_file + 13 * BRIEF_FRAMES
 
 
 @pytest.mark.slow
