@@ -47,7 +47,7 @@ def map_index(path: Path) -> faiss.IndexIVF:
 
 def _like[Kind: faiss.IndexIVF](model: faiss.IndexIVF, kind: type[Kind]) -> Kind:
     """Return an index of another kind with the centroids and the size of `model`, and with empty lists."""
-    index = kind(model.quantizer, model.d, model.nlist, model.pq.M, model.pq.nbits, model.metric_type)
+    index: Kind = kind(model.quantizer, model.d, model.nlist, model.pq.M, model.pq.nbits, model.metric_type)
     index.pq, index.ntotal, index.is_trained, index.by_residual = model.pq, model.ntotal, True, False
     # The model owns memory that the new index uses, so it must live as long.
     index.referenced_objects = [model]
