@@ -37,22 +37,30 @@ class DropoutDetector:
 
     def __init__(self) -> None:
         self._has_dropouts = np.zeros(2, bool)
+        # The numbers of changed frames that dropouts explain, and that they do not.
+        self._n_explained = self._n_unexplained = 0
 
     def find(self, cells: Cells, is_changed: NDArray[np.bool_]) -> list[Moment]:
         """Return the dropouts in one piece, and flag their frames."""
         is_silent = (_all_channels_silent(cells) | _one_channel_silent(cells)) & cells.is_judged_block
         self._has_dropouts |= is_silent.any(axis=1)
-        moments = []
+        moments, is_explained = [], np.zeros_like(is_changed)
         for side in SIDES:
             for frames, moment in block_moments(cells, is_silent[side], on_side("silent", side)):
-                is_changed[frames] = True
+                is_explained[frames] = True
                 moments.append(moment)
+        self._n_explained += int(is_explained.sum())
+        self._n_unexplained += int((is_changed & ~is_explained).sum())
+        is_changed |= is_explained
         return moments
 
     def report(self, found: Observations) -> None:
-        """Mark each side that had a dropout as flawed."""
+        """Mark each side that had a dropout as flawed, unless most of what has changed lies elsewhere.
+
+        The pauses of an original look just like dropouts beside a copy that has talk or music mixed in throughout.
+        """
         for side in SIDES:
-            found.flawed[side] |= bool(self._has_dropouts[side])
+            found.flawed[side] |= bool(self._has_dropouts[side]) and self._n_explained >= self._n_unexplained
 
 
 def _all_channels_silent(cells: Cells) -> NDArray[np.bool_]:

@@ -255,6 +255,20 @@ def test_of_two_speeds_the_one_at_concert_pitch_is_the_original(empty, folder, s
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("edit", ["dropout", "mixed"])
+def test_a_dropout_marks_the_edit_but_a_pause_that_other_sound_fills_does_not(empty, folder, tunes, edit):
+    song = 0.5 * seconds(tunes[0], 0, 30)
+    song[10 * RATE_HZ : round(10.4 * RATE_HZ)] = 0
+    edited = song + 0.25 * seconds(tunes[1], 0, 30) * (edit == "mixed")
+    edited[20 * RATE_HZ : round(20.2 * RATE_HZ)] *= edit != "dropout"
+    # The older file is the head unless something speaks against it.
+    song_path, edit_path = write(folder / "song.flac", song), write(folder / "edit.flac", edited)
+    os.utime(edit_path if edit == "dropout" else song_path, (1, 1))
+
+    assert grouping(empty.duplicates(folder)) == [(1, "edit.flac", "song.flac")]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.02, 0.5, 0.99])
 def test_a_damaged_file_is_not_the_best_copy(empty, folder, tunes, share):
     data = bytearray(write(folder / "good.flac", tunes[0]).read_bytes())
