@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import pickle
+import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, gettempdir
 
 import pluggy
 
@@ -17,6 +18,8 @@ from acd_core.decoding.sources import File, Source
 # This holds about twelve minutes of stereo at 44.1 kHz. It is set by hand, to hold nearly any song, while bounding what
 # is spent on a long query that turns out to have no whole copy.
 MAX_KEPT_BYTES = 256 << 20
+# Nothing is kept on a disk with less room than this, which other temporary files may need. It is set by hand.
+_MIN_FREE_BYTES = 1 << 30
 # A clip of a few seconds is kept in memory. More than this goes to a temporary file, so that memory use stays flat.
 _MAX_BYTES_IN_MEMORY = 2 << 20
 # This many blocks reach the end of a clip of 30 s at 48 kHz. Reading further would leave less for the decoder to do
@@ -40,7 +43,7 @@ def read_ahead(audio: Audio) -> Audio:
     That saves starting a second process, which takes longer than comparing a minute of audio.
     """
     first_blocks = list(islice(audio.blocks, _READ_AHEAD_BLOCKS))
-    # `chain` holds on to its arguments, whereas an iterator lets go of its list at the end.
+    # `iter` lets these blocks be freed once they have been read. `chain` would keep a plain list to the very end.
     return replace(audio, blocks=chain(iter(first_blocks), audio.blocks))
 
 
@@ -74,8 +77,9 @@ class _Spool:
     def _keep(self, block: Block) -> bool:
         """Store a block and return True. If there is no room for it, free the others too."""
         self._offsets.append(self._file.tell())
-        if self._offsets[-1] + block.samples.nbytes <= MAX_KEPT_BYTES:
-            with suppress(OSError):
+        with suppress(OSError):
+            has_room = shutil.disk_usage(gettempdir()).free > _MIN_FREE_BYTES
+            if has_room and self._offsets[-1] + block.samples.nbytes <= MAX_KEPT_BYTES:
                 pickle.dump(block, self._file, protocol=5)
                 self._file.flush()
                 return True

@@ -12,7 +12,7 @@ import numpy as np
 from av.audio.frame import AudioFrame, format_dtypes
 from numpy.typing import NDArray
 
-from acd_core.audio import BLOCK_SAMPLES, Block, Floats, to_floats
+from acd_core.audio import BLOCK_SAMPLES, Block, Floats, check_limits, to_floats
 
 # Frames pass through FFmpeg's FIFO in runs of this length, because converting each one to an array costs as much as
 # decoding it. It is set by hand, so that a run stays in the processor's cache while it is copied in and out.
@@ -64,6 +64,8 @@ class _Gatherer:
     def __init__(self, like: AudioFrame, block_s: float | None) -> None:
         self.fifo = av.AudioFifo()
         self._rate_hz = like.sample_rate
+        # A damaged header could otherwise ask for a block that no memory holds.
+        check_limits(self._rate_hz, like.layout.nb_channels)
         self._shape = (like.layout.nb_channels, math.ceil(block_s * self._rate_hz) if block_s else BLOCK_SAMPLES)
         self._dtype = np.dtype(_DTYPES[like.format.name])
         self._start_block()

@@ -22,8 +22,8 @@ from acd_core.tally import Tally
 from acd_core.workers.parallel import Jobs, parallel_map
 
 # A file of this length or more is first matched by what the library stores of it, which is quick. A shorter file has
-# few chances to be found that way, so it is decoded again. The length is set by hand: a longer one decodes more files,
-# and a shorter one risks missing the copies of short files.
+# few chances to be found that way, so it is searched for by decoding it again. The length is set by hand: a longer one
+# decodes more files, and a shorter one risks missing the copies of short files.
 _MIN_STORED_QUERY_S = 30.0
 # A pair that scores this much is a candidate. It is cached even if it stays under the threshold, so that a run at
 # another threshold need not search again. The score is set by hand: a lower one compares more unrelated pairs, and any
@@ -219,7 +219,10 @@ class _Searcher:
             if entry.modified_ns is None:
                 return DecodeError("it was added from memory, and this library's engine needs the audio again")
             try:
-                return self._judge(profile, self.reader.align(File.at(Path(entry.path)), among))
+                file = File.at(Path(entry.path))
+                if entry.has_changed():
+                    return DecodeError("it has changed since it was indexed")
+                return self._judge(profile, self.reader.align(file, among))
             except (DecodeError, OSError) as error:
                 return error
 

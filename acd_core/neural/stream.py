@@ -16,8 +16,8 @@ from acd_core.neural.retrieve import References
 from acd_core.odds import SURE_SCORE
 from acd_core.records import Effort
 
-# The stream pauses for a glance half way through each chunk, and again at the chunk's end. A second glance would
-# announce a copy about 0.2 s sooner, and take a tenth more time.
+# The stream pauses for a glance half way through each chunk but the first, and again at the chunk's end. A second
+# glance would announce a copy about 0.2 s sooner, and take a tenth more time.
 PAUSE_EVERY_FRAMES = CHUNK_FRAMES // 2
 
 
@@ -67,7 +67,8 @@ class StreamMatcher(AudioMatcher):
             each.recording for each in super().ongoing() if each.score >= SURE_SCORE and each.query_end_s > recent_s
         }
         if stop > self._chunks.history.stop:
-            # Other sound would lower the fidelity of a close copy, so while one goes on there is nothing new to find.
+            # Other sound would lower the fidelity of a close copy. So while one goes on, a glance could find only
+            # further holders of the same passage, and those can wait for the chunk.
             if not self._chunks.follower.close_copy_fills(self._glances.history, stop - BRIEF_FRAMES):
                 self._glances.search(stop - BRIEF_FRAMES, budgets.BRIEF, last=False, ignored=followed)
         else:

@@ -119,6 +119,8 @@ class Track:
             (row, float(self.line.frames(row)), agreement**2) for row in (self._start_row, self._stop_row)
         ]
         self._steps = [self._measure(row_products, frames)]
+        # This brings the contrast to the size of the template, so that plain steps weigh as much as the others.
+        self._contrast_scale = min(float(max_products.sum() / (self._steps[0][FIDELITY][1].sum() + 1e-9)), 1)
         self._drop = 0.0
         self.ended = False
 
@@ -230,12 +232,15 @@ class Track:
         """Take the next step forwards. The restorer is left out for as long as the copy is plain to see without it."""
         where = self.line, self.pitch_bins, self._stop_row, stop_row
         if len(self._steps) >= _FIRST_PLAIN_STEP and self.fidelity > PLAIN_FIDELITY and not self._history.is_stored:
-            # The contrast is scaled to the size of the template, so that all steps weigh the same.
-            scale = np.float32(self._steps[0][AGREEMENT][1].sum() / (self._steps[0][FIDELITY][1].sum() + 1e-9))
-            step, anchor = self._step(lambda *frames: scale * self._history.planes(*frames, plain=True), *where)
+            step, anchor = self._step(self._plain_planes, *where)
             if _share(*step[FIDELITY]) > _PLAIN_FIDELITY_SHARE * self.fidelity:
+                # Agreements are compared between tracks, so this one keeps the ratio to fidelity that it has had.
+                step[AGREEMENT][0] *= self.agreement / self.fidelity
                 return step, anchor
         return self._step(self._history.planes, *where)
+
+    def _plain_planes(self, start: int, stop: int) -> Floats:
+        return np.float32(self._contrast_scale) * self._history.planes(start, stop, plain=True)
 
     def _step(
         self, planes: Planes, line: Line, pitch_bins: float, start_row: int, stop_row: int

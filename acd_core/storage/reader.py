@@ -200,7 +200,7 @@ class Reader:
         return records if isinstance(records, Exception) else (records, found.is_query_damaged)
 
     def compare_closely(self, query: Source, reference: Source, line: Line) -> Observations | Exception:
-        """Decode both sides, and compare their samples where `line` says that they line up."""
+        """Read both sides, and compare their samples where `line` says that they line up."""
         from acd_core.comparing.close import compare_closely
 
         try:

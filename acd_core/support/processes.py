@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 _LARGEST_REUSED_BYTES = 30 << 20
 # Python looks for garbage after every 700 new objects by default. Decoding and matching make millions, and full
 # collections walk through everything that has been imported. This is set by hand, to make collections rare.
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _PARENT_CHECK_INTERVAL_S = 1
 
 

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -124,7 +124,9 @@ def _start_worker(context: object) -> None:
     _worker_context = context
     # Nearly every job decodes files. This comes first, because a process can only be forked while it has one thread.
     decoder_process.allow_fork()
-    decoder_process.prepare()
+    # If that fails, the first file to be decoded tries again, and reports the cause.
+    with suppress(AcdError):
+        decoder_process.prepare()
     prepare_child_process()
 
 

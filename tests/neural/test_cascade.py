@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acd_core import Clip, Raw
+from acd_core import Clip, Effort, Raw
+from acd_core.audio import listen, split
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
-from acd_core.neural.frontend import N_BINS
+from acd_core.neural.frontend import N_BINS, spectrogram
 from acd_core.neural.history import HISTORY_FRAMES, TEMPLATE, AudioHistory
 from acd_core.neural.matcher import BRIEF_FRAMES
 from acd_core.neural.model import OnnxDescriptor
@@ -55,6 +56,18 @@ def test_a_plain_copy_is_followed_to_its_end_without_the_restorer(empty, tunes, 
     assert (found.query_start, found.query_end) == pytest.approx((0, 37), abs=0.15)
     # The start is restored to verify the copy, and the last 12 s to score it, each with context. The middle is not.
     assert frames_through["restore"] < 40 / 0.032
+
+
+@pytest.mark.slow
+def test_all_of_a_plain_copy_weighs_alike_whatever_comes_before_it(library, tunes):
+    tone = np.rint(8000 * np.sin(2 * np.pi * 1000 * np.arange(20 * RATE_HZ) / RATE_HZ)) / 32768
+    query = np.concatenate([tone, tunes[0]]).astype(np.float32)
+    power = np.concatenate(list(spectrogram(listen(split(query[None], RATE_HZ)))))
+
+    runs = library._reader.engine.matcher(None, Effort.NORMAL).runs(power)
+
+    first, *_, last = np.array_split(max(runs, key=lambda run: len(run.frames)).max_products, 8)
+    assert last.mean() == pytest.approx(first.mean(), rel=0.3)
 
 
 @pytest.mark.slow

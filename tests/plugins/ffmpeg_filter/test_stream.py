@@ -6,6 +6,7 @@ import io
 import json
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -108,6 +109,14 @@ def test_a_header_with_too_small_a_length_does_not_end_the_stream(library, show)
     data = piped(show).replace(b"data\xff\xff\xff\xff", b"data\0\0\1\0")
 
     assert [event.query_end for event in library.watch(io.BytesIO(data))][-1] == pytest.approx(15, abs=0.1)
+
+
+def test_a_header_with_an_absurd_rate_is_refused_before_memory_is_set_aside(library):
+    layout = struct.pack("<HHIIHH", 1, 8, 2_000_000_000, 0, 16, 16)
+    data = b"RIFF\xff\xff\xff\xffWAVEfmt \x10\0\0\0" + layout + b"data\xff\xff\xff\xff" + bytes(1 << 16)
+
+    with pytest.raises(DecodeError, match="rate"):
+        list(library.watch(io.BytesIO(data)))
 
 
 @pytest.mark.slow
