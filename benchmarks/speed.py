@@ -66,7 +66,7 @@ def clips(bench: Bench) -> None:
 
     def cold_s(program: list[object]) -> float:
         db = bench.library(program)
-        return median(run(*program, "match", path, "--db", db).wall_s for path in queries[:21])
+        return median(run(*program, "match", path, "--db", db).wall_s for path in queries[:41])
 
     ours_ms = bench.side_by_side("in a batch", "CPU ms", batch_ms)["acd"]
     bench.side_by_side("one Library.match", "ms", call_ms)

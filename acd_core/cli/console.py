@@ -5,14 +5,17 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import typer
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
 from acd_core.support.text import printable
 from acd_core.tally import Tally
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 stderr = Console(stderr=True, soft_wrap=True, highlight=False)
 
@@ -40,6 +43,20 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
+def _progress_bars() -> Progress:
+    # A script that runs acd once for each clip has no terminal, and should not wait for this import.
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
+
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+    )
+    return Progress(*columns, console=stderr, transient=True, redirect_stdout=False)
+
+
 class ShownTally(Tally):
     """A tally that prints its warnings, and shows a progress bar if stderr is a terminal."""
 
@@ -47,31 +64,25 @@ class ShownTally(Tally):
         super().__init__()
         # This is called each time that the job has finished with a step of a stage.
         self.after_step: Callable[[], None] = lambda: None
-        self._bars = Progress(
-            SpinnerColumn(),
-            TextColumn("{task.description}"),
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeRemainingColumn(),
-            console=stderr,
-            transient=True,
-            redirect_stdout=False,
-            disable=not stderr.is_terminal,
-        )
+        self._bars = _progress_bars() if stderr.is_terminal else None
 
     def warn(self, message: str) -> None:
         complain(printable(message))
 
     def track[T](self, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
-        task = self._bars.add_task(stage, total=total)
-        self._bars.start()
+        for step in self._with_bar(self._bars, steps, stage, total) if self._bars else steps:
+            yield step
+            self.after_step()
+
+    def _with_bar[T](self, bars: Progress, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
+        task = bars.add_task(stage, total=total)
+        bars.start()
         try:
             for step in steps:
                 yield step
-                self._bars.advance(task)
-                self.after_step()
+                bars.advance(task)
         finally:
-            self._bars.remove_task(task)
+            bars.remove_task(task)
             self.hide()
 
     @property
@@ -97,7 +108,7 @@ class ShownTally(Tally):
 
     def hide(self) -> None:
         """Take the progress bar off the terminal."""
-        if self._bars.live.is_started:
+        if self._bars and self._bars.live.is_started:
             self._bars.stop()
 
 

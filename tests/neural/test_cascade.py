@@ -61,7 +61,7 @@ def test_a_plain_copy_is_followed_to_its_end_without_the_restorer(empty, tunes, 
 @pytest.mark.slow
 def test_all_of_a_plain_copy_weighs_alike_whatever_comes_before_it(library, tunes):
     tone = np.rint(8000 * np.sin(2 * np.pi * 1000 * np.arange(20 * RATE_HZ) / RATE_HZ)) / 32768
-    query = np.concatenate([tone, tunes[0]]).astype(np.float32)
+    query = np.concatenate([tone, seconds(tunes[0], 10, 40)]).astype(np.float32)
     power = np.concatenate(list(spectrogram(listen(split(query[None], RATE_HZ)))))
 
     runs = library._reader.engine.matcher(None, Effort.NORMAL).runs(power)
