@@ -20,9 +20,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from acd_core.audio import Floats
 
-# This holds a block of `audio.BLOCK_SAMPLES` with up to seven channels. A larger block goes through the connection,
-# which is slower.
-_SHARED_BYTES = 1 << 23
+# This holds a block of `audio.BLOCK_SAMPLES` in stereo. A larger block goes through the connection, which is slower.
+# A larger file would take longer to fill at every start.
+_SHARED_BYTES = 1 << 21
 
 
 class Summary(NamedTuple):

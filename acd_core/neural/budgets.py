@@ -81,9 +81,8 @@ OPENING = {
 # On the tuning set, this gate stops nine in ten chunks of unrelated music, and passes nine in ten of the hard copies
 # that would score enough to be reported in a long query.
 _GATED = SearchBudget(
-    n_neighbours=32,
-    lookup_stride=2,
-    n_candidates=32,
+    n_neighbours=24,
+    n_candidates=48,
     n_unscreened=1,
     n_screened=2,
     min_similarity=0.85,

@@ -138,7 +138,8 @@ class _Pass:
 
         def waves(rows: NDArray[np.number]) -> Floats:
             """Return cosines and sines, shaped (2, n_components, len(rows))."""
-            return np.stack([np.cos(radians_per_row * rows), np.sin(radians_per_row * rows)]).astype(np.float32)
+            radians = (radians_per_row * rows).astype(np.float32)
+            return np.stack([np.cos(radians), np.sin(radians)])
 
         # The three transforms are real matrices. Positions are in rows from the middle, at the centre of each sum.
         frames = np.arange(n_frames) - n_frames // 2
