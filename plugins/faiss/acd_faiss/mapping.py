@@ -25,11 +25,18 @@ def write_index(index: faiss.IndexIVFPQFastScan, path: Path) -> None:
             rows = faiss.rev_swig_ptr(index.invlists.get_ids(number), size)
             rows = np.pad(rows, (0, -size % index.bbs), constant_values=-1)
             stored.invlists.add_entries(number, len(rows), faiss.swig_ptr(rows), index.invlists.get_codes(number))
-    contents = faiss.serialize_index(stored)
+    # A first pass only counts the bytes, so that no further copy of the index is held in memory.
+    sizes_bytes = []
+
+    def count(data: bytes) -> int:
+        sizes_bytes.append(len(data))
+        return len(data)
+
+    faiss.write_index(stored, faiss.PyCallbackIOWriter(count))
     with path.open("wb") as file:
         # The lists come last and hold whole blocks, so leading zeros that align the end of the file align them all.
-        file.write(bytes(-len(contents) % _ALIGNMENT_BYTES))
-        file.write(contents.data)
+        file.write(bytes(-sum(sizes_bytes) % _ALIGNMENT_BYTES))
+        faiss.write_index(stored, faiss.PyCallbackIOWriter(file.write))
 
 
 def map_index(path: Path) -> faiss.IndexIVF:
