@@ -187,7 +187,7 @@ class Library:
         if audio is None:
             # Clips that were added from memory take part as they are stored, since they cannot be read again.
             stored = self.entries()
-            names = {entry.path for entry in stored if entry.modified_ns is None}
+            names = {entry.path for entry in stored if entry.is_clip}
             audio = [entry.path for entry in stored if entry.path not in names]
         sources = gather(audio, self._reader.plugins, tally, sample_rate_hz)
         self._writer.add(sources, self.jobs, tally)

@@ -130,7 +130,8 @@ class Watch:
         return final, ongoing
 
     def _in_stream_time(self, alignments: Iterable[Alignment]) -> list[Alignment]:
-        return [alignment.delayed(self._matcher_start_s) for alignment in alignments]
+        start_s = self._matcher_start_s
+        return [alignment.delayed(start_s) if start_s else alignment for alignment in alignments]
 
     def _add(self, alignment: Alignment, *, is_final: bool) -> list[Event]:
         """Add an alignment to its occurrence. Return the start events if it opens a new one."""

@@ -25,6 +25,8 @@ from acd_core.duplicates.pair_cache import CloseComparisonCache
 from acd_core.segments import schema
 
 N_TRACKS = 1000
+# The yardstick's references are few enough to be searched exactly. With this many more tracks, they get an index file.
+N_PADDING_TRACKS = 60
 GROUP_SIZES = 30, 300
 LARGE_HOURS, FILLER_HOURS = 7000, 200
 JSONL = ["--format", "jsonl"]
@@ -56,8 +58,8 @@ def clips(bench: Bench) -> None:
     """Time queries of 4 s: in a batch, as one call of the Python API, and from a cold start."""
     queries = bench.queries()
 
-    def batch_ms(program: list[object]) -> float:
-        return each_query_ms([*program, "match", "--db", bench.library(program), *JSONL, "-j", 1], queries)
+    def batch_ms(program: list[object], *padding: Path) -> float:
+        return each_query_ms([*program, "match", "--db", bench.library(program, *padding), *JSONL, "-j", 1], queries)
 
     def call_ms(program: list[object]) -> float:
         return 1000 * float(
@@ -69,6 +71,8 @@ def clips(bench: Bench) -> None:
         return median(run(*program, "match", path, "--db", db).wall_s for path in queries[:41])
 
     ours_ms = bench.side_by_side("in a batch", "CPU ms", batch_ms)["acd"]
+    padding = collection(bench.music, bench.work / "collection", N_PADDING_TRACKS)
+    bench.side_by_side("in a batch, with Annoy", "CPU ms", lambda program: batch_ms(program, *padding))
     bench.side_by_side("one Library.match", "ms", call_ms)
     bench.side_by_side("from a cold start", "s", cold_s)
     table = bench.fresh("audfprint") / "db.pklz"

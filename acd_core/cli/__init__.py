@@ -9,15 +9,13 @@ import signal
 import sys
 from typing import TYPE_CHECKING
 
+from acd_core.support.garbage import collect_rarely
+
 if TYPE_CHECKING:
     import typer
 
 # Shells report a program that a signal has ended with this number plus the signal's.
 _SIGNAL_STATUS_BASE = 128
-# The garbage collector runs after this many new objects, where Python's default is 700. Its rounds walk everything that
-# has been imported, which slows start-up. The value was set by hand, above the number that start-up makes. A larger one
-# lets more garbage pile up.
-_OBJECTS_PER_COLLECTION = 200_000
 
 
 def make_app(first_argument: str = "") -> typer.Typer:
@@ -83,7 +81,7 @@ def _prepare_process() -> None:
     decoder_process.allow_fork()
     # Starting BLAS threads costs time, and acd runs one process for each core instead.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    collect_rarely()
     # Frozen objects are left out of the collections that Python runs as it exits.
     atexit.register(gc.freeze)
     # A standard stream that was closed at launch is None, and the next file to be opened would take its descriptor.

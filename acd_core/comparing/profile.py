@@ -193,6 +193,11 @@ class Profiler:
             spectrum=to_db(self._spectrum[_LOW_EDGE_BINS[0] : _LOW_EDGE_BINS[-1]]).astype("<f2").tobytes(),
         )
 
+    @property
+    def _is_whole(self) -> bool:
+        """Whether nothing has been forgotten. The hash, the quality and the stereo width matter only until then."""
+        return self._first_frame == 0
+
     def _frames(self, first: int, count: int) -> Floats:
         """Return a writable view of `count` frames of band power, after making room for them."""
         stop = first - self._first_frame + count
@@ -201,14 +206,17 @@ class Profiler:
         return self._band_power[stop - count : stop]
 
     def _add_format_and_hash(self, block: Block) -> None:
-        n_channels = len(block.samples)
         self._sample_rate_hz = min(block.sample_rate_hz, self._sample_rate_hz or block.sample_rate_hz)
-        self._n_channels = max(n_channels, self._n_channels)
+        self._n_channels = max(len(block.samples), self._n_channels)
+        self.duration_s += block.duration_s
+        if self._is_whole:
+            self._add_to_hash(block)
+
+    def _add_to_hash(self, block: Block) -> None:
         # Each channel has its own hash, so that the result does not depend on the size of the blocks.
-        self._channel_hashes += [xxhash.xxh3_128() for _ in range(n_channels - len(self._channel_hashes))]
+        self._channel_hashes += [xxhash.xxh3_128() for _ in range(len(block.samples) - len(self._channel_hashes))]
         for channel_hash, channel in zip(self._channel_hashes, block.samples, strict=False):
             channel_hash.update(np.ascontiguousarray(channel).data)
-        self.duration_s += block.duration_s
 
     def _measure_waiting(self) -> None:
         sounds, self._waiting = self._waiting, []
@@ -228,6 +236,7 @@ class Profiler:
             self._treble = TrebleMeter(block.sample_rate_hz, FRAME_S)
         first, power = self._treble.feed(block.mono, self._measured_s)
         self._frames(first, len(power))[:, N_LOW_BANDS:] += power
-        self._quality.feed(block)
-        self._stereo.feed(block)
+        if self._is_whole:
+            self._quality.feed(block)
+            self._stereo.feed(block)
         self._measured_s += block.duration_s

@@ -15,8 +15,7 @@ import pluggy
 from acd_core.audio import Audio, Block
 from acd_core.decoding.sources import File, Source
 
-# This holds about twelve minutes of stereo at 44.1 kHz. It is set by hand, to hold nearly any song, while bounding what
-# is spent on a long query that turns out to have no whole copy.
+# This holds about twelve minutes of stereo at 44.1 kHz. It is set by hand, to hold nearly any song.
 MAX_KEPT_BYTES = 256 << 20
 # Nothing is kept on a disk with less room than this, which other temporary files may need. It is set by hand.
 _MIN_FREE_BYTES = 1 << 30
@@ -37,6 +36,12 @@ def replayable(source: Source) -> Iterator[Source]:
         yield source
 
 
+def stop_keeping(source: Source) -> None:
+    """Free the samples that `replayable` has kept of a source. Reading it again will then decode it again."""
+    if isinstance(source, _ReplayableFile):
+        source.spool.close()
+
+
 def read_ahead(audio: Audio) -> Audio:
     """Decode the start of the audio at once. A short file thus frees its decoder process before the other is opened.
 
@@ -45,6 +50,12 @@ def read_ahead(audio: Audio) -> Audio:
     first_blocks = list(islice(audio.blocks, _READ_AHEAD_BLOCKS))
     # `iter` lets these blocks be freed once they have been read. `chain` would keep a plain list to the very end.
     return replace(audio, blocks=chain(iter(first_blocks), audio.blocks))
+
+
+def _has_room(n_bytes: int) -> bool:
+    if n_bytes <= _MAX_BYTES_IN_MEMORY:
+        return True
+    return n_bytes <= MAX_KEPT_BYTES and shutil.disk_usage(gettempdir()).free > _MIN_FREE_BYTES
 
 
 class _Spool:
@@ -58,33 +69,34 @@ class _Spool:
 
     def tap(self, audio: Audio) -> Iterator[Block]:
         """Yield the audio's blocks, and keep them if no others have been kept."""
-        is_keeping = not self._offsets
+        is_first_reading = not self._offsets
         for block in audio.blocks:
-            is_keeping = is_keeping and self._keep(block)
+            if is_first_reading and not self._file.closed:
+                self._keep(block)
             yield block
-        if is_keeping:
+        if is_first_reading:
             self._finished = audio
 
     def replay(self) -> Audio | None:
         """Return the audio from its start, or None unless all of it was kept."""
-        return self._finished and replace(self._finished, blocks=map(self._load, self._offsets))
+        if self._finished is None or self._file.closed:
+            return None
+        return replace(self._finished, blocks=map(self._load, self._offsets))
 
     def close(self) -> None:
         # Closing tries again to write what a full disk has refused.
         with suppress(OSError):
             self._file.close()
 
-    def _keep(self, block: Block) -> bool:
-        """Store a block and return True. If there is no room for it, free the others too."""
+    def _keep(self, block: Block) -> None:
+        """Store a block. If there is no room for it, free the others too."""
         self._offsets.append(self._file.tell())
         with suppress(OSError):
-            has_room = shutil.disk_usage(gettempdir()).free > _MIN_FREE_BYTES
-            if has_room and self._offsets[-1] + block.samples.nbytes <= MAX_KEPT_BYTES:
+            if _has_room(self._offsets[-1] + block.samples.nbytes):
                 pickle.dump(block, self._file, protocol=5)
                 self._file.flush()
-                return True
+                return
         self.close()
-        return False
 
     def _load(self, offset: int) -> Block:
         self._file.seek(offset)

@@ -6,7 +6,7 @@ A keeper joins a group only by matching the group's head directly, so no chain o
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from math import nan
@@ -18,6 +18,7 @@ from acd_core.duplicates.best_copies import find_keepers
 from acd_core.duplicates.close_pairs import ClosePairs
 from acd_core.duplicates.hidden_copies import likely_copies
 from acd_core.duplicates.keeper_policy import KeeperPolicy
+from acd_core.duplicates.masked_copies import masked_recordings, pairs_to_reverse
 from acd_core.duplicates.pair_search import PairSearch
 from acd_core.duplicates.passages import shared_passages
 from acd_core.duplicates.removable import RemovalRules
@@ -67,6 +68,7 @@ class DuplicateFinder:
         self._take_entries(entries)
         self._search.search()
         self._search.compare(likely_copies(self._search, self._entries, self._reader.catalogue))
+        self._search.compare(pairs_to_reverse(self._search, self._entries))
         self._copies_of = find_keepers(self._search, self._close, self._entries, self._policy, self._rules)
         edits_of = self._group_keepers()
         members_of = {
@@ -105,25 +107,36 @@ class DuplicateFinder:
 
     def _group_keepers(self) -> dict[int, list[int]]:
         """Map each group's head to its edits: the other keepers that are whole-file copies of it, if there are any."""
-        keeper_of = {recording: keeper for keeper in self._copies_of for recording in self._version(keeper)}
         edits_of: dict[int, list[int]] = {}
         ungrouped = set(self._copies_of)
         # Keepers that are related only through others, and do not match the head, try again among themselves.
         while ungrouped:
-            whole_file_pairs = self._search.pairs_where(lambda match: match.whole_file)
-            related = [(keeper_of[query], keeper_of[reference]) for query, reference in whole_file_pairs]
-            by_head = {self._original(sorted(keepers)): keepers for keepers in connected_components(ungrouped, related)}
-            pairs = [(keeper, head) for head, keepers in by_head.items() for keeper in keepers if keeper != head]
-            self._search.compare(pairs)
-            edits_of.update({head: [] for head in by_head})
-            for keeper, head in pairs:
-                if any(match.whole_file for match in self._search.matches(keeper, head)):
-                    edits_of[head].append(keeper)
-                    ungrouped.remove(keeper)
-            ungrouped -= by_head.keys()
+            for head, others in self._compare_with_heads(ungrouped).items():
+                edits_of[head] = [keeper for keeper in others if self._is_whole_copy(keeper, head)]
+                ungrouped -= {head, *edits_of[head]}
         return edits_of
 
-    def _original(self, keepers: Sequence[int]) -> int:
+    def _compare_with_heads(self, keepers: Collection[int]) -> dict[int, list[int]]:
+        """Choose a head for each set of related keepers, and map it to the others once they are compared with it."""
+        keeper_of = {recording: keeper for keeper in self._copies_of for recording in self._version(keeper)}
+        whole_file_pairs = self._search.pairs_where(lambda match: match.whole_file)
+        related = [(keeper_of[query], keeper_of[reference]) for query, reference in whole_file_pairs]
+        masked = masked_recordings(self._search)
+        flawed = self._close.flawed | masked
+        others_of = {}
+        for members in connected_components(keepers, related):
+            head = self._original(sorted(members), flawed)
+            others_of[head] = [member for member in members if member != head]
+        self._search.compare((other, head) for head, others in others_of.items() for other in others)
+        # Those comparisons may have shown that a head is itself an edit. The heads are then chosen again.
+        return others_of if masked_recordings(self._search) == masked else self._compare_with_heads(keepers)
+
+    def _is_whole_copy(self, keeper: int, head: int) -> bool:
+        """Say whether a keeper matches the head, and the two are whole-file copies in either direction."""
+        own = self._search.matches(keeper, head)
+        return bool(own) and any(match.whole_file for match in [*own, *self._search.matches(head, keeper)])
+
+    def _original(self, keepers: Sequence[int], flawed: Collection[int]) -> int:
         """Return the keeper whose version the others were most likely made from."""
 
         def detuning_cents(entry: Entry) -> float:
@@ -131,7 +144,7 @@ class DuplicateFinder:
             return profile.detuning_cents if profile else nan
 
         versions = [[self._entries[recording] for recording in self._version(keeper)] for keeper in keepers]
-        return self._policy.original(versions, self._close.flawed, detuning_cents)[0].recording
+        return self._policy.original(versions, flawed, detuning_cents)[0].recording
 
     def _version(self, keeper: int) -> list[int]:
         return [keeper, *self._copies_of[keeper]]

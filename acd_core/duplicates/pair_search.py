@@ -14,6 +14,7 @@ from acd_core.decoding.sources import File
 from acd_core.duplicates.pair_cache import Pair, PairCache
 from acd_core.engine import Alignment, AnyOf
 from acd_core.errors import DecodeError
+from acd_core.odds import EVEN_ODDS_SCORE
 from acd_core.records import Effort, Kind, Match
 from acd_core.storage.components import connected_components
 from acd_core.storage.entry import Entry
@@ -206,35 +207,40 @@ class _Searcher:
         with self.reader.catalogue.transaction():
             if (profile := self.reader.catalogue.profile(task.query)) is None:
                 return {}
-            alignments = self.reader.engine.match_stored(task.query, among) if self._tries_stored(task) else None
-            if alignments is not None:
+            stored = self.reader.engine.match_stored(task.query, among) if self._tries_stored(task) else None
+            candidates = self._judge(profile, stored or [])
+            if stored is not None:
                 # What is stored is enough to recognise a plain copy, and to rule files out if the query is long. Any
-                # other candidate is settled by decoding the query again.
-                candidates = self._judge(profile, alignments)
-                if entry.modified_ns is None:
+                # other reference is settled by decoding the query again.
+                among = self._likely_references(stored) if entry.duration_s >= _MIN_STORED_QUERY_S else list(among)
+                if entry.is_clip or all(_is_plain_copy(candidates.get(reference, [])) for reference in among):
                     return candidates
-                among = list(candidates if entry.duration_s >= _MIN_STORED_QUERY_S else among)
-                if all(_is_plain_copy(candidates.get(reference, [])) for reference in among):
-                    return candidates
-            if entry.modified_ns is None:
+            if entry.is_clip:
                 return DecodeError("it was added from memory, and this library's engine needs the audio again")
             try:
                 file = File.at(Path(entry.path))
                 if entry.has_changed():
                     return DecodeError("it has changed since it was indexed")
-                return self._judge(profile, self.reader.align(file, among))
+                unlikely = {reference: matches for reference, matches in candidates.items() if reference not in among}
+                return unlikely | self._judge(profile, self.reader.align(file, among))
             except (DecodeError, OSError) as error:
                 return error
 
     def _tries_stored(self, task: _Task) -> bool:
         """Say whether the query is first matched by what the library stores of it."""
         entry = self.entries[task.query]
-        if entry.modified_ns is None:
-            # It was added from memory, so there is no file to decode.
-            return True
         # A task names its references when they are likely to hold the query.
         is_worthwhile = entry.duration_s >= _MIN_STORED_QUERY_S or task.references is not None
-        return is_worthwhile and self.reader.effort != Effort.HIGH
+        return entry.is_clip or (is_worthwhile and self.reader.effort != Effort.HIGH)
+
+    def _likely_references(self, stored: Iterable[Alignment]) -> list[int]:
+        """Return the references that are worth decoding the query for.
+
+        On the tuning set, 596 of the 598 copies that became candidates had even odds or better. Most candidates under
+        that are steady sounds which are merely alike.
+        """
+        min_score = min(EVEN_ODDS_SCORE, self.threshold)
+        return sorted({alignment.recording for alignment in stored if alignment.score >= min_score})
 
     @property
     def _min_score(self) -> float:

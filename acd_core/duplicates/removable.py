@@ -129,7 +129,7 @@ class RemovalRules:
 
     def _read_extras(self, entry: Entry) -> Extras | None:
         """Read what a file holds beside its audio. Return None if the file has changed or cannot be read."""
-        if entry.modified_ns is None:
+        if entry.is_clip:
             return Extras()
         try:
             source = self._source_of(entry)

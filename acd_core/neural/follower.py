@@ -40,7 +40,7 @@ LOOP_AGREEMENT_SHARE = 0.6
 # The descriptors place a candidate to within about this many frames of the true line.
 _CANDIDATE_ERROR_FRAMES = 8
 # A seed lies on a line if it is within this many frames of it.
-_SAME_LINE_FRAMES = 3
+_ON_LINE_FRAMES = 3
 # A new seed competes with an existing track only if it is this many times as good. A smaller value follows more
 # repeats of the same passage, which takes longer.
 BETTER_LINE = 1.15
@@ -254,13 +254,13 @@ def _explains(track: Track, candidates: Candidates) -> NDArray[np.bool_]:
 def _begins_on(run: Run, seed: Seed) -> bool:
     """Say whether the seed begins within the run, and on its line."""
     row = round(seed.reference_frame_at(seed.start_frame) / ROW_FRAMES) - run.start_row
-    return 0 <= row < len(run.frames) and bool(abs(run.frames[row] - seed.start_frame) < _SAME_LINE_FRAMES)
+    return 0 <= row < len(run.frames) and bool(abs(run.frames[row] - seed.start_frame) < _ON_LINE_FRAMES)
 
 
 def _is_on(track: Track, seed: Seed) -> bool:
     """Say whether the seed lies on the track's line, and at its pitch."""
     frame = (seed.start_frame + seed.stop_frame) / 2
     return (
-        abs(track.line.row_at(frame) * ROW_FRAMES - seed.reference_frame_at(frame)) < _SAME_LINE_FRAMES
+        abs(track.line.row_at(frame) * ROW_FRAMES - seed.reference_frame_at(frame)) < _ON_LINE_FRAMES
         and abs(track.pitch_bins - seed.pitch_bins) < 1.5
     )

@@ -131,7 +131,7 @@ class Catalogue:
     def refreshed(self, earlier: Entry) -> Entry | None:
         """Return the entry with its current recording number, which an upgrade changes, or None if it was removed."""
         if current := self.entry(earlier.path):
-            is_untouched_file = earlier.modified_ns is not None and current.stamp == earlier.stamp
+            is_untouched_file = not earlier.is_clip and current.stamp == earlier.stamp
             if is_untouched_file or current.samples_hash == earlier.samples_hash:
                 return current
         recordings = self.with_samples(earlier.samples_hash)

@@ -49,19 +49,24 @@ class Entry:
         """The file's modification time when it was indexed, or None for a clip that was added from memory."""
         return self.stamp.modified_ns
 
+    @property
+    def is_clip(self) -> bool:
+        """Whether the audio was added from memory, so that there is no file to decode again."""
+        return self.modified_ns is None
+
     def has_changed(self) -> bool:
         """Say whether the file may no longer hold what was indexed, because its stamp differs or it has gone.
 
         Renaming a file or linking to it updates its change time, so either counts as a change. A clip from memory
         counts as changed only if a file has the same name, since the two could then be confused.
         """
-        if self.modified_ns is None:
+        if self.is_clip:
             return os.path.isfile(self.path)
         return File(Path(self.path), self.stamp).has_changed()
 
     def unchanged_file(self) -> File | None:
         """Return the file to decode again, or None if it has changed or the entry is a clip from memory."""
-        if self.modified_ns is None or self.has_changed():
+        if self.is_clip or self.has_changed():
             return None
         return File(Path(self.path), self.stamp)
 

@@ -16,10 +16,11 @@ from acd_core.comparing.judge import judge, whole
 from acd_core.comparing.kinds import Line, lines_to_compare, refined, whole_line
 from acd_core.comparing.observations import Observations
 from acd_core.comparing.profile import Profile, Profiler
-from acd_core.comparing.replay import read_ahead, replayable
+from acd_core.comparing.replay import read_ahead, replayable, stop_keeping
 from acd_core.decoding.sources import File, PathLike, Source, absolute
-from acd_core.engine import Alignment, Engine, Matcher, Storage
+from acd_core.engine import Alignment, Engine, LiveMatcher, Matcher, Storage
 from acd_core.errors import DecodeError, UsageError
+from acd_core.odds import EVEN_ODDS_SCORE
 from acd_core.plugins import load_plugins
 from acd_core.records import Comparison, Effort, Match
 from acd_core.storage.catalogue import Catalogue, freezing
@@ -34,6 +35,8 @@ type MatchesByRecording = dict[int, list[Match]]
 # References are ranked by their score rounded to this many decimals, which was set by hand. Near certainty, finer
 # differences say nothing about which copy is closer.
 _RANKED_SCORE_DECIMALS = 3
+# A copy of the whole query has nearly always been noticed this far into it. It is set by hand, and affects only speed.
+_WHOLE_COPY_NOTICED_S = 20
 
 
 @dataclass(frozen=True)
@@ -236,7 +239,8 @@ class Reader:
             matcher = self.engine.matcher(None, self.effort)
             audio = source.audio(self.plugins)
             profiler = Profiler()
-            alignments = _aligned(matcher, profiler.tap(listen(audio.blocks)))
+            sounds = _kept_if_promising(profiler.tap(listen(audio.blocks)), source, matcher)
+            alignments = _aligned(matcher, sounds)
         except (DecodeError, OSError) as error:
             return error
         # Identical samples are a copy even where the engine finds nothing to match, as in a click or a hum.
@@ -278,6 +282,19 @@ class Reader:
 
 def _aligned(matcher: Matcher, sounds: Iterable[Sound]) -> list[Alignment]:
     return [found for sound in sounds for found in matcher.feed(sound)] + list(matcher.flush())
+
+
+def _kept_if_promising(sounds: Iterator[Sound], source: Source, matcher: Matcher) -> Iterator[Sound]:
+    """Yield the sounds, and stop keeping the source's samples if the matcher follows no copy after the opening."""
+    heard_s = 0.0
+    for sound in sounds:
+        yield sound
+        heard_s += sound.block.duration_s
+        if heard_s >= _WHOLE_COPY_NOTICED_S:
+            if isinstance(matcher, LiveMatcher) and all(each.score < EVEN_ODDS_SCORE for each in matcher.ongoing()):
+                stop_keeping(source)
+            break
+    yield from sounds
 
 
 def _hashes(content_hash: bytes, audio: Audio) -> Hashes:

@@ -38,7 +38,7 @@ def upgrade(writer: Writer, model: bytes | None, jobs: Jobs, tally: Tally) -> bo
         delete_stale_folders(old)
         if is_current:
             return False
-        _refuse_if_any(entry.path for entry in entries if entry.modified_ns is None or not os.path.isfile(entry.path))
+        _refuse_if_any(entry.path for entry in entries if entry.is_clip or not os.path.isfile(entry.path))
         # The name is made from the engine's random one, so that it cannot be the name of one of the user's folders.
         staging = _open_staging_library(old, engine, model, old.directory / f"{old_folder}-upgrade")
         new = staging.reader

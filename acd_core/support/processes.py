@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import threading
 import time
@@ -12,12 +11,11 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from acd_core.support.garbage import collect_rarely
+
 # glibc maps fresh pages for each allocation that is larger than any it has freed so far. It stops raising that
 # threshold at 32 MiB, so this is just under the largest size that has an effect.
 _LARGEST_REUSED_BYTES = 30 << 20
-# Python looks for garbage after every 700 new objects by default. Decoding and matching make millions, and full
-# collections walk through everything that has been imported. This is set by hand, to make collections rare.
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _PARENT_CHECK_INTERVAL_S = 1
 
 
@@ -41,7 +39,7 @@ def _thread_pools() -> ThreadpoolController:
 def prepare_child_process() -> None:
     """Tune the memory management of a process that acd has started, and have the process end when its parent does."""
     keep_memory()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_rarely()
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
 
 

@@ -9,12 +9,13 @@ import pytest
 from acd_core import Kind, Library
 from acd_core.audio import BLOCK_SAMPLES, Audio, split
 from acd_core.comparing import replay
-from acd_core.comparing.replay import read_ahead, replayable
+from acd_core.comparing.replay import read_ahead, replayable, stop_keeping
 from acd_core.decoding.sources import File
 from acd_core.plugins import load_plugins
 from tests.comparing.arrays import RATE_HZ
 from tests.helpers.libraries import Spy
 from tests.helpers.pairs_of_copies import encoded, music, save
+from tests.helpers.sounds import write
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +83,28 @@ def test_match_decodes_a_whole_copy_and_its_reference_once_each(master, tmp_path
 
     assert match.kind == Kind.NEAR_EXACT
     assert spy.names == [copy.name, master.name]
+
+
+def test_a_file_is_decoded_again_after_its_samples_were_let_go(master):
+    expected, spy = read(File.at(master), Spy()), Spy()
+    with replayable(File.at(master)) as source:
+        blocks = source.audio(load_plugins([spy])).blocks
+        first = next(blocks)
+        stop_keeping(source)
+
+        np.testing.assert_array_equal(np.hstack([block.samples for block in (first, *blocks)]), expected)
+        np.testing.assert_array_equal(read(source, spy), expected)
+    assert len(spy.names) == 2
+
+
+def test_match_lets_go_of_a_long_query_that_copies_nothing(tmp_path, tunes, empty, monkeypatch):
+    stopped = []
+    monkeypatch.setattr("acd_core.storage.reader.stop_keeping", lambda source: stopped.append(source.path.stem))
+    empty.add(write(tmp_path / "original.wav", tunes[0]))
+
+    empty.match([write(tmp_path / "copy.wav", tunes[0] / 2), write(tmp_path / "other.wav", tunes[1])])
+
+    assert stopped == ["other"]
 
 
 @pytest.mark.parametrize("n_blocks", [1, 10])

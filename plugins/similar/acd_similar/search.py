@@ -83,7 +83,7 @@ class _Describer:
     entries: Mapping[str, Entry]
 
     def describe(self, name: str) -> Floats:
-        if self.entries[name].modified_ns is None:
+        if self.entries[name].is_clip:
             raise DecodeError("it was added from memory, and this needs its audio")
         # The vector would be cached under the hash of the audio that was indexed, so the file must still hold that
         # audio.
