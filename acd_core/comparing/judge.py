@@ -82,6 +82,9 @@ def judge(query: Profile, reference: Profile, alignments: Sequence[Alignment], b
     if query.samples_hash == reference.samples_hash:
         return [_record(whole(query), Kind.EXACT, Coverage(query=1.0, reference=1.0, missing_s=0.0))]
     extended = [_extended_to_edges(alignment, query, reference) for alignment in alignments]
+    # Engines pad a recording with silence. An alignment that lay wholly in that padding has no length left.
+    if not (extended := [alignment for alignment in extended if alignment.query_start_s < alignment.query_end_s]):
+        return []
     extended.sort(key=lambda alignment: alignment.query_start_s)
     kept = [alignment for alignment in extended if not any(_supersedes(other, alignment) for other in extended)]
     # A low threshold lets in unlikely alignments, which must not change what is said of a real copy.
@@ -247,12 +250,14 @@ def _extended_to_edges(alignment: Alignment, query: Profile, reference: Profile)
     to_end_s = min(query.duration_s - alignment.query_end_s, (reference.duration_s - alignment.reference_end_s) / tempo)
     earlier_s = allowed_move_s(alignment.query_start_s, alignment.reference_start_s, to_start_s, direction=-1)
     later_s = allowed_move_s(alignment.query_end_s, alignment.reference_end_s, to_end_s, direction=1)
+    query_end_s = max(0.0, alignment.query_end_s + later_s)
+    reference_end_s = max(0.0, alignment.reference_end_s + later_s * tempo)
     return replace(
         alignment,
-        query_start_s=max(0.0, alignment.query_start_s - earlier_s),
-        query_end_s=alignment.query_end_s + later_s,
-        reference_start_s=max(0.0, alignment.reference_start_s - earlier_s * tempo),
-        reference_end_s=alignment.reference_end_s + later_s * tempo,
+        query_start_s=min(max(0.0, alignment.query_start_s - earlier_s), query_end_s),
+        query_end_s=query_end_s,
+        reference_start_s=min(max(0.0, alignment.reference_start_s - earlier_s * tempo), reference_end_s),
+        reference_end_s=reference_end_s,
     )
 
 

@@ -233,3 +233,20 @@ def test_an_interrupted_occurrence_is_one_edited_record():
     assert record.score == 0.8
     assert (record.query_start, record.query_end) == (0, 64)
     assert record.query_coverage == 56 / 64
+
+
+# These lie after the end of the query, before the start of the reference, and after the end of the reference.
+IN_THE_PADDING = [aligned(16.02, 16.3), aligned(5, 5.3, offset_s=-5.34), aligned(5, 5.3, offset_s=59.04)]
+
+
+@pytest.mark.parametrize("alignment", IN_THE_PADDING)
+def test_an_alignment_outside_either_recording_gives_no_record(alignment):
+    assert records(EXCERPT, alignment) == []
+
+
+@pytest.mark.parametrize("alignment", IN_THE_PADDING)
+def test_an_occurrence_outside_either_recording_does_not_end_before_it_starts(alignment):
+    match = judge_occurrence(EXCERPT, 0, ORIGINAL, [alignment], Boundary())
+
+    assert 0 <= match.query_start <= match.query_end
+    assert 0 <= match.reference_start <= match.reference_end
