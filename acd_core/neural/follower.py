@@ -219,7 +219,7 @@ class Follower:
         def is_as_good(rival: Track) -> bool:
             return not rival.ended and track.agreement < BETTER_LINE * rival.agreement
 
-        if any(map(is_as_good, self._tracks[track.recording])):
+        if any(is_as_good(rival) and not _outranks(track.seed, rival.seed) for rival in self._tracks[track.recording]):
             return True
         return self.references.are_enough(each.recording for each in self._sure_tracks() if is_as_good(each))
 
@@ -240,6 +240,12 @@ class Follower:
 
 def _is_close(track: Track) -> bool:
     return track.fidelity > CLOSE_FIDELITY
+
+
+def _outranks(seed: Seed, other: Seed) -> bool:
+    """Say whether two seeds overlap in the query, and the first fits its line better."""
+    overlaps = seed.start_frame < other.stop_frame and other.start_frame < seed.stop_frame
+    return overlaps and seed.z_score > BETTER_LINE * other.z_score
 
 
 def _explains(track: Track, candidates: Candidates) -> NDArray[np.bool_]:

@@ -26,6 +26,9 @@ ENOUGH_SHARE = 0.65
 # Changing to another run costs as much as this many rows of good agreement. A larger cost overlooks short cuts in the
 # audio, and a smaller one breaks a copy into fragments.
 SWITCH_ROWS = 10
+# The path favours length, but a run's ends are known only to within a few rows. So a run is left out beforehand if a
+# better one covers all but this many of its rows.
+END_ERROR_ROWS = 5
 # Changes under these limits are within the error of the measurement, and are reported as none. A tempo counts as
 # unchanged if the two lengths differ by less than both the time and the share.
 STEADY_DRIFT_S = 0.025
@@ -52,13 +55,34 @@ GAP_SHARE = 0.25
 def resolve(scored: Sequence[Scored]) -> list[Alignment]:
     """Return alignments that do not overlap in the query, from one reference's runs and their scores."""
     likely = [(run, score) for run, score in scored if score >= EVEN_ODDS_SCORE]
-    alignments = _join(_without_weak_repeats(_best_path(likely)))
+    alignments = _join(_without_weak_repeats(_best_path(_without_outdone(likely))))
     for run, score in sorted(scored, key=lambda pair: -pair[1]):
         if score < EVEN_ODDS_SCORE:
             doubtful = _alignment(run, score, 0, len(run.frames))
             if not any(_overlap_s(doubtful, other) > 0 for other in alignments):
                 alignments.append(doubtful)
     return alignments
+
+
+def _without_outdone(scored: Sequence[Scored]) -> list[Scored]:
+    """Drop the runs that could win a place in the path from a better run, merely by being a little longer."""
+    kept: list[Scored] = []
+    for each in sorted(scored, key=lambda pair: (pair[1] >= JOINED_SCORE, pair[0].agreement), reverse=True):
+        if not any(_outdoes(better, each) for better in kept):
+            kept.append(each)
+    return kept
+
+
+def _outdoes(better: Scored, worse: Scored) -> bool:
+    (run, score), (other, other_score) = better, worse
+    first, last = run.frames[0] - ROW_FRAMES / 2, run.frames[-1] + ROW_FRAMES / 2
+    is_covered = (first <= other.frames) & (other.frames <= last)
+    if other_score < JOINED_SCORE <= score:
+        # A doubtful run must not take the place of one that would be reported.
+        return bool(is_covered.mean() > 0.5)
+    # The rows that only the other run covers count as no agreement.
+    agreement = run.agreement_between(other.frames[0], other.frames[-1]) * is_covered.mean()
+    return bool((~is_covered).sum() <= END_ERROR_ROWS and agreement > other.agreement)
 
 
 def _best_path(scored: Sequence[Scored]) -> list[Alignment]:

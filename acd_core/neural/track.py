@@ -79,6 +79,10 @@ class Run:
     def agreement(self) -> float:
         return _share(self.products, self.max_products)
 
+    def agreement_between(self, start_frame: float, stop_frame: float) -> float:
+        rows = slice(*np.searchsorted(self.frames, [start_frame, stop_frame]))
+        return _share(self.products[rows], self.max_products[rows])
+
     def pitch_bins(self, start: int = 0, stop: int | None = None) -> float:
         return float(self.pitches_bins[start:stop].mean())
 

@@ -193,3 +193,15 @@ def test_a_seed_that_falls_on_silence_grows_without_error():
 
     assert track.run().agreement == 0
     assert np.isfinite(track.run().frames).all()
+
+
+@pytest.mark.slow
+def test_an_excerpt_is_placed_at_itself_and_not_at_a_varied_repeat(empty, tunes):
+    passage = seconds(tunes[0], 0, 20)
+    repeat = passage + 0.2 * seconds(tunes[1], 0, 20)
+    empty.add(Clip(np.concatenate([repeat, seconds(tunes[2], 0, 3.1), passage]), RATE_HZ, "song"))
+    starts_s = np.arange(0.3, 16, 0.7)
+
+    found = [match(empty, seconds(passage, start_s, start_s + 3.4))[0] for start_s in starts_s]
+
+    assert [each.reference_start - each.query_start for each in found] == pytest.approx(23.1 + starts_s, abs=0.1)

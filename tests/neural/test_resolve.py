@@ -138,3 +138,19 @@ def test_where_nothing_is_likely_the_best_scoring_unlikely_run_is_kept():
     runs = [run(0, 10, at_s=0), run(12, 20, at_s=50, score=0.1), run(15, 18, at_s=80, score=0.3)]
 
     assert kept(*runs) == [(0, 10, 0, 10), (15, 18, 80, 83)]
+
+
+def test_a_repeat_that_agrees_less_does_not_win_by_being_a_little_longer():
+    assert kept(run(0, 3.3, at_s=30, agreement=0.8), run(0, 3.45, at_s=14, agreement=0.57)) == [(0, 3, 30, 33)]
+
+
+def test_a_doubtful_run_does_not_displace_a_sure_one():
+    (found,) = resolve([run(1, 3, at_s=12, score=0.96, agreement=0.3), run(0, 3, at_s=32, score=0.7, agreement=0.25)])
+
+    assert found.score == 0.96
+
+
+def test_a_run_is_kept_where_a_longer_and_better_one_is_covered_by_other_sound():
+    longer = run(0, 30, at_s=0, covered_s=(10, 15))
+
+    assert (10, 15, 50, 55) in kept(longer, run(10, 15, at_s=50, agreement=0.6))
