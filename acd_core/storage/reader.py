@@ -285,14 +285,18 @@ def _aligned(matcher: Matcher, sounds: Iterable[Sound]) -> list[Alignment]:
 
 
 def _kept_if_promising(sounds: Iterator[Sound], source: Source, matcher: Matcher) -> Iterator[Sound]:
-    """Yield the sounds, and stop keeping the source's samples if the matcher follows no copy after the opening."""
+    """Yield the sounds, and stop keeping the source's samples if the matcher follows no copy in the opening.
+
+    It asks from the start, because scoring a copy costs least while that copy is still short.
+    """
     heard_s = 0.0
     for sound in sounds:
         yield sound
         heard_s += sound.block.duration_s
+        if not isinstance(matcher, LiveMatcher) or any(each.score >= EVEN_ODDS_SCORE for each in matcher.ongoing()):
+            break
         if heard_s >= _WHOLE_COPY_NOTICED_S:
-            if isinstance(matcher, LiveMatcher) and all(each.score < EVEN_ODDS_SCORE for each in matcher.ongoing()):
-                stop_keeping(source)
+            stop_keeping(source)
             break
     yield from sounds
 
