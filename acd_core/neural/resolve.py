@@ -44,7 +44,8 @@ EQUAL_FIDELITY_SHARE = 0.93
 # The weaker match is dropped altogether when its fidelity is under this share of the longer match's.
 POOR_FIDELITY_SHARE = 0.55
 # Two alignments are joined only if both reach this score, which is the default threshold. The joined alignment gets the
-# higher score, so a lower limit would let a doubtful run be reported as sure.
+# higher score, so a lower limit would let a doubtful run be reported as sure. A run that reaches this score also takes
+# precedence over a doubtful one that it mostly covers.
 JOINED_SCORE = 0.9
 # A stretch of at least MIN_GAP_S, with under GAP_SHARE of its run's agreement, is a gap in the run. A shorter time or a
 # larger share would take brief noises for gaps.
