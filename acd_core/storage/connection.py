@@ -165,6 +165,19 @@ def folder_lock(directory: Path, *, exclusive: bool = False) -> Iterator[None]:
         yield
 
 
+def start_log(database: sqlite3.Connection) -> None:
+    """Give a new file its write-ahead log. For this one statement, SQLite does not wait for another writer."""
+    deadline_s = time.monotonic() + BUSY_TIMEOUT_S
+    while True:
+        try:
+            database.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline_s:
+                raise
+        time.sleep(_RETRY_PAUSE_S)
+
+
 def _connect_read_only(directory: Path, n_attempts: int = _N_OPEN_ATTEMPTS) -> Connection:
     """Share the owner's log if there is one, and otherwise open the file as immutable."""
     stamps = _Stamps.at(directory)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from acd_core.errors import LibraryError
 from acd_core.storage import verdicts
-from acd_core.storage.connection import FILE_NAME
+from acd_core.storage.connection import FILE_NAME, start_log
 
 # SQLite keeps this number in the file's header, where it tells a library from any other database.
 APPLICATION_ID = int.from_bytes(b"acd\0")
@@ -101,7 +101,7 @@ def prepare(database: sqlite3.Connection, directory: Path) -> None:
     """Configure a new connection. Raise LibraryError unless the file is blank or a library that this acd can read."""
     if is_blank(database):
         database.execute("PRAGMA auto_vacuum = FULL")
-        database.execute("PRAGMA journal_mode = WAL")
+        start_log(database)
     elif database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise LibraryError(f"{directory / FILE_NAME} is not an acd library")
     elif (version := format_version(database)) > FORMAT_VERSION:

@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +17,7 @@ import pytest
 from acd_core import InputError, Library, LibraryError, check
 from acd_core.cli.demo_music import RATE_HZ, compose
 from acd_core.neural import segments
+from acd_core.storage import connection
 from tests.helpers.libraries import holders
 from tests.helpers.programs import ROOT, acd
 from tests.helpers.sounds import seconds, write
@@ -162,3 +166,14 @@ def test_a_checkpoint_or_corpus_that_is_a_pickle_is_not_run(tmp_path):
     with pytest.raises(ValueError, match="allow_pickle"):
         Corpus.load(tmp_path / "a.npz")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_new_library_opens_while_another_process_is_setting_up_its_file(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "library.sqlite", isolation_level=None, check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        threading.Timer(0.3, other.rollback).start()
+
+        with closing(sqlite3.connect(tmp_path / "library.sqlite", isolation_level=None)) as database:
+            connection.start_log(database)
+
+            assert database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
