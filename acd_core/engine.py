@@ -294,19 +294,15 @@ class Descriptor(Protocol):
 
     @property
     def calibration(self) -> Mapping[str, Any]:
-        """The fields of `acd_core.neural.calibration.Calibration`."""
+        """The fields of `acd_core.neural.calibration.Calibration`, which correct the scores for this model.
+
+        Fields that are left out correct nothing.
+        """
 
     def describe(self, power: Floats, views: Sequence[int]) -> Floats:
         """Map power shaped (n_frames, 128) to vectors shaped (len(views), ceil(n_frames / hop), n_dimensions).
 
         Vector i of each view is centred on frame i * hop.
-        """
-
-    def restore(self, power: Floats) -> Floats:
-        """Map a query's power, shaped (n_frames, 128), to two planes shaped (2, n_frames, 128).
-
-        The library keeps a sketch of each recording, with one sign for each cell of its spectrogram. The first plane
-        holds the weights to search sketches with, and the second the signs that the original's sketch should have.
         """
 
 

@@ -54,7 +54,7 @@ class Tuning:
         """Read the tuning in a model file. Raise UsageError if the file is not a model of the default engine."""
         if not model or not (descriptor := OnnxDescriptor.load(model)):
             raise UsageError("only a model from `acd train`, or the shipped one, can learn from labels")
-        return cls(Calibration(**descriptor.calibration))
+        return cls(Calibration.of(descriptor.calibration))
 
     @property
     def boundary(self) -> Boundary:

@@ -11,7 +11,7 @@ from yardstick.scoring import read_truth, true_copies
 import acd_core
 from acd_core.audio import listen
 from acd_core.decoding.ffmpeg import decode
-from acd_core.neural import sketch
+from acd_core.neural import judge, sketch
 from acd_core.neural.budgets import OPENING
 from acd_core.neural.chunks import Chunk
 from acd_core.neural.frontend import spectrogram
@@ -63,7 +63,7 @@ def main() -> None:
                 true_recording = numbers[row["reference"]]
                 query = [series for probe in budget.probes for series in describe_query(descriptor, chunk, probe)]
                 candidates = retrieve(references, query, budget)
-                template = engine.descriptor.restore(power)[0] if restored else sketch.contrast(power)
+                template = judge.restore(power)[0] if restored else sketch.contrast(power)
                 seeds = find_seeds(references, candidates, query, template * sketch.audible(power)[:, None], 0, budget)
                 tried = candidates.recordings[: None if budget.n_screened else budget.n_unscreened]
                 followed = [seed.candidate.recording for seed in seeds]

@@ -1,4 +1,4 @@
-"""Writes acd_core/models/product.onnx, the graph of one operator with which exact search multiplies 8-bit matrices."""
+"""Writes acd_core/models/product.onnx, the graph of one operator with which the search multiplies 8-bit matrices."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import onnx
 
 GRAPH = """
 <ir_version: 8, opset_import: ["" : 17]>
-product (uint8[m, k] left, int8[k, n] right, uint8 left_zero) => (int32[m, n] product) {
+product (uint8[b, m, k] left, int8[b, k, n] right, uint8 left_zero) => (int32[b, m, n] product) {
     product = MatMulInteger(left, right, left_zero)
 }
 """

@@ -1,6 +1,6 @@
 """Take the training steps on another machine, such as one with a GPU, without carrying the audio there.
 
-`pack` compresses a corpus into small parts, and `train` trains on any of those parts and writes checkpoints from which
+`pack` compresses a corpus into small parts, and `train` trains on any of those parts and writes a checkpoint from which
 `acd train` resumes.
 """
 
@@ -45,24 +45,22 @@ def unpack(path: Path) -> Corpus:
 
 
 def train(arguments: argparse.Namespace) -> None:
-    """Train both networks on the packed parts, and stop early if the time runs out."""
+    """Train the descriptor on the packed parts, and stop early if the time runs out."""
     stop_at_s = time.monotonic() + 60 * arguments.minutes
     corpus = Corpus.join(part[n] for part in map(unpack, arguments.parts) for n in range(len(part)))
     plan = Plan(arguments.steps, arguments.batch, n_queries=0)
     arguments.work.mkdir(parents=True, exist_ok=True)
-    _, _, trainers = plan.trainers(corpus)
-    for name, trainer in trainers.items():
-        checkpoint = arguments.work / f"{name}.pt"
-        if checkpoint.exists():
-            trainer.resume(checkpoint)
-        for loss in trainer.run():
-            if trainer.step % CHECKPOINT_EVERY_STEPS == 0:
-                trainer.save(checkpoint)
-                print(f"{name}, step {trainer.step}: loss {loss:.3f}", flush=True)
-            if time.monotonic() > stop_at_s:
-                break
-        trainer.save(checkpoint)
-        print(f"saved the {name} at step {trainer.step} of {trainer.n_steps}, on {torch_device(None)}")
+    _, trainer = plan.trainer(corpus)
+    if (checkpoint := arguments.work / "descriptor.pt").exists():
+        trainer.resume(checkpoint)
+    for loss in trainer.run():
+        if trainer.step % CHECKPOINT_EVERY_STEPS == 0:
+            trainer.save(checkpoint)
+            print(f"step {trainer.step}: loss {loss:.3f}", flush=True)
+        if time.monotonic() > stop_at_s:
+            break
+    trainer.save(checkpoint)
+    print(f"saved at step {trainer.step} of {trainer.n_steps}, on {torch_device(None)}")
 
 
 def main() -> None:
@@ -74,7 +72,7 @@ def main() -> None:
     packing.set_defaults(run=pack)
     training = commands.add_parser("train")
     training.add_argument("parts", type=Path, nargs="+")
-    training.add_argument("--work", type=Path, required=True, help="gets the checkpoints, and is resumed from")
+    training.add_argument("--work", type=Path, required=True, help="gets the checkpoint, and is resumed from")
     training.add_argument("--steps", type=int, required=True)
     training.add_argument("--batch", type=int, default=512)
     training.add_argument("--minutes", type=float, default=float("inf"), help="save and stop after this long")

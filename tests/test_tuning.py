@@ -1,12 +1,14 @@
+import json
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
 from acd_core import Clip, Kind, Library, Match, compare
 from acd_core.cli.demo_music import RATE_HZ, sped_up
-from acd_core.neural.evidence import N_EVIDENCE
-from acd_core.neural.model import shipped_model
+from acd_core.neural.calibration import N_EVIDENCE
+from acd_core.neural.model import METADATA_KEY, shipped_model
 from acd_core.pairs import is_held_back
 from acd_core.tuning import Tuning, refit
 from tests.helpers.sounds import seconds
@@ -95,3 +97,22 @@ def test_a_tuned_model_gives_the_scores_and_kinds_that_were_fitted(tmp_path, tun
     assert np.log(after.score / (1 - after.score)) == pytest.approx(tuning.log_odds(before))
     with Library(tmp_path / "db", model=tmp_path / "model.onnx") as library:
         assert Tuning.of(library.model()) == tuning
+
+
+@pytest.mark.slow
+def test_a_model_of_format_1_keeps_what_labels_taught_it_and_is_judged_by_this_release(tmp_path, tunes):
+    """Such a model has a weight for each of 49 measures, and a perceptron of its own, which here refuses everything."""
+    model = onnx.load_from_string(shipped_model())
+    (entry,) = (each for each in model.metadata_props if each.key == METADATA_KEY)
+    perceptron = {"limits": [[0] * 49, [0] * 49], "layers": [[[0]] * 49 + [[-99]]]}
+    taught = {"weights": [0.0] * 48 + [0.01], "bias": -0.5, "boundary": {"semitones": 5, "tempo_octaves": 0.5}}
+    entry.value = json.dumps(json.loads(entry.value) | {"calibration": perceptron | taught})
+    onnx.save(model, tmp_path / "old.onnx")
+    original, copy = Clip(seconds(tunes[0], 0, 9), RATE_HZ), Clip(sped_up(seconds(tunes[0], 0, 9), 1.2), RATE_HZ)
+
+    (found,) = compare(copy, original, model=tmp_path / "old.onnx")
+
+    calibration = Tuning.of(model.SerializeToString()).calibration
+    assert found.kind == Kind.EDITED_EASY
+    assert calibration.bias == -0.5
+    assert calibration.weights == [0.0] * 48 + [0.01] + [0.0] * (N_EVIDENCE - 49)

@@ -141,7 +141,7 @@ class _Comparison:
             self._quantisation.feed(cells)
 
     def report(self) -> Observations:
-        found = Observations()
+        found = Observations(residual_share=self._residual.share)
         shared_hz, cutoff = self._spectrum.find_cutoff(self._readers, self._audios)
         query, reference = map(Encoding.of, self._audios, self._readers, self._mixer.scales)
         encodings = query, reference

@@ -5,7 +5,7 @@ The two files are called sides, and anything that holds a value for each has the
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 QUERY = 0
 REFERENCE = 1
@@ -25,11 +25,13 @@ class Observations:
     flawed: list[bool] = field(default_factory=lambda: [False, False])
     # If this is not empty, it says why neither side can replace the other, even a side that has no shortfall.
     doubt: str = ""
+    # The power of what is left when one waveform is subtracted from the other, as a share of the sound's.
+    residual_share: float = 1.0
 
     def swapped(self) -> Observations:
         """Return the result with query and reference exchanged. This is only valid if there are no differences."""
         shortfalls = self.shortfalls[REFERENCE], self.shortfalls[QUERY]
-        return Observations(differences=[], shortfalls=shortfalls, flawed=self.flawed[::-1], doubt=self.doubt)
+        return replace(self, differences=[], shortfalls=shortfalls, flawed=self.flawed[::-1])
 
 
 def on_side(phrase: str, side: int) -> str:

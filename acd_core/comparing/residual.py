@@ -56,6 +56,11 @@ class ResidualMeter:
         self._agreed_bits += BINS_PER_COLUMN * bits * len(frames) / len(some)
 
     @property
+    def share(self) -> float:
+        """The residual's power as a share of the sound's, or 1 if nothing was measured."""
+        return float((self._residual_sums.sum() + 1e-20) / (self._sound_sums.sum() + 1e-20))
+
+    @property
     def duration_s(self) -> float:
         """The length of what was measured, which is taken to be at least one frame."""
         return self._frame_s * max(self._n_frames, 1)

@@ -35,6 +35,8 @@ _MAX_MERGED_SIDE_SHARE = 0.6
 # The thresholds below were set by hand. Each allows for something that codecs do, so a smaller allowance calls
 # re-encodes edits, and a larger one lets faint edits pass.
 
+# On a pure tone, codecs go up to this many times beyond their usual limits.
+_PURE_TONE_ALLOWANCE = 2
 # A sound shorter than this has too few frames to show how unsteady a codec left each band.
 _BRIEF_S = 3.0
 # Tilt is only measured under this length. In a longer sound a codec's noise averages out, and looks like EQ.
@@ -109,6 +111,14 @@ def sounds_the_same(query: Profile, reference: Profile, alignment: Alignment, *,
     differences = measure_differences(query, reference, alignment, whole_file=whole_file)
     duration_s = alignment.query_end_s - alignment.query_start_s
     return differences.are_within(codec_limits(duration_s, differences.level_db))
+
+
+def have_like_envelopes(query: Profile, reference: Profile, alignment: Alignment) -> bool:
+    """Say whether the levels of the low bands are close enough for a codec at its worst, which is on a pure tone."""
+    found = measure_differences(query, reference, alignment, whole_file=False)
+    limits = codec_limits(alignment.query_duration_s, found.level_db)
+    shares = found.level_db / limits.level_db, found.low_moment_db / limits.low_moment_db
+    return max(shares) < _PURE_TONE_ALLOWANCE
 
 
 def codec_limits(duration_s: float, level_db: float) -> ProfileDifferences:

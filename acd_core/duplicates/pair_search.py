@@ -14,11 +14,11 @@ from acd_core.decoding.sources import File
 from acd_core.duplicates.pair_cache import Pair, PairCache
 from acd_core.engine import Alignment, AnyOf
 from acd_core.errors import DecodeError
-from acd_core.odds import EVEN_ODDS_SCORE
 from acd_core.records import Effort, Kind, Match
 from acd_core.storage.components import connected_components
 from acd_core.storage.entry import Entry
 from acd_core.storage.reader import MatchesByRecording, Reader
+from acd_core.storage.reencodes import is_reencode
 from acd_core.tally import Tally
 from acd_core.workers.parallel import Jobs, parallel_map
 
@@ -198,7 +198,6 @@ class _Searcher:
 
     def run(self, task: _Task) -> MatchesByRecording | Exception:
         """Return the records for each candidate reference. A candidate under the threshold has an empty list."""
-        entry = self.entries[task.query]
         among: Collection[int] | None = task.references
         if among is None:
             among = _FirstKeys(self.positions, self.positions[task.query])
@@ -207,24 +206,44 @@ class _Searcher:
         with self.reader.catalogue.transaction():
             if (profile := self.reader.catalogue.profile(task.query)) is None:
                 return {}
-            stored = self.reader.engine.match_stored(task.query, among) if self._tries_stored(task) else None
-            candidates = self._judge(profile, stored or [])
-            if stored is not None:
-                # What is stored is enough to recognise a plain copy, and to rule files out if the query is long. Any
-                # other reference is settled by decoding the query again.
-                among = self._likely_references(stored) if entry.duration_s >= _MIN_STORED_QUERY_S else list(among)
-                if entry.is_clip or all(_is_plain_copy(candidates.get(reference, [])) for reference in among):
-                    return candidates
-            if entry.is_clip:
-                return DecodeError("it was added from memory, and this library's engine needs the audio again")
-            try:
-                file = File.at(Path(entry.path))
-                if entry.has_changed():
-                    return DecodeError("it has changed since it was indexed")
-                unlikely = {reference: matches for reference, matches in candidates.items() if reference not in among}
-                return unlikely | self._judge(profile, self.reader.align(file, among))
-            except (DecodeError, OSError) as error:
-                return error
+            found = self._by_engine(task, profile, among)
+            return found if isinstance(found, Exception) else found | self._by_profile(task, profile, among, found)
+
+    def _by_engine(self, task: _Task, profile: Profile, among: Collection[int]) -> MatchesByRecording | Exception:
+        entry = self.entries[task.query]
+        stored = self.reader.engine.match_stored(task.query, among) if self._tries_stored(task) else None
+        candidates = self._judge(profile, stored or [])
+        if stored is not None:
+            # What is stored is enough to recognise a plain copy, and to rule files out if the query is long. Any other
+            # reference is settled by decoding the query again.
+            among = sorted(candidates) if entry.duration_s >= _MIN_STORED_QUERY_S else list(among)
+            if entry.is_clip or all(_is_plain_copy(candidates.get(reference, [])) for reference in among):
+                return candidates
+        if entry.is_clip:
+            return DecodeError("it was added from memory, and this library's engine needs the audio again")
+        try:
+            file = File.at(Path(entry.path))
+            if entry.has_changed():
+                return DecodeError("it has changed since it was indexed")
+            unlikely = {reference: matches for reference, matches in candidates.items() if reference not in among}
+            return unlikely | self._judge(profile, self.reader.align(file, among))
+        except (DecodeError, OSError) as error:
+            return error
+
+    def _by_profile(
+        self, task: _Task, profile: Profile, among: Collection[int], found: MatchesByRecording
+    ) -> MatchesByRecording:
+        """Return the re-encodes that the engine has not `found`. In a search of all files, one link is enough."""
+        if task.references is not None:
+            among = {reference for reference in among if not is_reencode(found.get(reference, []))}
+        elif any(map(is_reencode, found.values())):
+            return {}
+        source = self.entries[task.query].unchanged_file()
+        reencodes = self.reader.reencodes(profile, source, among, self.reader.unchanged_file)
+        return {
+            reference: [match] if match.score >= self.threshold else []
+            for reference, match in islice(reencodes, 1 if task.references is None else None)
+        }
 
     def _tries_stored(self, task: _Task) -> bool:
         """Say whether the query is first matched by what the library stores of it."""
@@ -232,15 +251,6 @@ class _Searcher:
         # A task names its references when they are likely to hold the query.
         is_worthwhile = entry.duration_s >= _MIN_STORED_QUERY_S or task.references is not None
         return entry.is_clip or (is_worthwhile and self.reader.effort != Effort.HIGH)
-
-    def _likely_references(self, stored: Iterable[Alignment]) -> list[int]:
-        """Return the references that are worth decoding the query for.
-
-        On the tuning set, 596 of the 598 copies that became candidates had even odds or better. Most candidates under
-        that are steady sounds which are merely alike.
-        """
-        min_score = min(EVEN_ODDS_SCORE, self.threshold)
-        return sorted({alignment.recording for alignment in stored if alignment.score >= min_score})
 
     @property
     def _min_score(self) -> float:

@@ -72,6 +72,15 @@ def hall(take: Take, decay_s: float, studio: Studio) -> Take:
     return take.sounding(signal.fftconvolve(take.samples, response.astype(np.float32)))
 
 
+def distant(take: Take, decay_s: float, studio: Studio) -> Take:
+    """Hear the sound from across a room, whose reflections may be far louder than the direct sound."""
+    times_s = np.arange(round(decay_s * take.rate_hz)) / take.rate_hz
+    response = studio.rng.standard_normal(len(times_s)) * 1e-3 ** (times_s / decay_s)
+    response *= 10 ** (studio.rng.uniform(-4, 13) / 20) / np.linalg.norm(response)
+    response[0] = 1
+    return take.sounding(signal.fftconvolve(take.samples, response.astype(np.float32)))
+
+
 def echo(take: Take, gain: float, studio: Studio) -> Take:
     """Add one echo at `gain` times the amplitude, after a random delay."""
     delay = round(studio.rng.uniform(0.03, 0.45) * take.rate_hz)

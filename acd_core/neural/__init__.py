@@ -7,9 +7,10 @@ for copies, and a sketch, which is one bit for each cell of the spectrogram. A q
 1. query.py, retrieve.py: the stored descriptors that are nearest to the chunk's vote for candidates in the library.
 2. screen.py: a cheap comparison with the sketches ranks those candidates.
 3. verify.py, seeds.py: a full comparison finds the best line through each of the best candidates. A line maps time in
-   the query to time in a reference, and one that has been verified is called a seed.
+   the query to time in a reference, and one that has been verified is called a seed. If no seed is sure, scan.py looks
+   for more in every sketch of a small library.
 4. track.py, follower.py: a track follows each seed backwards and forwards. The part of it that is a copy is its run.
-5. evidence.py, calibration.py: measures of each run are turned into a score.
+5. evidence.py, judge.py, calibration.py: each run and its measures are turned into a score.
 6. resolve.py: the overlapping runs through one reference become alignments that do not overlap.
 
 The stages are a cascade, in which each passes on only its best few. budgets.py says how few, for each kind of chunk.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from acd_core.neural.query import HIGHER, LOWER, UNCHANGED, Probe
+from acd_core.neural.query import FAR_EITHER_WAY, FAR_FASTER, FAR_HIGHER, FAR_LOWER, HIGHER, LOWER, UNCHANGED, Probe
 from acd_core.records import Effort
 
 
@@ -36,6 +36,10 @@ class SearchBudget:
     screened_parts: tuple[tuple[float, float], ...] = ((0, 1),)
     # Whether a chunk without a sure copy is searched again in brief stretches, unless it is the query's only chunk.
     retries_briefly: bool = False
+    # Unless the chunk holds a sure copy, a library of up to this many seconds is scanned (see scan.py).
+    max_scanned_s: float = 0.0
+    # If it still holds none, its middle is searched for large changes of pitch and tempo, with this budget.
+    far: SearchBudget | None = None
     # The search of a chunk stops after the vote unless some place has more votes than this.
     min_votes: float = 0.0
     # It stops at a gate, before the restorer runs, unless the best candidate's similarity and margin add up to this.
@@ -51,6 +55,19 @@ class SearchBudget:
 # docs/measurements/accuracy.md compares the three efforts.
 
 _ALL_PROBES = UNCHANGED, HIGHER, LOWER
+# Only a copy that is otherwise fairly clean is sought at a far pitch or tempo.
+_FAR = SearchBudget(
+    probes=(FAR_HIGHER, FAR_LOWER, FAR_FASTER),
+    n_neighbours=8,
+    n_candidates=16,
+    n_unscreened=2,
+    min_votes=0.2,
+    min_similarity=0.64,
+    min_z_score=10,
+)
+_WIDELY_FAR = replace(_FAR.ungated(), probes=(*FAR_EITHER_WAY, FAR_FASTER), n_candidates=24, n_unscreened=3)
+# Each hour of the library adds about 0.7 ms to a scan, and 3.5 MB of memory.
+_MAX_SCANNED_S = 5 * 3600
 
 # For the first chunks of a query.
 OPENING = {
@@ -62,6 +79,8 @@ OPENING = {
         n_unscreened=1,
         n_screened=3,
         n_weak_seeds=2,
+        max_scanned_s=_MAX_SCANNED_S,
+        far=_WIDELY_FAR,
         retries_briefly=True,
     ),
     Effort.HIGH: SearchBudget(
@@ -73,10 +92,14 @@ OPENING = {
         n_weak_seeds=8,
         min_weak_lead=0,
         background_rank=22,
+        max_scanned_s=10 * _MAX_SCANNED_S,
+        far=replace(_WIDELY_FAR, n_neighbours=32, n_candidates=96, n_unscreened=8, min_votes=0),
         retries_briefly=True,
         screened_parts=((0, 1), (0, 0.55), (0.22, 0.78), (0.45, 1)),
     ),
 }
+# For the only chunk of a brief query. It is all that such a query costs, so less is spent on rare edits.
+ONLY = OPENING | {Effort.NORMAL: replace(OPENING[Effort.NORMAL], far=_FAR)}
 
 # On the tuning set, this gate stops nine in ten chunks of unrelated music, and passes nine in ten of the hard copies
 # that would score enough to be reported in a long query.
@@ -89,14 +112,19 @@ _GATED = SearchBudget(
     min_screen_lead=1.37,
     min_z_score=6.5,
 )
-_PROBING = [replace(_GATED, probes=probes) for far in (HIGHER, LOWER) for probes in [(UNCHANGED, far), (UNCHANGED,)]]
+_PROBING = [
+    replace(_GATED, probes=(UNCHANGED, HIGHER)),
+    replace(_GATED, far=replace(_FAR, probes=(FAR_LOWER,))),
+    replace(_GATED, probes=(UNCHANGED, LOWER)),
+    replace(_GATED, far=replace(_FAR, probes=(FAR_HIGHER, FAR_FASTER))),
+]
 # The later chunks take these budgets in rotation. A long copy needs to be noticed in only one of its chunks, and is
 # followed from there. A long query also has more chances of a false match, so its faintest copies would score too low
 # to be reported even if a wider search found them.
 LATER = {
     Effort.LOW: [replace(OPENING[Effort.LOW], n_weak_seeds=0, min_similarity=0.6)],
     # Only the restorer reveals music under loud talk, so one chunk in nine is let through the gate.
-    Effort.NORMAL: [_GATED.ungated(), *_PROBING, *_PROBING],
+    Effort.NORMAL: [replace(_GATED.ungated(), max_scanned_s=_MAX_SCANNED_S), *_PROBING, *_PROBING],
     Effort.HIGH: [OPENING[Effort.HIGH]],
 }
 # For a chunk that is already known to hold a close copy.
@@ -105,8 +133,14 @@ BESIDE_CLOSE_COPY = SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=
 BRIEF = replace(BESIDE_CLOSE_COPY, n_neighbours=16, n_candidates=24, min_votes=0.15, min_similarity=0.75)
 
 # For recordings that are searched by their stored descriptors, which cannot be probed at other pitches.
-SHORT_STORED = SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=3, n_weak_seeds=1, min_weak_lead=0)
+SHORT_STORED = [SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=3, n_weak_seeds=1, min_weak_lead=0)]
 # Two sketches of the same audio give high z-scores, and each false candidate would make `dupes` decode a file again.
-LONG_STORED = SearchBudget(
+_GLANCING = SearchBudget(
     n_neighbours=8, lookup_stride=3, n_candidates=16, n_unscreened=1, min_votes=0.08, min_similarity=0.8, min_z_score=12
 )
+# The chunks of a long recording take these in rotation, so that one or two of those in a passage of 20 s are screened.
+LONG_STORED = [
+    SearchBudget(n_neighbours=16, n_candidates=24, n_unscreened=1, n_screened=1, n_weak_seeds=1, min_z_score=9),
+    _GLANCING,
+    _GLANCING,
+]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import tempfile
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 import pluggy
 import xxhash
 
-from acd_core.audio import Sound
+from acd_core.audio import Floats, Sound
 from acd_core.engine import Alignment, AnyOf, Boundary, ClipDescriptor, Damage, Descriptor, Engine, Index, Storage
 from acd_core.errors import LibraryError, UsageError
 from acd_core.neural import segments, store
@@ -22,6 +22,7 @@ from acd_core.neural.matcher import AudioMatcher, match_features
 from acd_core.neural.model import shipped_model
 from acd_core.neural.neighbours import search
 from acd_core.neural.retrieve import References
+from acd_core.neural.scan import Peak, Scanner
 from acd_core.neural.segments import VectorSegments
 from acd_core.neural.store import Store
 from acd_core.neural.stream import StreamMatcher
@@ -64,6 +65,10 @@ class NeuralEngine(Engine):
     @cached_property
     def _store(self) -> Store:
         return Store(self._database, self.descriptor.n_dimensions, STORED_HOPS * self.descriptor.hop_frames)
+
+    @cached_property
+    def _scanner(self) -> Scanner:
+        return Scanner(self._store)
 
     @property
     def _segments(self) -> VectorSegments:
@@ -138,11 +143,21 @@ class NeuralEngine(Engine):
     def references(self, among: Collection[int] | None) -> References:
         """Return the recordings in `among`, or all, as they are stored at this moment."""
         contents = self._segments.contents()
-        searched = contents.segments
+        searched, sizes, scanner, wanted = contents.segments, contents.sizes, self._scanner, contents.wanted(among)
+        total_size = contents.total_size
         if among is not None and len(among) <= _FEW_RECORDINGS:
-            searched = list(self._segments.in_memory({each: contents.sizes.get(each, 0) for each in among}))
+            sizes = {each: contents.sizes[each] for each in among if each in contents.sizes}
+            searched, scanner = list(self._segments.in_memory(sizes)), Scanner(self._store)
+            total_size = sum(sizes.values())
+
+        def scan_within(max_s: float) -> Callable[[Floats], list[Peak]] | None:
+            # The sizes are quick to check, but they leave out silence, which a scan has to go through.
+            is_short = total_size * self._store.window_frames * FRAME_S <= max_s
+            return partial(scanner.peaks, wanted=wanted) if is_short and scanner.hold(sizes, max_s) else None
+
         return References(
-            search=partial(search, searched, wanted=contents.wanted(among)),
+            search=partial(search, searched, wanted=wanted),
+            scanner=scan_within,
             store=self._store,
             duration_s=contents.total_size * self._store.window_frames * FRAME_S,
             max_holders=_ENOUGH_HOLDERS if isinstance(among, AnyOf) else None,

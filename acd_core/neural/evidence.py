@@ -1,7 +1,8 @@
 """Measures of a run that tell a copy from a sound that is merely alike.
 
-The floors, caps and scales in this file were set by hand to keep each measure within a modest range. The calibration is
-fitted to the measures exactly as they are, so changing any of them needs a new fit and a new `model.METHOD`.
+The floors, caps and scales in this file were set by hand to keep each measure within a modest range. The scorer is
+trained on the measures exactly as they are, so changing any of them needs a new scorer. Users' models hold a weight for
+each measure by its place in the list, so a new measure goes at the end.
 """
 
 from __future__ import annotations
@@ -10,34 +11,35 @@ import math
 
 import numpy as np
 
-from acd_core.audio import Doubles, Floats
+from acd_core.audio import Floats
 from acd_core.neural.frontend import BINS_PER_OCTAVE, N_BINS
 from acd_core.neural.history import TEMPLATE
 from acd_core.neural.sketch import ROW_FRAMES, ROW_S
-from acd_core.neural.track import Run
+from acd_core.neural.track import CONTEXT_ROWS, LEVEL, SIGN, Run
 
-N_EVIDENCE = 49
+N_MEASURES = 53
 # Local agreement is summed over patches of this size, about 0.4 s by 8 semitones.
 _PATCH_ROWS, _PATCH_BINS = 6, 16
 # Rows that are at most this far apart count as the same moment.
 _NEAR_ROWS = 2
 
 
-def evidence(run: Run, planes: Floats, signs: Floats, *, stored: bool) -> Doubles:
-    """Return N_EVIDENCE measures, in the order that the calibration was fitted to.
+def measure(run: Run, cells: Floats, *, stored: bool) -> list[float]:
+    """Return N_MEASURES measures, in the order that the scorer and users' calibrations were fitted to.
 
-    `planes` and `signs` come from `Track.cells`. `stored` says that the query is a stored recording and not audio.
+    `cells` come from `Track.cells`. `stored` says that the query is a stored recording and not audio.
     """
-    return np.array(
-        [
-            *_of_run(run),
-            *_of_search(run),
-            stored,
-            *_of_warp(run),
-            *_of_cells(planes, signs),
-            *_of_rivals(planes[TEMPLATE], signs),
-        ]
+    planes, signs = cells[:LEVEL, CONTEXT_ROWS:-CONTEXT_ROWS], cells[SIGN, CONTEXT_ROWS:-CONTEXT_ROWS]
+    measures = (
+        *_of_run(run),
+        *_of_search(run),
+        stored,
+        *_of_warp(run),
+        *_of_cells(planes, signs),
+        *_of_rivals(planes[TEMPLATE], signs),
+        *_of_rarity(run),
     )
+    return list(map(float, measures))
 
 
 def _log(value: float, floor: float) -> float:
@@ -74,6 +76,17 @@ def _of_search(run: Run) -> list[float]:
         seed.candidate.similarity,
         seed.candidate.margin,
         seed.screened,
+    ]
+
+
+def _of_rarity(run: Run) -> list[float]:
+    """Measure how far the match stands out in this library. What many recordings share says little about any one."""
+    seed = run.seed
+    return [
+        min(seed.runner_up / max(seed.z_score, 1), 2),
+        _log(seed.n_twins, 1),
+        _log(seed.scan_height, 1),
+        _log(seed.scan_lead, 1),
     ]
 
 

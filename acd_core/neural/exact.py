@@ -2,42 +2,28 @@
 
 from __future__ import annotations
 
-from functools import cache
-from importlib import resources
-
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats, Integers
 from acd_core.neural.features import INT8_SCALE
-from acd_core.neural.model import open_session
+from acd_core.neural.product import MAX_RIGHT, as_left, multiply
 
-# The product takes the stored descriptors as unsigned bytes around this zero.
-_STORED_ZERO = np.array(128, np.uint8)
-# Queries are rounded to 7 bits. With 8, the sums would overflow on some processors.
-_QUERY_PEAK = 63
 # Groups of this many descriptors are ranked first. The size affects only the speed.
 _GROUP = 24
-
-
-@cache
-def _integer_product() -> onnxruntime.InferenceSession:
-    """Return a matrix product in 8 bits, which numpy lacks. It is over twice as fast as one in floating point."""
-    return open_session(resources.files("acd_core").joinpath("models/product.onnx").read_bytes())
 
 
 class Exact:
     """The `Neighbours` of descriptors that have no index file. Rounding moves a cosine by up to about 0.01."""
 
     def __init__(self, descriptors: NDArray[np.int8]) -> None:
-        self._rows = descriptors.view(np.uint8) + _STORED_ZERO
+        self._rows = as_left(descriptors)
 
     def search(self, queries: Floats, count: int) -> tuple[Integers, Floats]:
-        scales = _QUERY_PEAK / np.abs(queries).max(axis=1, keepdims=True)
+        scales = MAX_RIGHT / np.abs(queries).max(axis=1, keepdims=True)
         columns = np.rint(queries * scales).T.astype(np.int8, order="C")
         # With the stored descriptors on the left, they are read from memory once, in order.
-        (products,) = _integer_product().run(None, {"left": self._rows, "right": columns, "left_zero": _STORED_ZERO})
+        (products,) = multiply(self._rows[None], columns[None])
         n_stored, n_queries = products.shape
 
         def products_at(rows: Integers) -> NDArray[np.int32]:

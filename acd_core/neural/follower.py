@@ -11,16 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.engine import Alignment
+from acd_core.neural import judge
 from acd_core.neural.budgets import SearchBudget
 from acd_core.neural.calibration import Calibration
-from acd_core.neural.evidence import evidence
+from acd_core.neural.evidence import measure
 from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.history import TEMPLATE, History
 from acd_core.neural.query import QueryVectors
 from acd_core.neural.resolve import Scored, resolve
 from acd_core.neural.retrieve import Candidates, References, retrieve
+from acd_core.neural.scan import SCANNED_FRAMES
 from acd_core.neural.screen import Screen
-from acd_core.neural.seeds import FAIR_Z_SCORE, SURE_Z_SCORE, find_seeds
+from acd_core.neural.seeds import FAIR_Z_SCORE, SURE_Z_SCORE, find_seeds, scanned_seeds
 from acd_core.neural.sketch import ROW_FRAMES
 from acd_core.neural.track import Run, Track
 from acd_core.neural.verify import Seed
@@ -74,6 +76,11 @@ class Follower:
         return bool(self._sure_tracks())
 
     @property
+    def has_met_sure_copy(self) -> bool:
+        """Whether a sure copy goes on, or has ended since the tracks were last collected."""
+        return any(each.seed.z_score > SURE_Z_SCORE for each in chain(*self._tracks.values()))
+
+    @property
     def has_close_copy(self) -> bool:
         return any(map(_is_close, self._sure_tracks()))
 
@@ -122,6 +129,16 @@ class Follower:
         start, stop = max(0, start - OVERLAP_FRAMES), min(self._history.stop, stop + OVERLAP_FRAMES)
         template = self._history.planes(start, stop)[TEMPLATE]
         for seed in find_seeds(self.references, candidates, query, template, start, budget):
+            self._start(seed, last=last)
+
+    def scan(self, query: Sequence[QueryVectors], max_library_s: float, *, last: bool) -> None:
+        """Start tracks from a scan for the latest frames, unless the references are longer than `max_library_s`."""
+        if not (scan := self.references.scanner(max_library_s)):
+            return
+        self.grow(last=last)
+        start = max(0, self._history.stop - SCANNED_FRAMES)
+        template = self._history.planes(start, self._history.stop)[TEMPLATE]
+        for seed in scanned_seeds(self.references, scan(template), query, template, start):
             self._start(seed, last=last)
 
     def collect(self, *, last: bool) -> list[list[Scored]]:
@@ -182,7 +199,9 @@ class Follower:
         for track in tracks:
             run = track.run()
             if track.ended or not (measures := self._certain.get(track)):
-                measures = (*evidence(run, *track.cells(run), stored=self._history.is_stored).tolist(), chances)
+                cells = track.cells(run)
+                measured = measure(run, cells, stored=self._history.is_stored)
+                measures = (*measured, judge.score(cells, measured), chances)
             if (score := self._calibration.probability(measures)) > least_score(self.references.duration_s):
                 scored.append((replace(run, measures=measures), score))
             if score > CERTAIN_SCORE and not track.ended:
@@ -197,6 +216,11 @@ class Follower:
             return
         rivals = self._tracks[recording]
         same = next((track for track in rivals if _is_on(track, seed)), None)
+        if same:
+            # Whichever of the two seeds is kept, the line has been found by the scan.
+            scanned = max(seed, same.seed, key=lambda each: each.scan_height)
+            seed.scan_height = same.seed.scan_height = scanned.scan_height
+            seed.scan_lead = same.seed.scan_lead = scanned.scan_lead
         if same and seed.z_score < BETTER_LINE * same.seed.z_score:
             return
         if same and same.seed.stop_frame < seed.start_frame - CHUNK_FRAMES:

@@ -7,17 +7,18 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from acd_core.audio import Doubles, Floats
-from acd_core.engine import Descriptor
-from acd_core.neural import sketch
+from acd_core.neural import judge, sketch
 from acd_core.neural.frontend import FRAME_S, N_BINS
 from acd_core.neural.sketch import ROW_FRAMES, Sketch
 
 # A copy can be traced back for ten minutes. The limit was set by hand, and holds its spectrogram to 10 MB.
 HISTORY_FRAMES = round(600 / FRAME_S)
 # Each frame has three planes. TEMPLATE holds the weights to search a sketch with, and EXPECTED the signs that the
-# original's sketch should have. Both come from the model's restorer. CONTRAST is the query's own `sketch.contrast`.
+# original's sketch should have. Both come from the restorer. CONTRAST is the query's own `sketch.contrast`.
 TEMPLATE, EXPECTED, CONTRAST = range(3)
 N_PLANES = 3
+# The scorer sees levels over this range, which is about what lies between a loud sound and silence.
+LEVEL_RANGE_DB = 70
 # The restorer is given this much context to each side. Frames further away hardly change its output.
 _CONTEXT_FRAMES = 16
 # Each run of the restorer repeats its context, so it also covers up to this many frames that will be read next.
@@ -58,6 +59,10 @@ class History(ABC):
         return between
 
     @abstractmethod
+    def levels_at(self, frames: Doubles) -> Floats:
+        """Return how loud each cell is at the nearest frames, from 0 for LEVEL_RANGE_DB under the loudest, to 1."""
+
+    @abstractmethod
     def contrast(self, start: int, stop: int) -> Floats:
         """Return the contrast of frames that are all held, without running the restorer."""
 
@@ -72,8 +77,7 @@ class AudioHistory(History):
     The restorer is the dearest step of the search, and most of a long query is ruled out without it.
     """
 
-    def __init__(self, descriptor: Descriptor) -> None:
-        self._descriptor = descriptor
+    def __init__(self) -> None:
         self._power = np.empty((HISTORY_FRAMES, N_BINS), np.float32)
         # Each slot of the cache holds the planes of one frame. A slot that holds none has the frame number -1.
         self._cached_planes = np.empty((N_PLANES, _CACHED_FRAMES, N_BINS), np.float32)
@@ -91,6 +95,14 @@ class AudioHistory(History):
         """Return the spectrogram of frames that are all held."""
         return self._power.take(np.arange(start, stop) % HISTORY_FRAMES, axis=0)
 
+    def levels_at(self, frames: Doubles) -> Floats:
+        nearest = np.rint(frames).astype(int)
+        is_held = (nearest >= self.start) & (nearest < self.stop)
+        power = np.where(is_held[:, None], self._power.take(nearest % HISTORY_FRAMES, axis=0), 0)
+        shares = np.maximum(power / (power.max() + 1e-20), 10 ** (-LEVEL_RANGE_DB / 10))
+        levels: Floats = 1 + np.log10(shares) * (10 / LEVEL_RANGE_DB)
+        return levels
+
     def contrast(self, start: int, stop: int) -> Floats:
         first, power = self._in_context(start, stop)
         return sketch.contrast(power)[start - first : stop - first]
@@ -106,7 +118,7 @@ class AudioHistory(History):
         first, power = self._in_context(start, stop)
         own, frames = slice(start - first, stop - first), np.arange(start, stop)
         slots = frames % _CACHED_FRAMES
-        restored = self._descriptor.restore(power)[:, own]
+        restored = judge.restore(power)[:, own]
         self._cached_planes[:CONTRAST, slots] = restored * sketch.audible(power[own])[:, None]
         self._cached_planes[CONTRAST, slots] = sketch.contrast(power)[own]
         self._cached_frames[slots] = frames
@@ -127,6 +139,10 @@ class StoredHistory(History):
 
     def _held_planes(self, start: int, stop: int) -> Floats:
         return self.contrast(start, stop)
+
+    def levels_at(self, frames: Doubles) -> Floats:
+        # A sketch does not record levels.
+        return np.zeros((len(frames), N_BINS), np.float32)
 
     def contrast(self, start: int, stop: int) -> Floats:
         rows = self._sketch.rows(start // ROW_FRAMES, stop // ROW_FRAMES + 2)

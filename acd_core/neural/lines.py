@@ -25,6 +25,9 @@ MARGIN_FRAMES = 8
 # margin hides small real changes of tempo, and a smaller one reports changes that are only noise.
 UNCHANGED_MARGIN = 0.005
 SHORT_ROWS = 32
+# Noise alone makes some other tempo fit a faint copy better. So this much is added to the margin, divided by the
+# square of the z-score.
+NOISE_MARGIN = 8.0
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ def parabolic_peak(places: Doubles, values: Doubles) -> float:
     )
 
 
-def refine(products: RowProducts, line: Line, pitch_bins: int) -> tuple[Line, float]:
+def refine(products: RowProducts, line: Line, pitch_bins: int, z_score: float) -> tuple[Line, float]:
     """Refine a seed's line and pitch to fractions of a frame and of a bin, and return both."""
     middle = float(products.rows.mean())
     leads = products.rows - middle
@@ -126,6 +129,7 @@ def refine(products: RowProducts, line: Line, pitch_bins: int) -> tuple[Line, fl
     grid = products.along(offsets[:, None, None] + np.outer(slopes, leads)).sum(axis=2)
     offset, slope = np.unravel_index(grid.argmax(), grid.shape)
     unchanged = products.along(offsets[:, None] + ROW_FRAMES * leads).sum(axis=1)
-    if unchanged.max() >= (1 - UNCHANGED_MARGIN * max(1, SHORT_ROWS / len(leads)) ** 1.5) * grid.max():
+    margin = UNCHANGED_MARGIN * max(1, SHORT_ROWS / len(leads)) ** 1.5 + NOISE_MARGIN / max(z_score, 6) ** 2
+    if unchanged.max() >= (1 - margin) * grid.max():
         return Line(middle, parabolic_peak(offsets, unchanged), ROW_FRAMES), pitch
     return Line(middle, parabolic_peak(offsets, grid[:, slope]), parabolic_peak(slopes, grid[offset])), pitch

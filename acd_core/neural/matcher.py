@@ -17,7 +17,7 @@ from acd_core.neural.features import Features, to_vectors
 from acd_core.neural.follower import CHUNK_FRAMES, OVERLAP_FRAMES, Follower
 from acd_core.neural.frontend import N_BINS, FrontEnd
 from acd_core.neural.history import AudioHistory, StoredHistory
-from acd_core.neural.query import UNCHANGED, QueryVectors, describe_query
+from acd_core.neural.query import UNCHANGED, Probe, QueryVectors, describe_query
 from acd_core.neural.retrieve import References
 from acd_core.neural.sketch import ROW_FRAMES
 from acd_core.neural.track import Run
@@ -30,8 +30,7 @@ from acd_core.records import Effort
 FIRST_CHUNK_FRAMES = 172
 # The first three chunks of a query, about 14 s, are searched more widely than the rest.
 OPENING_FRAMES = FIRST_CHUNK_FRAMES + 2 * CHUNK_FRAMES
-# A brief stretch is 2 s long. That is short enough for the first moments of a copy to stand out in it, and for a tempo
-# beyond the verifier's range to fit roughly.
+# A brief stretch is 2 s long. That is short enough for the first moments of a copy to stand out in it.
 BRIEF_FRAMES = 64
 
 
@@ -41,23 +40,37 @@ class AudioSearch:
     def __init__(self, descriptor: Descriptor, references: Callable[[], References], chances: Chances) -> None:
         self._descriptor = descriptor
         self._references = references
-        self.history = AudioHistory(descriptor)
-        self.follower = Follower(references(), Calibration(**descriptor.calibration), self.history, chances)
+        self.history = AudioHistory()
+        self.follower = Follower(references(), Calibration.of(descriptor.calibration), self.history, chances)
 
     def search(self, start: int, budget: SearchBudget, *, last: bool, ignored: Collection[int] = ()) -> None:
         """Search the frames from `start` to the end of the history, in all but the `ignored` recordings."""
         stop = self.history.stop
-        # Half of the descriptor's context is enough here, since earlier frames hardly change its vectors.
-        first = max(0, start - self._descriptor.context_frames // 2)
-        chunk = Chunk(self.history.power(first, stop), start, stop, start - first)
-        query = [vectors for probe in budget.probes for vectors in describe_query(self._descriptor, chunk, probe)]
+        query = self._describe(start, stop, budget.probes)
         self.follower.references = self._references()
         self.follower.search(query, start, stop, budget, last=last, ignored=ignored)
+        if budget.max_scanned_s and not self.follower.has_met_sure_copy:
+            self.follower.scan(query, budget.max_scanned_s, last=last)
+        if budget.far and not self.follower.has_met_sure_copy:
+            far_query = [series for probe in budget.far.probes for series in self._describe_middle(start, stop, probe)]
+            self.follower.search(far_query, start, stop, budget.far, last=last)
         is_whole_query = last and start == 0
         if budget.retries_briefly and not is_whole_query and not self.follower.has_sure_copy:
             for first in range(start, stop - BRIEF_FRAMES + 1, BRIEF_FRAMES // 2):
                 brief = [series.between(first, first + BRIEF_FRAMES) for series in query if series.probe == UNCHANGED]
                 self.follower.search(brief, first, first + BRIEF_FRAMES, budgets.BRIEF, last=last)
+
+    def _describe_middle(self, start: int, stop: int, probe: Probe) -> list[QueryVectors]:
+        """Describe the middle of some frames: as much as is a brief stretch of the original, if the probe is right."""
+        spare = max(0, round(stop - start - BRIEF_FRAMES / probe.tempo)) // 2
+        start, stop = start + spare, stop - spare
+        return describe_query(self._descriptor, Chunk(self.history.power(start, stop), start, stop, 0), probe)
+
+    def _describe(self, start: int, stop: int, probes: Iterable[Probe]) -> list[QueryVectors]:
+        # Half of the descriptor's context is enough here, since earlier frames hardly change its vectors.
+        first = max(0, start - self._descriptor.context_frames // 2)
+        chunk = Chunk(self.history.power(first, stop), start, stop, start - first)
+        return [vectors for probe in probes for vectors in describe_query(self._descriptor, chunk, probe)]
 
 
 class AudioMatcher:
@@ -116,6 +129,8 @@ class AudioMatcher:
     def _budget(self, *, last: bool) -> SearchBudget:
         if self._effort == Effort.NORMAL and self._chunks.follower.has_close_copy:
             return budgets.BESIDE_CLOSE_COPY
+        if last and self._chunks.history.stop < FIRST_CHUNK_FRAMES:
+            return budgets.ONLY[self._effort]
         if self._chunks.history.stop <= OPENING_FRAMES:
             return budgets.OPENING[self._effort]
         budget = next(self._later_budgets)
@@ -144,18 +159,18 @@ def _runs(follower: Follower, steps: Iterable[bool]) -> list[Run]:
 def _stored_search(descriptor: Descriptor, references: References, query: Features) -> tuple[Follower, Iterator[bool]]:
     """Return a follower, and the steps that search a stored recording with it chunk by chunk."""
     history = StoredHistory(query.sketch)
-    follower = Follower(references, Calibration(**descriptor.calibration), history, Chances())
+    follower = Follower(references, Calibration.of(descriptor.calibration), history, Chances())
     windows = np.flatnonzero(query.descriptors.any(axis=1))
     described = QueryVectors(
         to_vectors(query.descriptors[windows]), windows.astype(float) * references.store.window_frames
     )
     n_frames = len(query.sketch) * ROW_FRAMES
-    budget = budgets.SHORT_STORED if n_frames <= 2 * OPENING_FRAMES else budgets.LONG_STORED
+    rotation = budgets.SHORT_STORED if n_frames <= 2 * OPENING_FRAMES else budgets.LONG_STORED
     # A tail of under a third of a chunk is searched together with the chunk before it.
     starts = range(0, max(n_frames - CHUNK_FRAMES // 3, min(n_frames, 1)), CHUNK_FRAMES)
 
     def steps() -> Iterator[bool]:
-        for start, stop in pairwise([*starts, n_frames]):
+        for (start, stop), budget in zip(pairwise([*starts, n_frames]), cycle(rotation)):
             last = stop == n_frames
             history.stop = min(stop + OVERLAP_FRAMES, n_frames)
             follower.grow(last=False)

@@ -1,12 +1,10 @@
-"""The built-in descriptor: two ONNX networks in one file, with the settings in the file's metadata."""
+"""The built-in descriptor: an ONNX network, with its settings in the file's metadata."""
 
 from __future__ import annotations
 
-import base64
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from importlib import resources
 from typing import Any
 
@@ -16,17 +14,12 @@ from onnxruntime.capi import onnxruntime_pybind11_state as onnx_errors
 
 from acd_core.audio import Floats
 from acd_core.errors import UsageError
-from acd_core.neural.sketch import window
 
 METADATA_KEY = "acd"
-# This entry of the metadata holds the restorer, which only queries go through, as an ONNX file of its own in base 64.
-RESTORER_KEY = "acd.restorer"
-# The version of the front end, sketch and evidence. A model works only with the version that it was trained with.
+# The version of the front end and the sketch. A model works only with the version that it was trained with.
 METHOD = 3
 # The descriptor gives two vectors for each moment: one for what is heard, and one for what lies under any talk.
 VIEWS = ("heard", "under")
-# The restorer halves the time axis three times, so its input must be a multiple of this many frames.
-RESTORED_FRAMES = 8
 
 
 def shipped_model() -> bytes:
@@ -57,11 +50,6 @@ def run_views(session: onnxruntime.InferenceSession, power: Floats, views: Seque
     return np.concatenate(session.run([VIEWS[view] for view in views], {"power": power[None], **switches}))
 
 
-def to_whole_strides(power: Floats) -> Floats:
-    """Pad the spectrogram with silence to a length that the restorer accepts."""
-    return window(power, 0, -(-len(power) // RESTORED_FRAMES) * RESTORED_FRAMES)
-
-
 @dataclass(frozen=True)
 class OnnxDescriptor:
     """The `Descriptor` for the model files that `acd train` writes."""
@@ -85,11 +73,3 @@ class OnnxDescriptor:
 
     def describe(self, power: Floats, views: Sequence[int]) -> Floats:
         return run_views(self.session, power, views)
-
-    def restore(self, power: Floats) -> Floats:
-        planes: Floats = self._restorer.run(None, {"power": to_whole_strides(power)[None]})[0][0, :, : len(power)]
-        return planes
-
-    @cached_property
-    def _restorer(self) -> onnxruntime.InferenceSession:
-        return open_session(base64.b64decode(self.session.get_modelmeta().custom_metadata_map[RESTORER_KEY]))

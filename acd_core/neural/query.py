@@ -20,11 +20,22 @@ class Probe(NamedTuple):
     tempo: float = 1.0
     pitch_bins: int = 0
 
+    @property
+    def is_far(self) -> bool:
+        """Whether the probe looks for pitches that the verifier does not try unless it is told to."""
+        return abs(self.pitch_bins) > HIGHER.pitch_bins
+
 
 UNCHANGED = Probe()
 # These probes are 3.5 semitones up and down. A shift in pitch usually comes with either the same change of tempo or
 # none, so each probe supposes a tempo half way between the two.
 HIGHER, LOWER = (Probe(2 ** (bins / BINS_PER_OCTAVE / 2), bins) for bins in (7, -7))
+# These are about 9 semitones up and down. They lean towards a change of speed, which is the harder one to find.
+FAR_HIGHER, FAR_LOWER = Probe(1.42, 19), Probe(0.7, -18)
+# Where there is time, four probes take their place: each way, one for a change of speed and one for pitch alone.
+FAR_EITHER_WAY = tuple(Probe(tempo, bins) for bins in (18, -18) for tempo in (2 ** (bins / BINS_PER_OCTAVE), 1))
+# The probes near the original pitch reach half the tempo, but not quite twice the tempo.
+FAR_FASTER = Probe(tempo=1.75)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from acd_core.neural.budgets import SearchBudget
 from acd_core.neural.features import to_vectors
 from acd_core.neural.neighbours import Hits
 from acd_core.neural.query import QueryVectors
+from acd_core.neural.scan import Peak
 from acd_core.neural.store import Store
 
 # All the values in this file were set by hand.
@@ -48,6 +49,8 @@ class References:
     """The part of a library that one query may match."""
 
     search: Callable[[Floats, int], Hits]
+    # Gives the function that scans for a template, or None if there are more seconds to scan than it is allowed.
+    scanner: Callable[[float], Callable[[Floats], list[Peak]] | None]
     store: Store
     duration_s: float
     # The search of a passage may stop at this many recordings that hold it. With None, all of them are wanted.
@@ -69,6 +72,8 @@ class Candidate(NamedTuple):
     similarity: float
     # How far the similarity is above what the same view of the query reaches in many places.
     margin: float = 0.0
+    # The query is about this many bins higher than the reference.
+    pitch_bins: int = 0
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,7 @@ class Candidates:
     tempos: Doubles
     similarities: Floats
     margins: Floats
+    pitches_bins: Integers
     sketches: NDArray[np.uint8]
     first_frames: Integers
 
@@ -92,7 +98,7 @@ class Candidates:
 
     def __getitem__(self, number: int) -> Candidate:
         columns = self.query_frames, self.reference_frames, self.tempos, self.similarities, self.margins
-        return Candidate(int(self.recordings[number]), *(float(column[number]) for column in columns))
+        return Candidate._make(column[number].item() for column in (self.recordings, *columns, self.pitches_bins))
 
     def only(self, kept: NDArray[np.bool_]) -> Candidates:
         return Candidates(*(column[kept] for column in vars(self).values()))
@@ -106,6 +112,7 @@ class _Stacked:
         self.frames = np.concatenate([series.frames for series in query])
         self.series = np.repeat(np.arange(len(query)), [len(series.frames) for series in query])
         self.tempos = np.array([series.probe.tempo for series in query])
+        self.pitches_bins = np.array([series.probe.pitch_bins * series.probe.is_far for series in query])
         self.views = np.array([series.view for series in query])
         self.middle = (self.frames.min() + self.frames.max()) / 2
         # How far each vector lies after the middle of the chunk, in the original's time as its probe supposes it.
@@ -185,6 +192,7 @@ def _ranked(query: _Stacked, store: Store, recordings: Integers, windows: Intege
         tempos=tempos,
         similarities=best_lines[series, order],
         margins=margins[series, order],
+        pitches_bins=query.pitches_bins[series],
         sketches=sketches[order],
         first_frames=firsts[order] * store.window_frames,
     )

@@ -19,7 +19,7 @@ from acd_core.audio import Floats, Integers
 from acd_core.neural.frontend import BINS_PER_OCTAVE, N_BINS
 from acd_core.neural.retrieve import Candidate, Candidates
 from acd_core.neural.sketch import BITS, ROW_BYTES, ROW_FRAMES, window
-from acd_core.neural.verify import MAX_PITCH_BINS
+from acd_core.neural.verify import PITCH_REACH_BINS
 
 # Tempo moves in steps of the same ratio as a bin of pitch, so a change of speed is an equal number of steps and bins.
 _MAX_TEMPO_STEPS = 12
@@ -120,7 +120,7 @@ class _Pass:
 
     def __init__(self, n_frames: int, coarseness: int) -> None:
         self._coarseness = coarseness
-        shifts = [bins for bins in range(-MAX_PITCH_BINS, MAX_PITCH_BINS + 1) if bins and bins % coarseness == 0]
+        shifts = [bins for bins in range(-PITCH_REACH_BINS, PITCH_REACH_BINS + 1) if bins and bins % coarseness == 0]
         stretches = range(-_MAX_TEMPO_STEPS, _MAX_TEMPO_STEPS + 1, coarseness)
         warps = [
             *((steps, 0) for steps in stretches),
@@ -168,14 +168,14 @@ class _Pass:
     def _warped(self, template: Floats) -> Floats:
         """Return the template's Fourier components under every warp, shaped (2, n_components, _N_PAIRS, n_warps)."""
         rows = _sum_rows(template, ROW_FRAMES * self._coarseness)
-        padded = np.zeros((len(rows), N_BINS + 2 * MAX_PITCH_BINS), np.float32)
-        padded[:, MAX_PITCH_BINS:-MAX_PITCH_BINS] = rows
+        padded = np.zeros((len(rows), N_BINS + 2 * PITCH_REACH_BINS), np.float32)
+        padded[:, PITCH_REACH_BINS:-PITCH_REACH_BINS] = rows
         pairs = padded[:, :-1] + padded[:, 1:]
-        shifted = np.stack([pairs[:, first : first + N_BINS : 2] for first in range(2 * MAX_PITCH_BINS + 1)])
+        shifted = np.stack([pairs[:, first : first + N_BINS : 2] for first in range(2 * PITCH_REACH_BINS + 1)])
         # Without the mean over frequency, a sketch's 0 and 1 work like -1 and 1, and its silent rows add nothing.
         shifted -= shifted @ np.full((_N_PAIRS, 1), 1 / _N_PAIRS, np.float32)
         n_warps, _, n_components, n_rows = self._of_template.shape
-        warped: Floats = self._of_template.reshape(n_warps, -1, n_rows) @ shifted[self._pitch_bins + MAX_PITCH_BINS]
+        warped: Floats = self._of_template.reshape(n_warps, -1, n_rows) @ shifted[self._pitch_bins + PITCH_REACH_BINS]
         return warped.reshape(n_warps, 2, n_components, _N_PAIRS).transpose(1, 2, 3, 0)
 
 

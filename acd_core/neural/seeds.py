@@ -13,6 +13,7 @@ from acd_core.neural.budgets import SearchBudget
 from acd_core.neural.features import to_vectors
 from acd_core.neural.query import QueryVectors
 from acd_core.neural.retrieve import Candidate, Candidates, References
+from acd_core.neural.scan import Peak
 from acd_core.neural.screen import Screen
 from acd_core.neural.verify import NARROW_STEPS, WIDE_STEPS, Seed, Verifier
 
@@ -40,6 +41,12 @@ DOUBLING_SIMILARITY = 0.35
 # A seed covers a candidate if their lines are within this many frames, and their tempos within this share.
 _SAME_LINE_FRAMES = 5
 _SAME_LINE_TEMPO_SHARE = 0.15
+# A peak of a scan is followed if it has the first height, and is so many times as high as the peak at the rank
+# _CHANCE_PEAK. On the frontier's tuning set, that lets one in seven unrelated queries through. A peak with the second
+# height needs no lead, since many recordings may hold the same passage.
+MIN_PEAK_HEIGHT, STRONG_PEAK_HEIGHT = 4.6, 7.0
+MIN_PEAK_LEAD = 1.2
+_CHANCE_PEAK = 3
 
 
 def find_seeds(
@@ -76,8 +83,32 @@ def find_seeds(
         seed.screened = bool(budget.n_screened)
     seeds.sort(key=lambda seed: -seed.z_score * 2 ** (seed.similarity / DOUBLING_SIMILARITY))
     for seed in seeds:
-        seed.background = _background(seed, seeds, budget.background_rank)
+        _note_rivals(seed, seeds, budget.background_rank)
     return [seed for rank, seed in enumerate(seeds) if _is_worth_following(seed, rank, seeds, budget)]
+
+
+def scanned_seeds(
+    references: References, peaks: Sequence[Peak], query: Sequence[QueryVectors], template: Floats, start: int
+) -> Iterator[Seed]:
+    """Yield a seed for each peak of a scan that stands out. `template` begins at query frame `start`."""
+    if not peaks or peaks[0].height < MIN_PEAK_HEIGHT:
+        return
+    verifier, middle = Verifier(template, start), len(template) // 2
+    chance_height = peaks[_CHANCE_PEAK].height if len(peaks) > _CHANCE_PEAK else MIN_PEAK_HEIGHT / MIN_PEAK_LEAD
+    for peak in peaks:
+        lead = peak.height / max(chance_height, 1)
+        if peak.height < MIN_PEAK_HEIGHT or (lead < MIN_PEAK_LEAD and peak.height < STRONG_PEAK_HEIGHT):
+            continue
+        candidate = Candidate(peak.recording, start + middle, peak.reference_frame + middle, tempo=1, similarity=0)
+        seed = verifier.verify(candidate, references.store.features(peak.recording).sketch, reach_steps=0)
+        seed.similarity = _similarity(seed, query, references)
+        seed.scan_height, seed.scan_lead = peak.height, lead
+        # The other peaks are not verified, so their z-scores are estimated from their heights.
+        others = [other.height for other in peaks if other is not peak]
+        seed.background = seed.z_score / lead
+        seed.runner_up = seed.z_score * max(others, default=0) / peak.height
+        seed.n_twins = sum(height > STRONG_PEAK_HEIGHT for height in others)
+        yield seed
 
 
 def _is_worth_following(seed: Seed, rank: int, seeds: Sequence[Seed], budget: SearchBudget) -> bool:
@@ -110,12 +141,14 @@ def _are_twins(one: Seed, other: Seed) -> bool:
     )
 
 
-def _background(seed: Seed, seeds: Sequence[Seed], rank: int) -> float:
-    """Return the z-score at `rank` among the recordings that do not hold the same passage as `seed`."""
+def _note_rivals(seed: Seed, seeds: Sequence[Seed], rank: int) -> None:
+    """Fill in how the other recordings fit. The background is the z-score at `rank` among those that are no twins."""
     holders = {each.candidate.recording for each in seeds if each is seed or _are_twins(seed, each)}
     z_scores = {each.candidate.recording: each.z_score for each in reversed(seeds)}
     others = sorted(z_score for recording, z_score in z_scores.items() if recording not in holders)
-    return others[-rank:][0] if len(others) > 1 else seed.other_pitch
+    seed.background = others[-rank:][0] if len(others) > 1 else seed.other_pitch
+    seed.runner_up = max((z_scores[each] for each in z_scores.keys() - {seed.candidate.recording}), default=0)
+    seed.n_twins = len(holders) - 1
 
 
 def _not_yet_verified(candidates: Iterable[Candidate], seeds: Sequence[Seed]) -> Iterator[Candidate]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 import xxhash
@@ -42,6 +42,7 @@ class Store:
         self._held: dict[int, bytes] = {}
         self._held_bytes = 0
         self.features = lru_cache(_CACHED_RECORDINGS)(self._features)
+        self.n_rows = cache(self._n_rows)
 
     def put(self, recording: int, features: Features) -> None:
         n_windows = len(features.descriptors)
@@ -87,6 +88,14 @@ class Store:
 
     def descriptors(self, recording: int) -> NDArray[np.int8]:
         return self._read(recording)[1][:, : self.n_dimensions].view(np.int8)
+
+    def sketch(self, recording: int) -> Sketch:
+        """Return a recording's sketch, and leave the cache of features alone."""
+        return self._features(recording).sketch
+
+    def _n_rows(self, recording: int) -> int:
+        query = "SELECT n_rows FROM neural_recordings WHERE id = ?"
+        return next((int(n_rows) for (n_rows,) in self._database.execute(query, (recording,))), 0)
 
     def _features(self, recording: int) -> Features:
         n_rows, windows = self._read(recording)

@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Doubles, Floats
-from acd_core.neural.history import CONTRAST, HISTORY_FRAMES, History
+from acd_core.neural.frontend import N_BINS
+from acd_core.neural.history import CONTRAST, HISTORY_FRAMES, N_PLANES, History
 from acd_core.neural.lines import MARGIN_FRAMES, Line, Planes, RowProducts, parabolic_peak, pitch_shifted, refine
 from acd_core.neural.seeds import STRONG_Z_SCORE
 from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch
-from acd_core.neural.verify import Seed
+from acd_core.neural.verify import MAX_TEMPO_OCTAVES, Seed
 
 # A point that the line has been measured to pass through, as a reference row, a query frame and a weight.
 type Anchor = tuple[float, float, float]
@@ -36,6 +37,11 @@ MAX_DROP_ROWS = 5 / ROW_S
 # Most copies run to the edge of a file. So the run of a strong seed stops short of its track's end only if that gains
 # as much as this many rows.
 EDGE_ROWS = 1.5
+# A run is taken to fade out if its last rows have under _FADED_SHARE of its agreement. Only a long and clear run shows
+# that. It is then followed for up to _MAX_FADE_ROWS more, with a break-even point of _TRACE_AGREEMENT.
+_LAST_ROWS, _FADED_SHARE = 12, 0.78
+_MIN_FADING_ROWS, _MIN_FADING_AGREEMENT = 64, 0.25
+_MAX_FADE_ROWS, _TRACE_AGREEMENT = 40, 0.04
 # The line ahead is fitted to the last RECENT_STEPS anchors. If the latest anchor lies more than BEND_FRAMES off that
 # line, the tempo is changing, and only the last BENDING_STEPS anchors are used.
 RECENT_STEPS = 12
@@ -55,6 +61,14 @@ GAIN, FRAME, PITCH, AGREEMENT, FIDELITY = 0, 1, 2, slice(3, 5), slice(5, 7)
 _SHIFTS = np.linspace(-3, 3, 13)
 # The evidence examines at most the last 12 s of a run cell by cell, which bounds the time that a long run takes.
 EXAMINED_ROWS = 192
+# The scorer also sees 0.8 s to each side. Two sounds in one room agree in their tails, and not in what comes before.
+CONTEXT_ROWS = 12
+# The cells of a run have the query's planes (see history.py), then its levels, the reference's signs, and a plane that
+# is 1 inside the run.
+LEVEL, SIGN, INSIDE = range(N_PLANES, N_PLANES + 3)
+N_CELL_PLANES = INSIDE + 1
+# The line ahead may have a tempo from a little under 0.5 to a little over 2.
+_SLOPE_LIMITS = ROW_FRAMES / 2**MAX_TEMPO_OCTAVES, ROW_FRAMES * 2**MAX_TEMPO_OCTAVES
 
 
 @dataclass(frozen=True)
@@ -94,12 +108,21 @@ def _share(products: NDArray[np.floating], max_products: NDArray[np.floating]) -
     return float(products.sum() / (max_products.sum() + 1e-9))
 
 
-def _overshoot(products: Doubles, max_products: Doubles) -> int:
-    """Count the last rows that lie past the copy's end. They agree a little, because contrast looks at nearby rows."""
-    n_rows = min(NEARBY_FRAMES // ROW_FRAMES + 1, len(products) // 4)
-    inside = _share(products[-STEP_ROWS:], max_products[-STEP_ROWS:])
-    shortfalls = (inside / 2 * max_products - products)[::-1][:n_rows]
-    return int(np.concatenate([[0], np.cumsum(shortfalls)]).argmax())
+def _rows_to_true_end(inside: Doubles, beyond: Doubles) -> int:
+    """Return how many rows further out a copy ends than its gains say, which is negative if it ends sooner.
+
+    Both arguments hold products and their maxima, in order away from the copy's middle.
+    """
+    n_rows, agreement = inside.shape[1], _share(*inside[:, -EXAMINED_ROWS:])
+    is_clear = n_rows >= _MIN_FADING_ROWS and agreement > _MIN_FADING_AGREEMENT
+    if is_clear and _share(*inside[:, -_LAST_ROWS:]) < _FADED_SHARE * agreement:
+        # The copy is fading under other sound, so it goes on for as long as any trace of it does.
+        products, max_products = beyond[:, :_MAX_FADE_ROWS]
+        return int(np.concatenate([[0], np.cumsum(products - _TRACE_AGREEMENT * max_products)]).argmax())
+    # The copy is cut off. The rows just past a cut agree a little, because contrast looks at nearby rows.
+    products, max_products = inside[:, ::-1][:, : min(NEARBY_FRAMES // ROW_FRAMES + 1, n_rows // 4)]
+    shortfalls = _share(*inside[:, -STEP_ROWS:]) / 2 * max_products - products
+    return -int(np.concatenate([[0], np.cumsum(shortfalls)]).argmax())
 
 
 class Track:
@@ -111,7 +134,7 @@ class Track:
         self._start_row = min(max(round(line.row_at(seed.start_frame)), 0), len(sketch) - 1)
         self._stop_row = min(max(round(line.row_at(seed.stop_frame)), self._start_row + 1), len(sketch))
         row_products = RowProducts(history.planes, sketch, line, self._start_row, self._stop_row)
-        self.line, self.pitch_bins = refine(row_products, line, seed.pitch_bins)
+        self.line, self.pitch_bins = refine(row_products, line, seed.pitch_bins, seed.z_score)
         self._seed_line = self.line
 
         frames = self.line.frames(row_products.rows)
@@ -190,9 +213,9 @@ class Track:
         stop = max(1, int((totals - np.minimum.accumulate(totals)).argmax()))
         start = int(stop - 1 - totals[:stop][::-1].argmin())
         if stop < table.shape[1]:
-            stop -= _overshoot(*table[AGREEMENT, start:stop])
+            stop += _rows_to_true_end(table[AGREEMENT, start:stop], table[AGREEMENT, stop:])
         if start > 0:
-            start += _overshoot(*table[AGREEMENT, start:stop][:, ::-1])
+            start -= _rows_to_true_end(table[AGREEMENT, start:stop][:, ::-1], table[AGREEMENT, :start][:, ::-1])
         _, _, pitches_bins, products, max_products, contrast_products, contrast_max_products = table[:, start:stop]
         rows = np.arange(start, stop) + self._start_row
         missed = table[AGREEMENT][1, max(0, start - STEP_ROWS // 2) : stop + STEP_ROWS // 2].sum() - max_products.sum()
@@ -215,12 +238,22 @@ class Track:
         signs = pitch_shifted(self._sketch.rows(int(rows[0]), int(rows[-1]) + 1), self.pitch_bins)
         return _share(contrast * signs, np.abs(contrast))
 
-    def cells(self, run: Run) -> tuple[Floats, Floats]:
-        """Return the query's planes and the reference's signs, laid over each other along the end of `run`."""
-        frames = run.frames[-EXAMINED_ROWS:]
-        stop_row = run.start_row + len(run.frames)
-        signs = self._sketch.rows(stop_row - len(frames), stop_row)
-        return self._history.planes_at(frames), pitch_shifted(signs, run.pitch_bins(-EXAMINED_ROWS))
+    def cells(self, run: Run) -> Floats:
+        """Lay the query over the reference, along the end of `run` and for CONTEXT_ROWS to each side of that.
+
+        The result is shaped (N_CELL_PLANES, n_rows, N_BINS).
+        """
+        stop = len(run.frames)
+        rows = np.arange(max(0, stop - EXAMINED_ROWS) - CONTEXT_ROWS, stop + CONTEXT_ROWS)
+        inner = rows.clip(0, stop - 1)
+        frames = run.frames[inner] + (rows - inner) * self.line.slope
+        signs = self._sketch.rows(run.start_row + int(rows[0]), run.start_row + int(rows[-1]) + 1)
+        cells = np.empty((N_CELL_PLANES, len(rows), N_BINS), np.float32)
+        cells[:LEVEL] = self._history.planes_at(frames)
+        cells[LEVEL] = self._history.levels_at(frames)
+        cells[SIGN] = pitch_shifted(signs, run.pitch_bins(-EXAMINED_ROWS))
+        cells[INSIDE] = (rows == inner)[:, None]
+        return cells
 
     def _smoothed(self, rows: NDArray[np.int64]) -> Doubles:
         """Return the query frame of each row, by a straight line unless the anchors clearly bend."""
@@ -295,4 +328,4 @@ class Track:
         slope = (weights @ ((rows - row) * (frames - frame)) + prior_weight * self._seed_line.slope) / (
             weights @ (rows - row) ** 2 + prior_weight
         )
-        return Line(float(row), float(frame), float(np.clip(slope, 1, 4)))
+        return Line(float(row), float(frame), float(np.clip(slope, *_SLOPE_LIMITS)))

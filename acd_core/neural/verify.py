@@ -10,13 +10,24 @@ from numpy.typing import NDArray
 from acd_core.audio import Doubles, Floats
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.retrieve import Candidate
-from acd_core.neural.sketch import ROW_FRAMES, Sketch
+from acd_core.neural.sketch import ROW_FRAMES, Sketch, window
 
 # The ranges and steps in this file were set by hand. Wider ranges take more time, and give chance more lines to fit.
-# A copy may be shifted by up to 5.5 semitones, and play at 0.68 to 1.47 times the original's tempo.
-MAX_PITCH_BINS = 11
-MAX_TEMPO_OCTAVES = 0.56
-_N_PITCHES = 2 * MAX_PITCH_BINS + 1
+# A copy may be shifted by up to an octave, and play at half to twice the original's tempo. Both limits leave a margin.
+MAX_PITCH_BINS = 25
+MAX_TEMPO_OCTAVES = 1.04
+# The pitches that are tried at once lie within 5.5 semitones of the candidate's.
+PITCH_REACH_BINS = 11
+_N_PITCHES = 2 * PITCH_REACH_BINS + 1
+_MAX_MIDDLE_BINS = MAX_PITCH_BINS - PITCH_REACH_BINS
+# For each pair of a query's bin and a reference's bin, this numbers the shift between them. The first and the last
+# number stand for all shifts that are out of range.
+_PITCH_OF_PAIRS = np.clip(
+    np.subtract.outer(range(N_BINS), range(N_BINS)).ravel() + MAX_PITCH_BINS + 1, 0, 2 * MAX_PITCH_BINS + 2
+)
+# The search moves on to further tempos from a line with this z-score. It keeps a new line that is this much better.
+_PROMISING_Z_SCORE = 9.0
+_BETTER_SHARE = 1.03
 # A step of about 2% moves each end of a chunk by less than a row.
 TEMPO_STEP_OCTAVES = 0.028
 # This many steps are tried to each side of a tempo from the descriptors, and of the more exact one from the screen.
@@ -55,6 +66,12 @@ class Seed:
     background: float = 0.0
     # Whether the screen picked the chunk's seeds out of many places, which makes chance seeds stronger.
     screened: bool = False
+    # The best z-score in any other recording, and how many other recordings fit at the same tempo and pitch.
+    runner_up: float = 0.0
+    n_twins: int = 0
+    # If a scan has found the line, these are its `Peak.height`, and the ratio of that to the heights that chance gives.
+    scan_height: float = 0.0
+    scan_lead: float = 0.0
 
     def reference_frame_at[Frames: (float, Doubles)](self, query_frame: Frames) -> Frames:
         return self.reference_frame + (query_frame - self.query_frame) * self.tempo
@@ -66,17 +83,55 @@ class Verifier:
     def __init__(self, template: Floats, start: int) -> None:
         self._start = start
         self._quarter_rows = -(-len(template) // (4 * ROW_FRAMES))
-        padded = np.zeros((4 * self._quarter_rows, N_BINS + 2 * MAX_PITCH_BINS), np.float32)
-        rows = template[::ROW_FRAMES]
-        padded[: len(rows), MAX_PITCH_BINS:-MAX_PITCH_BINS] = rows
-        # For each quarter of the window, this holds every row at every pitch.
-        self._transposed = _runs(padded, _N_PITCHES, 1, N_BINS).reshape(4, -1, N_BINS)
-        energies = _PART_SUMS @ np.square(padded).reshape(4, -1).sum(axis=1)
+        self._rows = window(template[::ROW_FRAMES], 0, 4 * self._quarter_rows)
+        energies = _PART_SUMS @ np.square(self._rows).reshape(4, -1).sum(axis=1)
         self._part_sums = _PART_SUMS / np.sqrt(energies + 0.05 * energies[0] + 1e-6)[:, None]
+        self._transposed: dict[int, Floats] = {}
 
     def verify(self, candidate: Candidate, sketch: Sketch, reach_steps: int) -> Seed:
-        """Return the best line near the candidate, trying `reach_steps` of tempo to each side of the candidate's."""
+        """Return the best line near the candidate, trying `reach_steps` of tempo to each side of the candidate's.
+
+        A copy whose tempo or pitch lies beyond those that were tried may still fit the nearest tempo, or a pitch that
+        is an octave or a fifth out. So the search moves on for as long as that improves the line.
+        """
+        seed = self._best_line(candidate, sketch, reach_steps)
+        while further := self._further(seed, sketch, reach_steps):
+            better = self._best_line(further, sketch, reach_steps := WIDE_STEPS)
+            if better.z_score < _BETTER_SHARE * seed.z_score:
+                break
+            seed = better
+        return seed
+
+    def _further(self, seed: Seed, sketch: Sketch, reach_steps: int) -> Candidate | None:
+        """Return a candidate on the seed's line, if a tempo or a pitch that has not been tried may fit better."""
+        rows = np.arange(seed.start_frame - self._start, seed.stop_frame - self._start, ROW_FRAMES) // ROW_FRAMES
+        lines = np.rint(seed.reference_frame_at(self._start + rows * float(ROW_FRAMES)) / ROW_FRAMES).astype(int)
+        products = self._rows[rows].T @ sketch.rows(int(lines[0]), int(lines[-1]) + 1)[lines - lines[0]]
+        pitch_bins = int(np.bincount(_PITCH_OF_PAIRS, products.ravel())[1:-1].argmax()) - MAX_PITCH_BINS
+        is_beyond_pitches = abs(pitch_bins - seed.candidate.pitch_bins) > PITCH_REACH_BINS
+        n_steps = abs(np.log2(seed.tempo / seed.candidate.tempo)) / TEMPO_STEP_OCTAVES
+        is_beyond_tempos = n_steps >= max(reach_steps - 1.5, 1) and seed.z_score > _PROMISING_Z_SCORE
+        if not (is_beyond_pitches or is_beyond_tempos):
+            return None
+        middle = (seed.start_frame + seed.stop_frame) / 2
+        return seed.candidate._replace(
+            query_frame=middle,
+            reference_frame=seed.reference_frame_at(middle),
+            tempo=seed.tempo,
+            pitch_bins=pitch_bins if is_beyond_pitches else seed.candidate.pitch_bins,
+        )
+
+    def _at_pitches_around(self, pitch_bins: int) -> Floats:
+        """Return each quarter of the window, with every row at every pitch within reach of `pitch_bins`."""
+        if pitch_bins not in self._transposed:
+            first = pitch_bins - PITCH_REACH_BINS
+            padded = np.ascontiguousarray(window(self._rows.T, first, first + N_BINS + _N_PITCHES - 1).T)
+            self._transposed[pitch_bins] = _runs(padded, _N_PITCHES, 1, N_BINS).reshape(4, -1, N_BINS)
+        return self._transposed[pitch_bins]
+
+    def _best_line(self, candidate: Candidate, sketch: Sketch, reach_steps: int) -> Seed:
         n_rows = 4 * self._quarter_rows
+        middle_bins = min(max(candidate.pitch_bins, -_MAX_MIDDLE_BINS), _MAX_MIDDLE_BINS)
         limit = round(MAX_TEMPO_OCTAVES / TEMPO_STEP_OCTAVES) - reach_steps
         middle_step = min(max(round(np.log2(candidate.tempo) / TEMPO_STEP_OCTAVES), -limit), limit)
         tempos = np.exp2((middle_step + np.arange(-reach_steps, reach_steps + 1)) * TEMPO_STEP_OCTAVES)
@@ -89,7 +144,9 @@ class Verifier:
 
         quarters = [
             _line_sums(transposed, reference, own - first_row)
-            for transposed, own in zip(self._transposed, lines.reshape(4, -1, len(tempos)), strict=True)
+            for transposed, own in zip(
+                self._at_pitches_around(middle_bins), lines.reshape(4, -1, len(tempos)), strict=True
+            )
         ]
         sums = self._part_sums @ np.stack(quarters)
         sums = sums.reshape(len(_PARTS), len(tempos), _N_OFFSETS, _N_PITCHES)
@@ -106,7 +163,7 @@ class Verifier:
             query_frame=self._start + pivot * ROW_FRAMES,
             reference_frame=(pivot_row + offset - _OFFSET_REACH_ROWS) * ROW_FRAMES,
             tempo=float(tempos[tempo]),
-            pitch_bins=pitch - MAX_PITCH_BINS,
+            pitch_bins=middle_bins + pitch - PITCH_REACH_BINS,
             start_frame=start,
             stop_frame=stop,
             z_score=float(lines_of_part[tempo, offset, pitch]),

@@ -188,6 +188,11 @@ class Catalogue:
         rows = self.database.execute("SELECT id FROM recordings WHERE samples_hash = ?", (samples_hash,))
         return [recording for (recording,) in rows]
 
+    def with_duration(self, shortest_s: float, longest_s: float) -> list[int]:
+        """List the recordings whose lengths lie in a range."""
+        query = "SELECT id FROM recordings WHERE duration_s BETWEEN ? AND ? ORDER BY id"
+        return [recording for (recording,) in self.database.execute(query, (shortest_s, longest_s))]
+
     def profile(self, recording: int) -> Profile | None:
         """Return a recording's profile, or None if it has been removed. Raise LibraryError if it is damaged."""
         row = self.database.execute(f"SELECT {PROFILE_COLUMNS} FROM recordings WHERE id = ?", (recording,)).fetchone()

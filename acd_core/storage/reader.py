@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,11 +26,14 @@ from acd_core.records import Comparison, Effort, Match
 from acd_core.storage.catalogue import Catalogue, freezing
 from acd_core.storage.code_version import code_version
 from acd_core.storage.recording import Hashes, Recording
+from acd_core.storage.reencodes import Reencodes, is_reencode
 from acd_core.storage.verdicts import Link, links_of
 from acd_core.workers.parallel import Cluster, Jobs
 
 # One query's records, by the number of the recording that they match. The names of the files are not filled in yet.
 type MatchesByRecording = dict[int, list[Match]]
+# Gives the audio of the recording with a certain number, or None if it is not at hand.
+type AudioOf = Callable[[int], Source | None]
 
 # References are ranked by their score rounded to this many decimals, which was set by hand. Near certainty, finer
 # differences say nothing about which copy is closer.
@@ -49,7 +52,7 @@ class Analysed:
 
 class _SearchResult(NamedTuple):
     matches: MatchesByRecording
-    # The duration is 0 if nothing was aligned, because the query's profile is then never made.
+    # The duration is 0 if no recording could match, because the query's profile is then never made.
     query_duration_s: float
     is_query_damaged: bool
 
@@ -76,6 +79,7 @@ class Reader:
         self._frozen = frozen
         self._expected_engine_folder = expected_engine_folder
         self._cached_engine: dict[object, Engine] = {}
+        self._cached_reencodes: dict[object, Reencodes] = {}
 
     def __reduce__(self) -> tuple[type[Reader], tuple[Path, Sequence[object], Effort, bool, str | None]]:
         # A worker is sent recordings' numbers, so it too must notice when an upgrade changes them.
@@ -120,6 +124,13 @@ class Reader:
                 raise UsageError(f"no installed plugin has an engine called {name!r}")
             self._cached_engine = {key: engine}
         return self._cached_engine[key]
+
+    @property
+    def _reencodes(self) -> Reencodes:
+        # An upgrade gives the recordings new numbers, and the engine a new folder.
+        if (folder := self.catalogue.settings().engine_folder) not in self._cached_reencodes:
+            self._cached_reencodes = {folder: Reencodes(self.catalogue)}
+        return self._cached_reencodes[folder]
 
     def analyse(self, source: Source) -> Analysed | int | Exception:
         """Analyse `source` or, if the library has the same bytes or coded audio, return that recording's number."""
@@ -171,7 +182,7 @@ class Reader:
     def match(self, source: Source, threshold: float) -> tuple[list[Match], bool] | Exception:
         """Return the records of the files that hold some of `source`, best first, and whether `source` is damaged."""
         with replayable(source) as source, self.catalogue.transaction():
-            found = self._search(source, threshold)
+            found = self._search(source, threshold, self.unchanged_file)
             if isinstance(found, Exception):
                 return found
             checked = {
@@ -190,7 +201,7 @@ class Reader:
     def compare(self, query: Source, reference: Source, threshold: float) -> tuple[list[Comparison], bool] | Exception:
         """Work as `match` does, and add the differences to each record. The library must hold only `reference`."""
         with replayable(query) as query, self.catalogue.transaction():
-            found = self._search(query, threshold)
+            found = self._search(query, threshold, lambda _: reference)
             if isinstance(found, Exception):
                 return found
             named = [
@@ -233,7 +244,27 @@ class Reader:
                 judged[recording] = matches
         return judged
 
-    def _search(self, source: Source, threshold: float) -> _SearchResult | Exception:
+    def unchanged_file(self, recording: int) -> File | None:
+        """Return a file that still holds the recording, if there is one. Use it inside a transaction."""
+        entries = filter(None, map(self.catalogue.entry, self.catalogue.names(recording)))
+        return next(filter(None, (entry.unchanged_file() for entry in entries)), None)
+
+    def reencodes(
+        self, query: Profile, source: Source | None, wanted: Container[int], audio_of: AudioOf
+    ) -> Iterator[tuple[int, Match]]:
+        """Yield each `wanted` recording that the query is a re-encode of, by its profile. Use it inside a transaction.
+
+        `source` is the query's audio, if that is at hand.
+        """
+
+        def compare(recording: int, line: Line) -> Observations | None:
+            reference = audio_of(recording)
+            observations = self.compare_closely(source, reference, line) if source and reference else None
+            return None if isinstance(observations, Exception) else observations
+
+        return self._reencodes.of(query, wanted, compare)
+
+    def _search(self, source: Source, threshold: float, audio_of: AudioOf) -> _SearchResult | Exception:
         try:
             # The matcher is made first, so that the engine loads while the decoder process is still starting.
             matcher = self.engine.matcher(None, self.effort)
@@ -245,11 +276,17 @@ class Reader:
             return error
         # Identical samples are a copy even where the engine finds nothing to match, as in a click or a hum.
         identical = self.catalogue.with_samples(profiler.samples_hash)
-        if not identical and all(alignment.score < threshold for alignment in alignments):
+        as_long = set(self._reencodes.as_long_as(profiler.duration_s))
+        if not (identical or as_long) and all(alignment.score < threshold for alignment in alignments):
             return _SearchResult({}, 0, audio.damaged())
         profile = profiler.profile()
         alignments += [whole(profile, recording) for recording in identical]
-        return _SearchResult(self.judge(profile, alignments, threshold), profile.duration_s, audio.damaged())
+        matches = self.judge(profile, alignments, threshold)
+        unexplained = {recording for recording in as_long if not is_reencode(matches.get(recording, []))}
+        for recording, match in self.reencodes(profile, source, unexplained, audio_of):
+            if match.score >= threshold:
+                matches[recording] = [match]
+        return _SearchResult(matches, profile.duration_s, audio.damaged())
 
     def _with_differences(
         self, query: Source, reference: Source, matches: Sequence[Match], durations_s: tuple[float, float]
@@ -270,13 +307,11 @@ class Reader:
         """
         if not (matches[0].whole_file and whole_line(matches)):
             return matches
-        for name in self.catalogue.names(recording):
-            entry = self.catalogue.entry(name)
-            if entry and (file := entry.unchanged_file()):
-                # The durations only serve to name parts that one side lacks, and whole-file copies have none.
-                records = self._with_differences(source, file, matches, durations_s=(0, 0))
-                if not isinstance(records, Exception):
-                    return [record.as_match() for record in records]
+        if file := self.unchanged_file(recording):
+            # The durations only serve to name parts that one side lacks, and whole-file copies have none.
+            records = self._with_differences(source, file, matches, durations_s=(0, 0))
+            if not isinstance(records, Exception):
+                return [record.as_match() for record in records]
         return matches
 
 

@@ -70,6 +70,7 @@ _CLOSE_CACHE_SCHEMA = (
         DELETE FROM compared_closely WHERE query = old.id OR reference = old.id;
     END""",
 )
+_DURATION_INDEX = "CREATE INDEX recordings_by_duration ON recordings (duration_s)"
 # Format 1 stored these codecs as lossy. Unchanged files are never read again, so the migration corrects them.
 _MISTAKEN_FOR_LOSSY = (
     *("tak", "shorten", "mp4als", "dst", "ralf", "s302m", "pcm_bluray", "pcm_dvd", "pcm_dvda", "pcm_lxf", "pcm_u8"),
@@ -83,7 +84,7 @@ _MARK_LOSSLESS = "UPDATE recordings SET lossless = 1 WHERE " + " OR ".join(
 # through the rest as part of its next write. Until then it is read as it is, so newer tables may be absent.
 _MIGRATIONS: dict[int, tuple[str, ...]] = {
     1: (*_FORMAT_1_SCHEMA.split(";"), *_PAIR_CACHE_SCHEMA),
-    2: (_MARK_LOSSLESS, verdicts.LINKS_SCHEMA, *_CLOSE_CACHE_SCHEMA),
+    2: (_MARK_LOSSLESS, verdicts.LINKS_SCHEMA, _DURATION_INDEX, *_CLOSE_CACHE_SCHEMA),
 }
 FORMAT_VERSION = max(_MIGRATIONS)
 

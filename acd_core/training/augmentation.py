@@ -114,6 +114,10 @@ def _filter(random: BatchRandom) -> Tensor:
     # An edge is switched off by moving it nine octaves out, well beyond the bins.
     low = random.uniform(0, math.log2(800 / LOWEST_HZ)) - 9 * wide * random.chance(0.92)
     high = random.uniform(math.log2(1600 / LOWEST_HZ), 5.3) + 9 * wide * random.chance(0.88)
+    # Through a wall, only the bass is left.
+    muffled = random.chance(0.07) > 0
+    low = torch.where(muffled, -9, low)
+    high = torch.where(muffled, random.uniform(math.log2(150 / LOWEST_HZ), math.log2(700 / LOWEST_HZ)), high)
     outside = torch.relu(low - octaves) + torch.relu(octaves - high)
     gain_db = random.smooth((1, 7), (1, N_BINS)) * random.uniform(0, 16) * random.chance(0.4)
     return db_to_power(gain_db - (outside * random.uniform(30, 300)).clamp(max=80))
@@ -128,7 +132,15 @@ def mix_and_filter(power: Tensor, other: Tensor, gain: Tensor, random: BatchRand
     filters_first = random.chance(0.6) > 0
     mixed = _overlay(power * torch.where(filters_first, gains, 1), other, gain, random)
     mixed = mixed * torch.where(filters_first, 1, gains)
-    return roughen(mixed, random.uniform(0, 7) * random.chance(0.3), random)
+    return roughen(_with_coding_noise(mixed, random), random.uniform(0, 7) * random.chance(0.3), random)
+
+
+def _with_coding_noise(power: Tensor, random: BatchRandom) -> Tensor:
+    """Add noise that follows the level of each band, as a codec does. It fills the gaps between harmonics."""
+    distance = (random.arange(N_BINS)[:, None] - random.arange(N_BINS)).abs()
+    bands = power @ torch.softmax(-((distance / 2.5) ** 2), dim=1)
+    hiss = _random_stretches(_textures(random.generator.device).hiss, power.shape[1], random)
+    return _add(power, bands * hiss / hiss.mean(dim=(0, 1)) * random.gain(-30, -12) * random.chance(0.3), random)
 
 
 def roughen(power: Tensor, depth_db: Tensor, random: BatchRandom) -> Tensor:

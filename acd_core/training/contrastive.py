@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acd_core.neural.verify import MAX_PITCH_BINS
+from acd_core.neural.verify import PITCH_REACH_BINS
 from acd_core.training import augmentation
 from acd_core.training.batch import Batch
 from acd_core.training.corpus import QUIET_POWER
@@ -83,7 +83,7 @@ def _draw_edited(sampler: Sampler, random: BatchRandom, transposition: Tensor, n
     """Draw copies of speech, and then of any sound, that are edited as spectrograms; and half edited as waveforms."""
     n_waveform = random.batch_size // 2
     sizes = [n_talkers, random.batch_size - n_talkers - n_waveform, n_waveform]
-    max_pitch_bins = torch.where(random.chance(UNPROBED_SHARE) > 0, MAX_PITCH_BINS, PROBED_PITCH_BINS)
+    max_pitch_bins = torch.where(random.chance(UNPROBED_SHARE) > 0, PITCH_REACH_BINS, PROBED_PITCH_BINS)
     tempo, pitch_bins = augmentation.draw_warp(random, max_pitch_bins)
     warps = list(zip(torch.split(tempo, sizes), torch.split(transposition + pitch_bins, sizes), strict=True))
     parts = [

@@ -1,8 +1,7 @@
-"""Exports the torch networks to the one ONNX file that holds everything a library needs."""
+"""Exports the torch networks to ONNX files."""
 
 from __future__ import annotations
 
-import base64
 import json
 import logging
 import tempfile
@@ -19,11 +18,15 @@ from onnxruntime import quantization
 from acd_core.audio import Floats
 from acd_core.errors import AcdError
 from acd_core.neural.calibration import Calibration
+from acd_core.neural.evidence import N_MEASURES
 from acd_core.neural.frontend import N_BINS
-from acd_core.neural.model import METADATA_KEY, METHOD, RESTORER_KEY, VIEWS, open_session, run_views, to_whole_strides
+from acd_core.neural.judge import to_whole_strides
+from acd_core.neural.model import METADATA_KEY, METHOD, VIEWS, open_session, run_views
+from acd_core.neural.track import N_CELL_PLANES
 from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, N_DIMENSIONS, Network
 from acd_core.training.restorer import Restorer
-from acd_core.training.tracing import to_onnx
+from acd_core.training.scorer import Scorer
+from acd_core.training.tracing import to_onnx, traced
 
 # An export is refused if the cosine between its descriptors and torch's falls under this value, which was set by hand.
 # Eight-bit arithmetic alone lowers the cosine by about 0.001.
@@ -43,6 +46,12 @@ def export_restorer(restorer: Restorer, examples: Sequence[Floats]) -> bytes:
     padded = list(map(to_whole_strides, examples))
     model = _quantised(to_onnx(restorer, "power", N_BINS, ["planes"]), padded, ["Conv", "Relu", "Add", "Resize"])
     return bytes(model.SerializeToString())
+
+
+def export_scorer(scorer: Scorer) -> bytes:
+    """Export the scorer. It stays in floating point, since it is small and runs once for each match."""
+    inputs = {"cells": torch.zeros(1, N_CELL_PLANES, 40, N_BINS), "measures": torch.zeros(1, N_MEASURES)}
+    return traced(scorer, inputs, {"cells": {2: "n_rows"}}, ["log_odds"])
 
 
 def _add_switch(graph: onnx.GraphProto, view: str) -> None:
@@ -91,8 +100,8 @@ def _quantised(exported: bytes, examples: Sequence[Floats], op_types: list[str])
         logging.disable(logging.NOTSET)
 
 
-def serialise(model: onnx.ModelProto, restorer: bytes, calibration: Calibration) -> bytes:
-    """Return the model file: the descriptor, with the restorer and the calibration in its metadata."""
+def serialise(model: onnx.ModelProto, calibration: Calibration) -> bytes:
+    """Return the model file: the descriptor, with its settings and its calibration in its metadata."""
     settings = {
         "method": METHOD,
         "hop_frames": HOP_FRAMES,
@@ -100,15 +109,8 @@ def serialise(model: onnx.ModelProto, restorer: bytes, calibration: Calibration)
         "n_dimensions": N_DIMENSIONS,
         "calibration": asdict(calibration),
     }
-    helper.set_model_props(
-        model, {METADATA_KEY: json.dumps(settings), RESTORER_KEY: base64.b64encode(restorer).decode()}
-    )
+    helper.set_model_props(model, {METADATA_KEY: json.dumps(settings)})
     return bytes(model.SerializeToString())
-
-
-def restorer_of(model: bytes) -> bytes:
-    """Return the restorer's own ONNX file from inside a model file."""
-    return base64.b64decode(open_session(model).get_modelmeta().custom_metadata_map[RESTORER_KEY])
 
 
 def check(model: onnx.ModelProto, network: Network, power: Floats) -> float:

@@ -30,7 +30,6 @@ from acd_core.training import export
 from acd_core.training.calibrate import calibrate
 from acd_core.training.contrastive import ContrastiveObjective
 from acd_core.training.corpus import Corpus
-from acd_core.training.decoys import make_decoy
 from acd_core.training.finetune import micro_ap, network_of
 from acd_core.training.network import Network
 from acd_core.training.pairs import PairSampler, labelled_example
@@ -38,7 +37,7 @@ from acd_core.training.plan import Plan
 from acd_core.training.reading import read_recording
 from acd_core.training.sampler import Sampler
 from acd_core.training.trainer import Trainer, torch_device
-from acd_core.training.trials import QUERIES_PER_TASK, Trials, without_duplicates
+from acd_core.training.trials import QUERIES_PER_TASK, Trials, outsiders, without_duplicates
 from acd_core.tuning import Tuning
 from acd_core.workers.parallel import parallel_map
 
@@ -47,9 +46,6 @@ from acd_core.workers.parallel import parallel_map
 MIN_RECORDINGS = 12
 # Fine-tuning needs this many labelled copies to learn from, and as many again to be tested on.
 MIN_COPIES = 2
-# Calibration adds this many synthesised decoys for each held-out recording, and at least MIN_DECOYS.
-DECOY_SHARE = 0.4
-MIN_DECOYS = 12
 # So many excerpts set the ranges of the 8-bit layers, and so many are used to check the export.
 _N_QUANTISING_EXCERPTS = 200
 _N_CHECKING_EXCERPTS = 20
@@ -79,13 +75,11 @@ class Training:
         trained, held_out = self._corpus(sources, "afresh", MIN_RECORDINGS).split()
         minutes = [len(part.levels) * FRAME_S / 60 for part in (trained, held_out)]
         self.say(f"Training on {minutes[0]:,.0f} minutes of audio on {device}, with {minutes[1]:,.0f} held out")
-        network, restorer, trainers = self.plan.trainers(trained)
-        for name, trainer in trainers.items():
-            self._run(name, trainer)
-        descriptor_model = self._export(network, trained, held_out)
-        restorer_model = export.export_restorer(restorer, trained.excerpts(_N_QUANTISING_EXCERPTS))
-        calibration = self._calibrate(export.serialise(descriptor_model, restorer_model, Calibration()), held_out)
-        replace_file(self.out, export.serialise(descriptor_model, restorer_model, calibration))
+        network, trainer = self.plan.trainer(trained)
+        self._run(trainer)
+        exported = self._export(network, trained, held_out)
+        calibration = self._calibrate(export.serialise(exported, Calibration()), held_out)
+        replace_file(self.out, export.serialise(exported, calibration))
         self.say(f"Wrote {self.out}")
 
     def fine_tune(self, pairs: Sequence[Pair], paths: Iterable[PathLike], start: Path | None) -> bool:
@@ -119,8 +113,8 @@ class Training:
         network = network_of(base)
         objective = ContrastiveObjective(network, Sampler(corpus, device), PairSampler(examples, device))
         plan = self.plan
-        self._run("descriptor", Trainer(objective, plan.n_steps, plan.batch, plan.seed, device, from_export=True))
-        tuned = export.serialise(self._export(network, corpus, corpus), export.restorer_of(base), calibration)
+        self._run(Trainer(objective, plan.n_steps, plan.batch, plan.seed, device, from_export=True))
+        tuned = export.serialise(self._export(network, corpus, corpus), calibration)
 
         references = sorted({pair.reference for pair in pairs if pair.reference})
         before = micro_ap(base, held_back, references, self.jobs)
@@ -172,8 +166,8 @@ class Training:
         manifest_path.write_text(manifest)
         return corpus
 
-    def _run(self, name: str, trainer: Trainer) -> None:
-        trainer.finish(self.work / f"{name}.pt", f"the {name}", self.tally, self.say)
+    def _run(self, trainer: Trainer) -> None:
+        trainer.finish(self.work / "descriptor.pt", "the descriptor", self.tally, self.say)
 
     def _export(self, network: Network, trained: Corpus, checked: Corpus) -> onnx.ModelProto:
         model = export.export(network, trained.excerpts(_N_QUANTISING_EXCERPTS))
@@ -182,10 +176,8 @@ class Training:
         return model
 
     def _calibrate(self, model: bytes, held_out: Corpus) -> Calibration:
-        seed = self.plan.seed
-        numbers = range(max(MIN_DECOYS, int(DECOY_SHARE * len(held_out))))
-        decoys = filter(None, parallel_map(make_decoy, numbers, seed, jobs=self.jobs, cost_s=len(numbers) / 40))
-        trials = Trials(model, Corpus.join([*without_duplicates(held_out, model), *decoys]), seed, self.work)
+        corpus = Corpus.join(without_duplicates(held_out, model))
+        trials = Trials(model, corpus, outsiders(corpus), self.plan.seed, self.work)
         tasks = range(self.plan.n_queries // QUERIES_PER_TASK)
         results = parallel_map(Trials.run, tasks, trials, jobs=self.jobs, cost_s=len(tasks) / 4)
-        return calibrate(list(chain.from_iterable(self.tally.track(results, "Calibrating", len(tasks)))), seed)
+        return calibrate(list(chain.from_iterable(self.tally.track(results, "Calibrating", len(tasks)))))

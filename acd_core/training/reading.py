@@ -43,20 +43,21 @@ class _Choice(NamedTuple):
 
 
 _STRETCHER_WEIGHTS = {timing.atempo: 1, effects.spliced: 2, effects.phase_vocoded: 3}
-_WARPS = [
-    *(
-        _Choice(partial(timing.stretch, stretcher=stretcher), weight, amounts=(-0.52, 0.52))
-        for stretcher, weight in _STRETCHER_WEIGHTS.items()
-    ),
-    *(
-        _Choice(partial(timing.pitch, stretcher=stretcher), weight, amounts=(-5.3, 5.3))
-        for stretcher, weight in _STRETCHER_WEIGHTS.items()
-    ),
-    _Choice(timing.speed, weight=5, amounts=(-5.3, 5.3)),
-]
+
+
+def _warps(max_octaves: float, max_semitones: float, share: float) -> Iterator[_Choice]:
+    """Yield changes of tempo, of pitch, and of both as a change of speed. `share` scales their weights."""
+    for stretcher, weight in _STRETCHER_WEIGHTS.items():
+        yield _Choice(partial(timing.stretch, stretcher=stretcher), share * weight, (-max_octaves, max_octaves))
+        yield _Choice(partial(timing.pitch, stretcher=stretcher), share * weight, (-max_semitones, max_semitones))
+    yield _Choice(timing.speed, share * 5, (-max_semitones, max_semitones))
+
+
+_WARPS = [*_warps(0.52, 5.3, share=0.8), *_warps(1, 12, share=0.2)]
 _COLOURS = [
     _Choice(colours.reverb, weight=1, amounts=(0.15, 2)),
     _Choice(effects.hall, weight=2, amounts=(0.5, 3.5)),
+    _Choice(effects.distant, weight=1.5, amounts=(0.2, 1.6)),
     _Choice(effects.echo, weight=2, amounts=(0.15, 0.8)),
     _Choice(effects.overdrive, weight=2, amounts=(0, 28)),
     _Choice(effects.compress, weight=1, amounts=(0.3, 0.8)),
@@ -89,23 +90,36 @@ def recording_of(name: str, samples: Floats, rng: np.random.Generator) -> Record
     if len(samples) < MIN_RECORDING_S * RATE_HZ:
         return None
     power = power_of(samples, RATE_HZ)
-    peak = power.sum(axis=1).max() + 1e-12
-    loud = np.flatnonzero(power.sum(axis=1) > QUIET_POWER * peak)
-    if not len(loud) or np.ptp(loud) * FRAME_S < MIN_RECORDING_S:
+    peak = float(power.sum(axis=1).max()) + 1e-12
+    if not (frames := kept_frames(power)):
         return None
-    start = max(0, loud[0] - _MARGIN_FRAMES)
-    stop = loud[-1] + _MARGIN_FRAMES + 1
+    start, stop = frames.start, frames.stop
     kept = samples[round(start * FRAME_S * RATE_HZ) : round(stop * FRAME_S * RATE_HZ)]
-    copies = [
+    # Adding a random fraction rounds the number of copies up or down without bias.
+    n_copies = int((len(kept) / RATE_HZ) ** COPIES_EXPONENT / COPIES_DIVISOR + rng.random())
+    return Recording(name, quantise(power[start:stop] / peak), edited_copies(kept, peak, n_copies, rng))
+
+
+def kept_frames(power: Floats) -> range:
+    """Return the frames that are left when the quiet ends are trimmed, or none if there is too little sound."""
+    loudness = power.sum(axis=1)
+    loud = np.flatnonzero(loudness > QUIET_POWER * (loudness.max() + 1e-12))
+    if not len(loud) or np.ptp(loud) * FRAME_S < MIN_RECORDING_S:
+        return range(0)
+    return range(max(0, loud[0] - _MARGIN_FRAMES), loud[-1] + _MARGIN_FRAMES + 1)
+
+
+def edited_copies(samples: Floats, peak_power: float, n_copies: int, rng: np.random.Generator) -> list[Copy]:
+    """Return up to `n_copies` copies of mono audio at RATE_HZ, with their levels relative to `peak_power`."""
+    return [
         Copy(
-            quantise(power_of(take.samples, RATE_HZ) / peak),
+            quantise(power_of(take.samples, RATE_HZ) / peak_power),
             take.original_start_s / FRAME_S,
             take.tempo,
             take.semitones * BINS_PER_SEMITONE,
         )
-        for take in _edited(kept, rng)
+        for take in _edited(samples, n_copies, rng)
     ]
-    return Recording(name, quantise(power[start:stop] / peak), copies)
 
 
 def power_of(samples: Floats, rate_hz: int) -> Floats:
@@ -113,17 +127,15 @@ def power_of(samples: Floats, rate_hz: int) -> Floats:
     return np.concatenate(list(spectrogram(listen(split(samples[None], rate_hz)))))
 
 
-def _edited(samples: Floats, rng: np.random.Generator) -> Iterator[Take]:
+def _edited(samples: Floats, n_copies: int, rng: np.random.Generator) -> Iterator[Take]:
     """Yield copies of random stretches of a recording at RATE_HZ, each as loud as its original."""
     studio = Studio(rng, lambda: samples, lambda: samples)
     length = min(len(samples), round(COPY_S * RATE_HZ))
     quiet = _QUIET_SHARE * samples.std()
-    # Adding a random fraction rounds the number of copies up or down without bias.
-    n_copies = int((len(samples) / RATE_HZ) ** COPIES_EXPONENT / COPIES_DIVISOR + rng.random())
     for _ in range(n_copies):
         start = int(rng.integers(len(samples) - length + 1))
         # The padding leaves room for the copy to grow at the slowest tempo.
-        clip = np.pad(samples[start : start + length], (0, length // 2))
+        clip = np.pad(samples[start : start + length], (0, length))
         original = take = Take(clip, RATE_HZ, start_s=0.0, end_s=length / RATE_HZ, original_start_s=start / RATE_HZ)
         if original.rms <= quiet:
             continue

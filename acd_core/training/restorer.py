@@ -29,7 +29,7 @@ class Restorer(nn.Module):
 
     The first plane is the template, which is the best weighting of the cells to search with: it discounts what other
     sound covers, and what many sounds share. The second plane is the expected sign of each cell of the original's
-    sketch. The number of frames must be a multiple of `neural.model.RESTORED_FRAMES`.
+    sketch. The number of frames must be a multiple of `neural.judge.RESTORED_FRAMES`.
     """
 
     def __init__(self) -> None:
@@ -78,6 +78,7 @@ class RestorerObjective(nn.Module):
 
     def forward(self, random: BatchRandom) -> Tensor:
         edited = self._sampler.waveform_edited(CROP_FRAMES, random)
+        # Training on still louder talk finds no more copies under it, and fewer under lighter edits.
         gain = random.gain(-14, 11) * random.chance(0.55)
         overlay = self._sampler.overlays(CROP_FRAMES, random, SPEECH_EXPONENT)
         power = augmentation.mix_and_filter(edited.power, overlay, gain, random) * edited.present

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from acd_core.neural.frontend import N_BINS
-from acd_core.neural.verify import MAX_PITCH_BINS
+from acd_core.neural.verify import PITCH_REACH_BINS
 from acd_core.training import augmentation
 from acd_core.training.corpus import Corpus, power_table
 from acd_core.training.randomness import BatchRandom
@@ -75,7 +75,7 @@ class Sampler:
     def waveform_edited(self, n_frames: int, random: BatchRandom, warp: Warp | None = None) -> Edited:
         """Crop the copies that were edited as waveforms. A `warp` replaces each copy's own tempo and pitch."""
         if not len(self._copy_owners):
-            return self.spectrogram_edited(n_frames, random, warp or augmentation.draw_warp(random, MAX_PITCH_BINS))
+            return self.spectrogram_edited(n_frames, random, warp or augmentation.draw_warp(random, PITCH_REACH_BINS))
         chosen = random.uniform(0, len(self._copy_owners)).long().clamp(max=len(self._copy_owners) - 1)
         first, length = self._copy_bounds[chosen], self._copy_bounds.diff()[chosen]
         start, own_tempo, own_pitch = self._copy_lines[chosen].unbind(3)

@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from acd_core import Clip, Effort, Raw
 from acd_core.audio import listen, split
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
+from acd_core.neural import judge
 from acd_core.neural.frontend import N_BINS, spectrogram
 from acd_core.neural.history import HISTORY_FRAMES, TEMPLATE, AudioHistory
 from acd_core.neural.matcher import BRIEF_FRAMES
@@ -21,20 +23,20 @@ from tests.helpers.sounds import seconds
 
 @pytest.fixture
 def frames_through(monkeypatch):
-    """Counts the frames that go through each of the model's networks."""
+    """Counts the frames that go through the descriptor and the restorer."""
     counts = Counter()
 
-    def count(name):
-        method = getattr(OnnxDescriptor, name)
+    def count(owner, name, place):
+        function = getattr(owner, name)
 
-        def counted(descriptor, power, *arguments):
-            counts[name] += len(power)
-            return method(descriptor, power, *arguments)
+        def counted(*arguments):
+            counts[name] += len(arguments[place])
+            return function(*arguments)
 
-        monkeypatch.setattr(OnnxDescriptor, name, counted)
+        monkeypatch.setattr(owner, name, counted)
 
-    count("describe")
-    count("restore")
+    count(OnnxDescriptor, "describe", place=1)
+    count(judge, "restore", place=0)
     return counts
 
 
@@ -107,17 +109,16 @@ def test_a_shifted_copy_under_other_music_is_found_at_any_turn_of_the_rotation(l
     assert (found.query_start, found.query_end) == pytest.approx((start_s, start_s + 14), abs=2)
 
 
-class Unchanged:
-    """Stands in for a model whose restorer gives back the power, so that each frame can be recognised."""
-
-    def restore(self, power):
-        return np.stack([power, power])
+def unchanged(power):
+    """Stand in for the restorer, and give back the power, so that each frame can be recognised."""
+    return np.stack([power, power])
 
 
+@mock.patch.object(judge, "restore", unchanged)
 @settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(steps=st.lists(st.tuples(st.integers(1, 9000), st.integers(-50, 22_000), st.integers(1, 800)), max_size=5))
 def test_the_history_gives_each_frame_that_it_holds_in_any_order_of_reading(steps):
-    history = AudioHistory(Unchanged())
+    history = AudioHistory()
     for n_new, n_back, n_read in steps:
         history.extend(
             np.arange(history.stop + 1, history.stop + n_new + 1, dtype=np.float32)[:, None] * np.ones(N_BINS)

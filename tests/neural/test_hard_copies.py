@@ -146,6 +146,7 @@ def test_the_screen_picks_a_faint_line_out_of_many_places(seed, steps, changes):
         tempos=np.ones(40),
         similarities=np.zeros(40),
         margins=np.zeros(40),
+        pitches_bins=np.zeros(40, int),
         sketches=np.stack([sketch.packed for sketch in sketches]),
         first_frames=np.zeros(40, int),
     )

@@ -10,7 +10,7 @@ import torch
 from acd_core import AcdError, Tally, compare
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
 from acd_core.edits.ffmpeg import resampled
-from acd_core.neural.evidence import N_EVIDENCE
+from acd_core.neural.calibration import N_EVIDENCE
 from acd_core.neural.fitting import fit
 from acd_core.neural.model import shipped_model
 from acd_core.neural.sketch import contrast
@@ -24,6 +24,9 @@ from acd_core.training.pairs import Example, PairSampler
 from acd_core.training.plan import Plan
 from acd_core.training.randomness import BatchRandom
 from acd_core.training.reading import power_of, recording_of
+from acd_core.training.restorer import Restorer, RestorerObjective
+from acd_core.training.sampler import Sampler
+from acd_core.training.trainer import Trainer
 from acd_core.training.trials import Outcome, without_duplicates
 from tests.helpers.programs import ROOT, acd
 from tests.helpers.sounds import seconds, write
@@ -57,11 +60,20 @@ def test_too_little_audio_is_refused(tmp_path, music):
     assert "at least 12 recordings" in result.stderr
 
 
-@pytest.mark.parametrize("name", ["descriptor", "restorer"])
-def test_resuming_gives_the_same_losses_as_running_on(tmp_path, name):
+def descriptor_trainer(corpus):
+    return Plan(30, 4, 50, device="cpu").trainer(corpus)[1]
+
+
+def restorer_trainer(corpus):
+    device = torch.device("cpu")
+    return Trainer(RestorerObjective(Restorer(), Sampler(corpus, device), corpus, device), 6, 2, 0, device)
+
+
+@pytest.mark.parametrize("trainer_of", [descriptor_trainer, restorer_trainer])
+def test_resuming_gives_the_same_losses_as_running_on(tmp_path, trainer_of):
     rng = np.random.default_rng(0)
     corpus = Corpus.join(Recording(str(n), rng.integers(150, 230, (400, 128), np.uint8)) for n in range(4))
-    steady, resumed = (Plan(30, 4, 50, device="cpu").trainers(corpus)[2][name] for _ in range(2))
+    steady, resumed = trainer_of(corpus), trainer_of(corpus)
     list(islice(steady.run(), 3))
     steady.save(tmp_path / "checkpoint.pt")
 
@@ -92,17 +104,18 @@ def test_a_descriptor_sees_no_further_than_its_context():
     assert torch.allclose(whole[:, 2 * CONTEXT_FRAMES // HOP_FRAMES], part[:, CONTEXT_FRAMES // HOP_FRAMES], atol=1e-5)
 
 
-def test_the_perceptron_learns_odds_that_no_line_could_give():
+def test_the_calibration_corrects_a_scorer_that_is_too_sure_for_this_audio():
     rng = np.random.default_rng(0)
-    evidence = rng.uniform(-1, 1, (20_000, N_EVIDENCE))
-    chances = rng.uniform(0, 2, 20_000)
-    log_odds = 8 * np.abs(evidence[:, 1]) - 4 - chances
+    measures = rng.uniform(-1, 1, (20_000, N_EVIDENCE + 1))
+    measures[:, -2] *= 4
+    log_odds = measures[:, -2] - 2 - measures[:, -1]
     true = rng.random(20_000) < 1 / (1 + np.exp(-log_odds))
-    measures = np.column_stack([evidence, chances]).tolist()
 
-    calibration = calibrate([Outcome(False, *each) for each in zip(true, measures, strict=True)], 0)
+    calibration = calibrate(
+        [Outcome(*each, weight=1, stretches=()) for each in zip(true, measures.tolist(), strict=True)]
+    )
 
-    assert np.corrcoef(list(map(calibration.log_odds, measures)), log_odds)[0, 1] > 0.85
+    assert np.abs([calibration.log_odds(each) for each in measures] - log_odds).mean() < 0.2
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -209,8 +222,7 @@ def test_steps_taken_elsewhere_on_packed_parts_are_resumed_here(tmp_path, tunes)
     options = ["--work", tmp_path, "--steps", "5", "--batch", "4"]
     subprocess.run([*remote, "train", tmp_path / "part0.npz", *options], check=True)
 
-    trainers = Plan(5, 4, 0, device="cpu").trainers(corpus)[2]
-    for name, trainer in trainers.items():
-        trainer.resume(tmp_path / f"{name}.pt")
+    _, trainer = Plan(5, 4, 0, device="cpu").trainer(corpus)
+    trainer.resume(tmp_path / "descriptor.pt")
 
-    assert {name: trainer.step for name, trainer in trainers.items()} == {"descriptor": 5, "restorer": 1}
+    assert trainer.step == 5

@@ -1,6 +1,6 @@
 """Synthesises decoys: families of sounds that are much alike but are not copies, such as one drum struck three times.
 
-Real collections are full of such sounds, but a corpus seldom holds enough of them to make the calibration cautious.
+Real collections are full of such sounds, but a corpus seldom holds enough of them to make the scorer cautious.
 
 Each function here takes two generators. All members of a family draw the same numbers from `shared`, and each member
 draws its own from `own`. The ranges of the draws were set by hand.
@@ -8,31 +8,46 @@ draws its own from `own`. The ranges of the draws were set by hand.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import signal
 
 from acd_core.audio import Doubles
-from acd_core.training.corpus import Recording
-from acd_core.training.reading import RATE_HZ, recording_of
+from acd_core.training.reading import RATE_HZ
 
-FAMILY_SIZE = 3
 Rng = np.random.Generator
 
 
-def make_decoy(seed: int, number: int) -> Recording | None:
-    """Return one decoy, or None if it has too little sound. Each FAMILY_SIZE consecutive numbers are one family."""
-    shared = np.random.default_rng([seed, number // FAMILY_SIZE])
-    own = np.random.default_rng([seed, number, 1])
-    # Struck sounds are listed twice, so that they are drawn twice as often.
-    makers: list[Callable[[Doubles, Rng, Rng], Doubles]] = [_struck, _struck, _held, _patter, _pulsing, _tune, _sweep]
-    times_s = np.arange(round(np.exp(shared.uniform(0, 2.3)) * own.uniform(0.7, 1.3) * RATE_HZ)) / RATE_HZ
+def decoy(shared: Rng, own: Rng) -> Doubles:
+    """Return one member of the family that `shared` stands for."""
+    # Struck sounds are listed three times, so that they are drawn more often.
+    makers = [_struck, _struck, _struck, _held, _patter, _pulsing, _tune, _sweep]
+    times_s = np.arange(round(np.exp(shared.uniform(-0.5, 1.8)) * own.uniform(0.8, 1.2) * RATE_HZ)) / RATE_HZ
     hiss = 10 ** (shared.uniform(-95, -35) / 20)
     samples = makers[shared.integers(len(makers))](times_s, shared, own)
-    samples = samples / np.abs(samples).max() + hiss * own.standard_normal(len(times_s))
-    return recording_of(f"decoy {number}", samples.astype(np.float32) / 2, own)
+    return samples / np.abs(samples).max() + hiss * own.standard_normal(len(times_s))
+
+
+def drum(shared: Rng, own: Rng) -> Doubles:
+    """Return one strike of a drum or a cymbal. Its modes stay the same, and each strike excites them differently."""
+    times_s = np.arange(round(np.exp(shared.uniform(-1, 1.3)) * RATE_HZ)) / RATE_HZ
+    n_modes = round(np.exp(shared.uniform(2, 6.5)))
+    lowest_hz = np.exp(shared.uniform(np.log(45), np.log(500)))
+    hz = lowest_hz * (4200 / lowest_hz) ** shared.random(n_modes) ** shared.uniform(0.5, 1.2)
+    decays_s = times_s[-1] / shared.uniform(3, 9) * (hz / lowest_hz) ** -shared.uniform(0, 0.7)
+    levels = shared.standard_normal(n_modes) * (hz / lowest_hz) ** -shared.uniform(0, 1.5)
+    unevenness = np.exp(shared.uniform(-1.8, 0))
+    excited = levels * (1 + unevenness * (own.standard_normal(n_modes) + 1j * own.standard_normal(n_modes)))
+    # A harder strike starts at a higher pitch. The modes are worked out in blocks, which share most of the work.
+    rates = 2j * np.pi * hz * (1 + own.normal(0, shared.choice([0, 0.001, 0.004]))) - 1 / decays_s
+    ring = (excited * np.exp(np.outer(times_s[::200], rates)) @ np.exp(np.outer(rates, times_s[:200]))).real.ravel()
+    glide_s = (
+        shared.choice([0, 0.01, 0.03]) * own.uniform(0.3, 1.5) * (1 - np.exp(-times_s / shared.uniform(0.05, 0.3)))
+    )
+    ring = np.interp((times_s + glide_s) * RATE_HZ, np.arange(len(ring)), ring)
+    rattle = coloured(own.standard_normal(len(times_s)), shared) * np.exp(-times_s / shared.uniform(0.003, 0.15))
+    hiss = 10 ** (shared.uniform(-100, -55) / 20) * own.standard_normal(len(times_s))
+    return ring / np.abs(ring).max() + rattle * 10 ** shared.uniform(-2.3, -0.5) + hiss
 
 
 def _partials(times_s: Doubles, ratios: NDArray[np.number], bend: NDArray[np.number], shared: Rng, own: Rng) -> Doubles:
@@ -55,7 +70,7 @@ def _struck(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
     glide = shared.choice([0, 0.2]) * own.uniform(0.5, 1.5) * np.exp(-times_s / shared.uniform(0.03, 0.5))
     decays_s = times_s[-1] / 6 / ratios ** shared.uniform(0, 1) * own.uniform(0.8, 1.2, count)
     ring = (_partials(times_s, ratios, glide, shared, own) * np.exp(-times_s / decays_s[:, None])).sum(axis=0)
-    click = _coloured(own.standard_normal(len(times_s)), shared) * np.exp(-times_s / shared.uniform(0.003, 0.08))
+    click = coloured(own.standard_normal(len(times_s)), shared) * np.exp(-times_s / shared.uniform(0.003, 0.08))
     struck: Doubles = ring + click * np.abs(ring).max() * 10 ** shared.uniform(-2, 0)
     return struck
 
@@ -87,15 +102,15 @@ def _patter(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
     gaps_s = gap_s * np.abs(1 + unevenness * own.standard_normal(int(times_s[-1] / gap_s) + 2))
     hits = np.histogram(np.cumsum(gaps_s) - gaps_s[0] * own.random(), len(times_s), (0, times_s[-1]))[0]
     pole = np.exp(-1 / (shared.uniform(0.001, 0.03) * RATE_HZ))
-    return _coloured((signal.lfilter([1], [1, -pole], hits) + 1e-3) * own.standard_normal(len(times_s)), shared)
+    return coloured((signal.lfilter([1], [1, -pole], hits) + 1e-3) * own.standard_normal(len(times_s)), shared)
 
 
 def _pulsing(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
     """Return noise that swells at steady rates, like that of a machine or a crowd."""
     rates_hz = np.exp(shared.uniform(-1, 2)) * own.uniform(0.7, 1.4, (shared.integers(1, 4), 1))
     swells = np.exp(-shared.uniform(1, 8) * ((rates_hz * times_s + own.random(rates_hz.shape)) % 1)).sum(axis=0)
-    steady = shared.uniform(0, 0.2) * _coloured(own.standard_normal(len(times_s)), shared)
-    pulsing: Doubles = steady + swells * _coloured(own.standard_normal(len(times_s)), shared)
+    steady = shared.uniform(0, 0.2) * coloured(own.standard_normal(len(times_s)), shared)
+    pulsing: Doubles = steady + swells * coloured(own.standard_normal(len(times_s)), shared)
     return pulsing
 
 
@@ -111,7 +126,7 @@ def _tune(times_s: Doubles, shared: Rng, own: Rng) -> Doubles:
     return tune
 
 
-def _coloured(noise: Doubles, shared: Rng) -> Doubles:
+def coloured(noise: Doubles, shared: Rng) -> Doubles:
     response = shared.standard_normal(400) * np.exp(-np.arange(400) / shared.uniform(3, 100))
     coloured: Doubles = signal.fftconvolve(noise, response / np.linalg.norm(response))[: len(noise)]
     return coloured
