@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 from scipy.signal import fftconvolve
-from yardstick.queries import Query
+from yardstick.queries import RAW_FORMAT, Query
 from yardstick.sources import EXCLUDED, RATE_HZ, SPEECH_PACKAGE, package_files, rms
 
 from acd_core.excerpts import read_mono
@@ -43,6 +43,9 @@ class Materials:
 
 
 def _read(path: Path) -> np.ndarray:
+    if path.suffix == ".gsm":
+        # Such a file has no header, and sox knows its format by the suffix.
+        return np.frombuffer(subprocess.check_output(["sox", "-V1", path, *map(str, RAW_FORMAT), "-"]), "<f4")
     return np.concatenate(list(read_mono(path, RATE_HZ)))
 
 

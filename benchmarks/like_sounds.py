@@ -26,9 +26,12 @@ N_PLANTED = 100
 MIN_LENGTH_S, MAX_LENGTH_S = 0.1, 8
 # A copy gets one or two of the yardstick's easy edits. Those that mix in another recording are left out.
 STAGES = [[edit for edit in stage if edit not in (edits.voiceover, edits.mix)] for _, stage in edits.STAGES]
-# Real collections hold a few true duplicates. Two sounds are taken to be one recording if their phases agree this well
-# over the band, whatever acd says. Different strikes of one drum stay under it.
-SAME_RECORDING_COHERENCE = 0.6
+# Real collections hold a few true duplicates, and lines that were spliced from one take. Two sounds are taken to share
+# a recording if their phases agree this well over the band, whatever acd says. Chance gives under 0.1. Two strikes of
+# one drum and two phrases on one sampled piano are partly in phase too, so those must agree far better.
+MIN_COHERENCE = 0.25
+MIN_INSTRUMENT_COHERENCE = 0.6
+INSTRUMENTS = "drums", "piano"
 
 
 def write(path: Path, samples: np.ndarray) -> None:
@@ -56,16 +59,16 @@ def original_of(path: str) -> Path:
     return Path(path).with_stem(Path(path).stem.partition("-")[0])
 
 
-def are_one_recording(*paths: Path) -> bool:
-    return coherence(*(soundfile.read(path)[0] for path in paths), RATE_HZ) >= SAME_RECORDING_COHERENCE
+def coherence_of(*paths: Path) -> float:
+    return coherence(*(soundfile.read(path)[0] for path in paths), RATE_HZ)
 
 
-def figures(folder: Path, records: list[dict]) -> dict[str, object]:
+def figures(folder: Path, records: list[dict], min_coherence: float) -> dict[str, object]:
     found, false_scores, n_duplicates = set(), [], 0
     for record in records:
         pair = record["query"], record["reference"]
         originals = list(map(original_of, pair))
-        if originals[0] != originals[1] and not are_one_recording(*originals):
+        if originals[0] != originals[1] and coherence_of(*originals) < min_coherence:
             false_scores.append(record["score"])
             continue
         found |= {path for path in pair if Path(path) not in originals}
@@ -98,7 +101,8 @@ def main() -> None:
             out = folder.with_suffix(".jsonl")
             cpu_seconds(*ACD, "dupes", folder, "--format", "jsonl", out=out)
             records = list(map(json.loads, out.read_text().splitlines()))
-            print(json.dumps({"collection": name, **figures(folder, records)}), flush=True)
+            min_coherence = MIN_INSTRUMENT_COHERENCE if name in INSTRUMENTS else MIN_COHERENCE
+            print(json.dumps({"collection": name, **figures(folder, records, min_coherence)}), flush=True)
 
 
 if __name__ == "__main__":

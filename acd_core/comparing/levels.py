@@ -19,6 +19,9 @@ _SMOOTHING_FRAMES = 5
 # A gain is only read where the range under the treble has this much power, plus this share of the power in all bands.
 _MIN_POWER = 1000 * FAINTEST_POWER
 _MIN_SHARE = 0.02
+# Two waveforms that agree to 60 dB have the same level. A sound that is all treble would otherwise be judged by the
+# noise under it.
+_MIN_WAVERING_RESIDUAL_SHARE = 1e-6
 
 
 class _Gain(NamedTuple):
@@ -70,5 +73,6 @@ class LevelDetector:
             found.differences.append(f"level changed over time: {change} higher at {high} than at {low}")
         mean_db, mean_square = self._sums[1:] / (self._sums[0] + FAINTEST_POWER)
         deviation_db = max(mean_square - mean_db**2, 0) ** 0.5
-        if self._limits.exceeded("wavering_db", deviation_db) and not found.differences:
+        can_waver = found.residual_share > _MIN_WAVERING_RESIDUAL_SHARE
+        if can_waver and self._limits.exceeded("wavering_db", deviation_db) and not found.differences:
             found.differences.append("level wavers")

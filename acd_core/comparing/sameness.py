@@ -55,6 +55,8 @@ _SPREAD_ALLOWANCE = 2.5
 # Codecs drop or roughen a low band, or a treble band, that has less than this share of its frame's power.
 _FAINT_LOW_SHARE = 1e-3
 _FAINT_TREBLE_SHARE = 5e-6
+# A sound is all treble if the low bands together have less than this share of its power.
+_EMPTY_LOW_SHARE = 1e-6
 # A change in treble that faint still counts if its standard deviation is under this.
 _VERY_STEADY_DB = 0.4
 
@@ -167,16 +169,19 @@ def measure_differences(
         bands_db[:N_LOW_BANDS] = 0
         bands_db[N_LOW_BANDS:] -= min(2 * max(band.roughness_db for band in fine_bands[-3:]), _MAX_ROUGH_TREBLE_DB)
     start_together = abs(alignment.query_start_s - alignment.reference_start_s) < _MAX_ECHO_OFFSET_S
+    # Under a sound that is all treble, the low bands and the fine spectrum hold only the codec's noise.
+    has_low_sound = max(power[:, :N_LOW_BANDS].sum() / power.sum() for power in (ours, theirs)) > _EMPTY_LOW_SHARE
+    level_bands = slice(N_LOW_BANDS if has_low_sound else None)
     return ProfileDifferences(
         low_band_db=float(bands_db[:N_LOW_BANDS].max()),
         treble_band_db=float(bands_db[N_LOW_BANDS : N_BANDS - 1].max(initial=0)),
         top_band_db=float(bands_db[N_BANDS - 1 :].max(initial=0)),
-        level_db=_level_change_db(ours, theirs),
+        level_db=_level_change_db(ours[:, level_bands], theirs[:, level_bands]),
         low_moment_db=float(moments_db[:N_LOW_BANDS].max()),
         treble_moment_db=float(moments_db[N_LOW_BANDS:].max(initial=0)),
         echo_share=_echo_share(ours, theirs) if start_together else 0.0,
-        ripple_db=_ripple_db(query, reference) if whole_file else 0.0,
-        tilt_db=_tilt_db(fine_bands),
+        ripple_db=_ripple_db(query, reference) if whole_file and has_low_sound else 0.0,
+        tilt_db=_tilt_db(fine_bands) if has_low_sound else 0.0,
         width_db=_width_change_db(query, reference) if whole_file else 0.0,
     )
 
@@ -220,8 +225,8 @@ def _steady_changes_db(ours: Floats, theirs: Floats, merging_db: Floats) -> Floa
 
 
 def _level_change_db(ours: Floats, theirs: Floats) -> float:
-    """Return the largest change in the level of the low bands together, over about a second."""
-    ours, theirs = (_smooth(power[:, :N_LOW_BANDS].sum(axis=1, keepdims=True), n_rows=9) for power in (ours, theirs))
+    """Return the largest change in the level of these bands together, over about a second."""
+    ours, theirs = (_smooth(power.sum(axis=1, keepdims=True), n_rows=9) for power in (ours, theirs))
     # The floor hides changes in a pause beside a loud passage, and in the faintest parts of the recording.
     floor = 0.05 * _smooth(ours + theirs, n_rows=9) + 3e-3 * theirs.mean()
     return float(np.abs(to_db(ours + floor) - to_db(theirs + floor)).max())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from acd_core.neural.query import FAR_EITHER_WAY, FAR_FASTER, FAR_HIGHER, FAR_LOWER, HIGHER, LOWER, UNCHANGED, Probe
+from acd_core.neural.scan import SCANNED_FRAMES
 from acd_core.records import Effort
 
 
@@ -38,6 +39,8 @@ class SearchBudget:
     retries_briefly: bool = False
     # Unless the chunk holds a sure copy, a library of up to this many seconds is scanned (see scan.py).
     max_scanned_s: float = 0.0
+    # The scan looks for this many of the query's latest frames, all of which must first be restored.
+    scanned_frames: int = SCANNED_FRAMES
     # If it still holds none, its middle is searched for large changes of pitch and tempo, with this budget.
     far: SearchBudget | None = None
     # The search of a chunk stops after the vote unless some place has more votes than this.
@@ -124,7 +127,11 @@ _PROBING = [
 LATER = {
     Effort.LOW: [replace(OPENING[Effort.LOW], n_weak_seeds=0, min_similarity=0.6)],
     # Only the restorer reveals music under loud talk, so one chunk in nine is let through the gate.
-    Effort.NORMAL: [replace(_GATED.ungated(), max_scanned_s=_MAX_SCANNED_S), *_PROBING, *_PROBING],
+    Effort.NORMAL: [
+        replace(_GATED.ungated(), max_scanned_s=_MAX_SCANNED_S, scanned_frames=SCANNED_FRAMES // 2),
+        *_PROBING,
+        *_PROBING,
+    ],
     Effort.HIGH: [OPENING[Effort.HIGH]],
 }
 # For a chunk that is already known to hold a close copy.

@@ -20,7 +20,6 @@ from acd_core.neural.history import TEMPLATE, History
 from acd_core.neural.query import QueryVectors
 from acd_core.neural.resolve import Scored, resolve
 from acd_core.neural.retrieve import Candidates, References, retrieve
-from acd_core.neural.scan import SCANNED_FRAMES
 from acd_core.neural.screen import Screen
 from acd_core.neural.seeds import FAIR_Z_SCORE, SURE_Z_SCORE, find_seeds, scanned_seeds
 from acd_core.neural.sketch import ROW_FRAMES
@@ -131,12 +130,12 @@ class Follower:
         for seed in find_seeds(self.references, candidates, query, template, start, budget):
             self._start(seed, last=last)
 
-    def scan(self, query: Sequence[QueryVectors], max_library_s: float, *, last: bool) -> None:
-        """Start tracks from a scan for the latest frames, unless the references are longer than `max_library_s`."""
-        if not (scan := self.references.scanner(max_library_s)):
+    def scan(self, query: Sequence[QueryVectors], budget: SearchBudget, *, last: bool) -> None:
+        """Start tracks from a scan for the latest frames, unless the references are too long for the budget."""
+        if not (scan := self.references.scanner(budget.max_scanned_s)):
             return
         self.grow(last=last)
-        start = max(0, self._history.stop - SCANNED_FRAMES)
+        start = max(0, self._history.stop - budget.scanned_frames)
         template = self._history.planes(start, self._history.stop)[TEMPLATE]
         for seed in scanned_seeds(self.references, scan(template), query, template, start):
             self._start(seed, last=last)

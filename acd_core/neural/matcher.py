@@ -50,7 +50,7 @@ class AudioSearch:
         self.follower.references = self._references()
         self.follower.search(query, start, stop, budget, last=last, ignored=ignored)
         if budget.max_scanned_s and not self.follower.has_met_sure_copy:
-            self.follower.scan(query, budget.max_scanned_s, last=last)
+            self.follower.scan(query, budget, last=last)
         if budget.far and not self.follower.has_met_sure_copy:
             far_query = [series for probe in budget.far.probes for series in self._describe_middle(start, stop, probe)]
             self.follower.search(far_query, start, stop, budget.far, last=last)

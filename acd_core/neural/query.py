@@ -33,7 +33,7 @@ HIGHER, LOWER = (Probe(2 ** (bins / BINS_PER_OCTAVE / 2), bins) for bins in (7, 
 # These are about 9 semitones up and down. They lean towards a change of speed, which is the harder one to find.
 FAR_HIGHER, FAR_LOWER = Probe(1.42, 19), Probe(0.7, -18)
 # Where there is time, four probes take their place: each way, one for a change of speed and one for pitch alone.
-FAR_EITHER_WAY = tuple(Probe(tempo, bins) for bins in (18, -18) for tempo in (2 ** (bins / BINS_PER_OCTAVE), 1))
+FAR_EITHER_WAY = tuple(Probe(tempo, bins) for bins in (20, -19) for tempo in (2 ** (bins / BINS_PER_OCTAVE), 1))
 # The probes near the original pitch reach half the tempo, but not quite twice the tempo.
 FAR_FASTER = Probe(tempo=1.75)
 

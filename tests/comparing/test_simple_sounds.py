@@ -47,7 +47,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simple").resolve()
     for name, samples in SOUNDS.items():
         soundfile.write(folder / f"{name}.wav", samples / 2, RATE_HZ)
-        ffmpeg("-i", folder / f"{name}.wav", "-b:a", "192k", folder / f"{name}.mp3")
+        ffmpeg(folder / f"{name}.wav", folder / f"{name}.mp3", "-b:a", "192k")
     return folder
 
 
