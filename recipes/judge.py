@@ -35,7 +35,7 @@ from acd_core.workers.parallel import parallel_map
 # These values were set by hand.
 RESTORER_STEPS, RESTORER_BATCH = 2080, 32
 PERCEPTRON_STEPS, PERCEPTRON_BATCH = 4000, 512
-CORRECTOR_STEPS, CORRECTOR_BATCH = 2000, 128
+CORRECTOR_STEPS, CORRECTOR_BATCH = 2400, 128
 # The corpus is cut into this many libraries of about three hours each, so that each is small enough to be scanned.
 N_SLICES = 7
 # A round of clips searches one library for QUERIES_PER_ROUND queries. The first rounds take the slices in turn, and the

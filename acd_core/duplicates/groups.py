@@ -122,10 +122,10 @@ class DuplicateFinder:
         whole_file_pairs = self._search.pairs_where(lambda match: match.whole_file)
         related = [(keeper_of[query], keeper_of[reference]) for query, reference in whole_file_pairs]
         masked = masked_recordings(self._search)
-        flawed = self._close.flawed | masked
         others_of = {}
         for members in connected_components(keepers, related):
-            head = self._original(sorted(members), flawed)
+            # Beside a masked copy, the original can look as if it had a dropout. So being masked counts for more.
+            head = self._original(sorted(set(members) - masked or members), self._close.flawed)
             others_of[head] = [member for member in members if member != head]
         self._search.compare((other, head) for head, others in others_of.items() for other in others)
         # Those comparisons may have shown that a head is itself an edit. The heads are then chosen again.

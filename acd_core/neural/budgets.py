@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from acd_core.neural.query import FAR_EITHER_WAY, FAR_FASTER, FAR_HIGHER, FAR_LOWER, HIGHER, LOWER, UNCHANGED, Probe
-from acd_core.neural.scan import SCANNED_FRAMES
 from acd_core.records import Effort
+
+# A scan looks for at most the last 11 s of a query. A longer stretch finds fainter copies, and dilutes brief ones.
+SCANNED_FRAMES = 352
 
 
 @dataclass(frozen=True, kw_only=True)

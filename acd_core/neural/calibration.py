@@ -7,19 +7,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from acd_core.neural.evidence import N_MEASURES
+import numpy as np
+
+from acd_core.neural.evidence import LOG_LENGTH, LOG_SIGNIFICANCE, N_MEASURES, RIVAL_SHARE
 from acd_core.odds import probability
 
 # A run's evidence is its measures, and then the log odds that the scorer gives it.
 N_EVIDENCE = N_MEASURES + 1
 
-# A fit cannot learn odds much greater than its number of examples, but a long query in a large library needs such odds.
-# So log odds above LIKELY_LOG_ODDS are raised further, in proportion to EXTRAPOLATION_RATE and to how far the run's
-# significance (its agreement times the root of its length) exceeds CHANCE_SIGNIFICANCE. That level is meant to be
-# beyond the reach of sounds that are merely alike. All three were set by hand.
+# The scorer cannot learn odds much greater than its number of examples, but a long query in a large library needs such
+# odds. So two terms are added to its log odds. All of their values were set by hand.
+# Log odds above LIKELY_LOG_ODDS are raised in proportion to how far the run's significance exceeds a level that sounds
+# which are merely alike seldom reach.
 LIKELY_LOG_ODDS = 2.0
 CHANCE_SIGNIFICANCE = 2.7
 EXTRAPOLATION_RATE = 0.6
+# The scorer has seen few long runs. Like sounds can agree for some seconds by chance, but for longer only if they are
+# steady or repetitive, and then they fit at wrong lags too. So a long run gains for the significance that no wrong lag
+# explains, beyond LASTING_CHANCE. The gain comes in gradually between the two lengths.
+LASTING_S = 6.0, 11.0
+LASTING_CHANCE = 1.4
+LASTING_RATE = 2.5
 
 
 @dataclass(frozen=True)
@@ -41,10 +49,16 @@ class Calibration:
 
     def log_odds(self, evidence: Sequence[float]) -> float:
         """Return the log odds of a copy. `evidence` is a run's, followed by the log of the query's chances."""
-        log_significance, *_, scored, chances = evidence
-        excess = max(math.exp(log_significance) - CHANCE_SIGNIFICANCE, 0)
-        extrapolated = max(scored - LIKELY_LOG_ODDS, 0) * excess * EXTRAPOLATION_RATE
-        return scored + extrapolated + math.sumprod(evidence[:-1], self.weights) + self.bias - chances
+        *_, scored, chances = evidence
+        correction = math.sumprod(evidence[:-1], self.weights) + self.bias
+        return scored + _extrapolation(scored, evidence) + correction - chances
 
     def probability(self, evidence: Sequence[float]) -> float:
         return probability(self.log_odds(evidence))
+
+
+def _extrapolation(scored: float, evidence: Sequence[float]) -> float:
+    significance, length_s = math.exp(evidence[LOG_SIGNIFICANCE]), math.exp(evidence[LOG_LENGTH])
+    likely = max(scored - LIKELY_LOG_ODDS, 0) * max(significance - CHANCE_SIGNIFICANCE, 0)
+    unexplained = max(significance * (1 - evidence[RIVAL_SHARE]) - LASTING_CHANCE, 0)
+    return EXTRAPOLATION_RATE * likely + LASTING_RATE * unexplained * float(np.interp(length_s, LASTING_S, (0, 1)))

@@ -18,6 +18,9 @@ from acd_core.neural.sketch import ROW_FRAMES, ROW_S
 from acd_core.neural.track import CONTEXT_ROWS, LEVEL, SIGN, Run
 
 N_MEASURES = 53
+# The places of the measures that calibration.py reads: the log of the run's significance (its agreement times the root
+# of its length), the log of its length in seconds, and how well the best wrong lag fits, as a share of the right one.
+LOG_SIGNIFICANCE, LOG_LENGTH, RIVAL_SHARE = 0, 3, 45
 # Local agreement is summed over patches of this size, about 0.4 s by 8 semitones.
 _PATCH_ROWS, _PATCH_BINS = 6, 16
 # Rows that are at most this far apart count as the same moment.

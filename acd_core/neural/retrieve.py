@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,11 @@ from acd_core.neural.budgets import SearchBudget
 from acd_core.neural.features import to_vectors
 from acd_core.neural.neighbours import Hits
 from acd_core.neural.query import QueryVectors
-from acd_core.neural.scan import Peak
 from acd_core.neural.store import Store
+
+if TYPE_CHECKING:
+    # That module imports ONNX Runtime, which a machine that only takes training steps need not have.
+    from acd_core.neural.scan import Peak
 
 # All the values in this file were set by hand.
 # A neighbour's vote is the square of how far its cosine is above a floor. The floor is CHANCE_COSINE, or VOTE_MARGIN

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats, Integers
+from acd_core.neural.budgets import SCANNED_FRAMES
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.product import as_left, multiply
 from acd_core.neural.sketch import ROW_BYTES, ROW_FRAMES, ROW_S, window
@@ -25,12 +26,10 @@ from acd_core.neural.store import Store
 
 # A block is 16 s long. A template is cut into parts of 5.6 s, and each block gives the lags at which a part fits in it.
 _BLOCK_ROWS = 256
-_PART_ROWS = 88
+_PART_ROWS = SCANNED_FRAMES // ROW_FRAMES // 2
 _HOP_ROWS = _BLOCK_ROWS - _PART_ROWS
-# The last 11 s of a query are scanned together. A longer stretch finds fainter copies, and dilutes brief ones.
-SCANNED_FRAMES = 2 * _PART_ROWS * ROW_FRAMES
 # Only these Fourier components are kept, which are those from 0.3 to 3.9 Hz. On the frontier's tuning set, keeping all
-# of them would put the right place first for one more copy in fifty, at twice the cost.
+# components and bins would put the right place first for about one more faint copy in 25, at three times the cost.
 _COMPONENTS = slice(5, 65)
 # Under 950 Hz, neighbouring bins are much alike, so they are summed in pairs.
 _N_PAIRED_BINS = 80

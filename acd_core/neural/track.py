@@ -117,7 +117,7 @@ def _rows_to_true_end(inside: Doubles, beyond: Doubles) -> int:
     is_clear = n_rows >= _MIN_FADING_ROWS and agreement > _MIN_FADING_AGREEMENT
     if is_clear and _share(*inside[:, -_LAST_ROWS:]) < _FADED_SHARE * agreement:
         # The copy is fading under other sound, so it goes on for as long as any trace of it does.
-        products, max_products = beyond[:, :_MAX_FADE_ROWS]
+        products, max_products = beyond
         return int(np.concatenate([[0], np.cumsum(products - _TRACE_AGREEMENT * max_products)]).argmax())
     # The copy is cut off. The rows just past a cut agree a little, because contrast looks at nearby rows.
     products, max_products = inside[:, ::-1][:, : min(NEARBY_FRAMES // ROW_FRAMES + 1, n_rows // 4)]
@@ -212,10 +212,14 @@ class Track:
             totals[[0, -1]] += -EDGE_ROWS, EDGE_ROWS
         stop = max(1, int((totals - np.minimum.accumulate(totals)).argmax()))
         start = int(stop - 1 - totals[:stop][::-1].argmin())
+        # A stored query has no restorer to see through other sound, so its fades are not followed.
+        reach = 0 if self._history.is_stored else _MAX_FADE_ROWS
         if stop < table.shape[1]:
-            stop += _rows_to_true_end(table[AGREEMENT, start:stop], table[AGREEMENT, stop:])
+            stop += _rows_to_true_end(table[AGREEMENT, start:stop], table[AGREEMENT, stop : stop + reach])
         if start > 0:
-            start -= _rows_to_true_end(table[AGREEMENT, start:stop][:, ::-1], table[AGREEMENT, :start][:, ::-1])
+            start -= _rows_to_true_end(
+                table[AGREEMENT, start:stop][:, ::-1], table[AGREEMENT, max(0, start - reach) : start][:, ::-1]
+            )
         _, _, pitches_bins, products, max_products, contrast_products, contrast_max_products = table[:, start:stop]
         rows = np.arange(start, stop) + self._start_row
         missed = table[AGREEMENT][1, max(0, start - STEP_ROWS // 2) : stop + STEP_ROWS // 2].sum() - max_products.sum()

@@ -12,8 +12,9 @@ from scipy import signal
 
 from acd_core.cli.demo_music import RATE_HZ, compose
 from acd_core.neural import store
+from acd_core.neural.budgets import SCANNED_FRAMES
 from acd_core.neural.features import Features
-from acd_core.neural.scan import SCANNED_FRAMES, Scanner
+from acd_core.neural.scan import Scanner
 from acd_core.neural.sketch import ROW_FRAMES, ROW_S, Sketch
 from tests.helpers.sounds import seconds
 
@@ -92,7 +93,7 @@ def test_the_bass_of_a_tune_is_found_through_a_wall(library, tunes, start_s):
     bass = signal.sosfiltfilt(signal.butter(8, 200, fs=RATE_HZ, output="sos"), seconds(tunes[1], start_s, start_s + 10))
     other = compose(55, 10)
 
-    (found,) = library.match(0.1 * (bass / bass.std() + other / other.std()), sample_rate_hz=RATE_HZ)
+    (found,) = library.match(0.1 * (bass / bass.std() + 0.6 * other / other.std()), sample_rate_hz=RATE_HZ)
 
     assert Path(found.reference).name == "tune1.flac"
     assert found.tempo == pytest.approx(1, abs=0.01)

@@ -69,11 +69,13 @@ def retag(path):
 def to_format_1(tmp_path):
     """Turn the library into one of format 1, by dropping what later formats added."""
     with closing(sqlite3.connect(tmp_path / "db/library.sqlite")) as database:
-        # A stored library of format 1 shows which tables and triggers to keep.
+        # A stored library of format 1 shows which tables, triggers and indexes to keep.
         database.execute("ATTACH ? AS old", (shutil.copy(FORMAT_1, tmp_path / "old.sqlite").as_posix(),))
-        tables = "SELECT type, name FROM {}.sqlite_master WHERE type IN ('table', 'trigger')"
+        tables = (
+            "SELECT type, name FROM {}.sqlite_master WHERE type IN ('table', 'trigger', 'index') AND sql IS NOT NULL"
+        )
         for kind, name in database.execute(f"{tables.format('main')} EXCEPT {tables.format('old')}").fetchall():
-            database.execute(f"DROP {kind} {name}")
+            database.execute(f"DROP {kind} IF EXISTS {name}")
         database.execute("PRAGMA user_version = 1")
 
 
