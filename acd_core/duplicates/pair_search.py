@@ -18,7 +18,7 @@ from acd_core.records import Effort, Kind, Match
 from acd_core.storage.components import connected_components
 from acd_core.storage.entry import Entry
 from acd_core.storage.reader import MatchesByRecording, Reader
-from acd_core.storage.reencodes import is_reencode
+from acd_core.storage.reencodes import is_whole_at_same_speed
 from acd_core.tally import Tally
 from acd_core.workers.parallel import Jobs, parallel_map
 
@@ -235,8 +235,8 @@ class _Searcher:
     ) -> MatchesByRecording:
         """Return the re-encodes that the engine has not `found`. In a search of all files, one link is enough."""
         if task.references is not None:
-            among = {reference for reference in among if not is_reencode(found.get(reference, []))}
-        elif any(map(is_reencode, found.values())):
+            among = {reference for reference in among if not is_whole_at_same_speed(found.get(reference, []))}
+        elif any(map(is_whole_at_same_speed, found.values())):
             return {}
         source = self.entries[task.query].unchanged_file()
         reencodes = self.reader.reencodes(profile, source, among, self.reader.unchanged_file)

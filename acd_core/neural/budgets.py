@@ -43,7 +43,7 @@ class SearchBudget:
     max_scanned_s: float = 0.0
     # The scan looks for this many of the query's latest frames, all of which must first be restored.
     scanned_frames: int = SCANNED_FRAMES
-    # If it still holds none, its middle is searched for large changes of pitch and tempo, with this budget.
+    # If the chunk still has none, its middle is searched for large changes of pitch and tempo, with this budget.
     far: SearchBudget | None = None
     # The search of a chunk stops after the vote unless some place has more votes than this.
     min_votes: float = 0.0
@@ -144,12 +144,12 @@ BRIEF = replace(BESIDE_CLOSE_COPY, n_neighbours=16, n_candidates=24, min_votes=0
 # For recordings that are searched by their stored descriptors, which cannot be probed at other pitches.
 SHORT_STORED = [SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=3, n_weak_seeds=1, min_weak_lead=0)]
 # Two sketches of the same audio give high z-scores, and each false candidate would make `dupes` decode a file again.
-_GLANCING = SearchBudget(
+_GATED_STORED = SearchBudget(
     n_neighbours=8, lookup_stride=3, n_candidates=16, n_unscreened=1, min_votes=0.08, min_similarity=0.8, min_z_score=12
 )
 # The chunks of a long recording take these in rotation, so that one or two of those in a passage of 20 s are screened.
 LONG_STORED = [
     SearchBudget(n_neighbours=16, n_candidates=24, n_unscreened=1, n_screened=1, n_weak_seeds=1, min_z_score=9),
-    _GLANCING,
-    _GLANCING,
+    _GATED_STORED,
+    _GATED_STORED,
 ]

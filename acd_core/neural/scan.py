@@ -118,7 +118,7 @@ class Scanner:
         cosines, sines = np.tensordot(waves[..., :_PART_ROWS], parts, (2, 1)).swapaxes(0, 1)
         # Multiplied by a block's cosine and sine sums, these two rows give the real and the imaginary part.
         factors = np.stack([np.dstack([cosines, sines]), np.dstack([sines, -cosines])], axis=2)
-        left = as_left(np.rint(factors * (127 / np.abs(factors).max())).astype(np.int8))
+        left = as_left(np.rint(factors * (127 / (np.abs(factors).max() + 1e-9))).astype(np.int8))
         products = np.dstack([multiply(left.reshape(len(waves), -1, 2 * _N_BANDS), batch) for batch in self._batches])
 
         spectra = np.zeros((n_parts, products.shape[2], _BLOCK_ROWS // 2 + 1), np.complex64)

@@ -1,4 +1,4 @@
-"""Checks a candidate against the reference's sketch, over every pitch and the nearby tempos and offsets."""
+"""Checks a candidate against the reference's sketch, over the nearby pitches, tempos and offsets."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ class Verifier:
         seed = self._best_line(candidate, sketch, reach_steps)
         while further := self._further(seed, sketch, reach_steps):
             better = self._best_line(further, sketch, reach_steps := WIDE_STEPS)
-            if better.z_score < _BETTER_SHARE * seed.z_score:
+            if better.z_score <= _BETTER_SHARE * max(seed.z_score, 0):
                 break
             seed = better
         return seed

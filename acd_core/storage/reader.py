@@ -26,7 +26,7 @@ from acd_core.records import Comparison, Effort, Match
 from acd_core.storage.catalogue import Catalogue, freezing
 from acd_core.storage.code_version import code_version
 from acd_core.storage.recording import Hashes, Recording
-from acd_core.storage.reencodes import Reencodes, is_reencode
+from acd_core.storage.reencodes import Reencodes, is_whole_at_same_speed
 from acd_core.storage.verdicts import Link, links_of
 from acd_core.workers.parallel import Cluster, Jobs
 
@@ -282,7 +282,7 @@ class Reader:
         profile = profiler.profile()
         alignments += [whole(profile, recording) for recording in identical]
         matches = self.judge(profile, alignments, threshold)
-        unexplained = {recording for recording in as_long if not is_reencode(matches.get(recording, []))}
+        unexplained = {recording for recording in as_long if not is_whole_at_same_speed(matches.get(recording, []))}
         for recording, match in self.reencodes(profile, source, unexplained, audio_of):
             if match.score >= threshold:
                 matches[recording] = [match]

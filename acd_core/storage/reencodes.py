@@ -31,9 +31,9 @@ _MAX_COMPARED = 32
 _CACHED_OUTLINES = 50_000
 
 
-def is_reencode(matches: list[Match]) -> bool:
-    """Say whether a pair's records describe an unedited copy of a whole file."""
-    return any(match.whole_file and not match.kind.is_edited for match in matches)
+def is_whole_at_same_speed(matches: list[Match]) -> bool:
+    """Say whether a pair's records already say all that a search for re-encodes could add."""
+    return any(match.whole_file and match.tempo == 1 and match.semitones == 0 for match in matches)
 
 
 class Reencodes:
