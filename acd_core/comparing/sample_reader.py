@@ -119,7 +119,7 @@ class SampleReader:
     def has_eight_bit_values(self) -> bool:
         """Whether the audio once had eight bits, though a change of level or µ-law has moved it off that grid."""
         n_values, step = len(self._values), 2.0 ** (1 - self.bit_depth)
-        is_few = n_values <= min(_EIGHT_BIT_VALUES, self._n_values_seen / _MIN_VALUE_REPEATS)
+        is_few = 0 < n_values <= min(_EIGHT_BIT_VALUES, self._n_values_seen / _MIN_VALUE_REPEATS)
         return is_few and float(np.ptp(self._values)) > _MIN_VALUE_SPACING * n_values * step
 
     def spectrum(self) -> tuple[Doubles, Doubles]:

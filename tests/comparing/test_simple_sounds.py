@@ -9,6 +9,9 @@ import soundfile
 from scipy import signal
 
 from acd_core import Kind, Library, compare
+from acd_core.comparing.close import compare_closely
+from acd_core.comparing.kinds import Line
+from acd_core.decoding.ffmpeg import decode
 from tests.helpers.programs import ffmpeg
 
 pytestmark = pytest.mark.slow
@@ -91,3 +94,12 @@ def test_a_library_without_the_audio_still_answers_but_is_less_sure(empty, origi
 
     assert found.kind == Kind.NEAR_EXACT
     assert found.score < originals.match(folder / "chirps.mp3")[0].score
+
+
+def test_a_passage_too_brief_to_compare_closely_shows_nothing(folder):
+    audios = [decode(folder / f"chime.{suffix}") for suffix in ("mp3", "wav")]
+
+    observations = compare_closely(*audios, Line(length_s=0.1, span_s=(0.0, 0.1)))
+
+    assert observations.differences == []
+    assert observations.residual_share == 1

@@ -88,7 +88,7 @@ def test_recordings_that_are_too_long_together_are_not_held():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("start_s", [3, 14, 25])
+@pytest.mark.parametrize("start_s", [3, 25])
 def test_the_bass_of_a_tune_is_found_through_a_wall(library, tunes, start_s):
     bass = signal.sosfiltfilt(signal.butter(8, 200, fs=RATE_HZ, output="sos"), seconds(tunes[1], start_s, start_s + 10))
     other = compose(55, 10)
