@@ -25,6 +25,8 @@ _FAINT_SHARE = 0.01
 _MAX_SHARE_CHANGE_DB = 2.0
 # The middle of a band's sound moves by less than the first time plus this share of the length.
 _MAX_MOVE_S, _MAX_MOVE_SHARE = 0.02, 0.01
+# A sound is steady if its frames at these two quantiles of power are within this ratio.
+_QUIET_AND_LOUD_QUANTILES, _STEADY_POWER_RATIO = (0.25, 0.85), 3
 
 
 class Outline(NamedTuple):
@@ -51,6 +53,12 @@ class Outline(NamedTuple):
             np.abs(lags_s - self.lags_s).max(axis=1) / (_MAX_MOVE_S + _MAX_MOVE_SHARE * duration_s),
         )
         return [place for place in np.argsort(distances).tolist() if distances[place] < 1]
+
+
+def is_steady(profile: Profile) -> bool:
+    """Say whether a recording keeps about one level from its first sound to its last."""
+    quiet, loud = np.quantile(profile.band_power[profile.sounding_frames].sum(axis=1), _QUIET_AND_LOUD_QUANTILES)
+    return bool(loud < _STEADY_POWER_RATIO * quiet)
 
 
 def end_to_end_alignments(query: Profile, reference: Profile, recording: int, score: float) -> list[Alignment]:

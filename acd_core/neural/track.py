@@ -39,9 +39,9 @@ MAX_DROP_ROWS = 5 / ROW_S
 EDGE_ROWS = 1.5
 # A run is taken to fade out if its last rows have under _FADED_SHARE of its agreement. Only a long and clear run shows
 # that. It is then followed for up to _MAX_FADE_ROWS more, with a break-even point of _TRACE_AGREEMENT.
-_LAST_ROWS, _FADED_SHARE = 12, 0.78
+_LAST_ROWS, _FADED_SHARE = 12, 0.72
 _MIN_FADING_ROWS, _MIN_FADING_AGREEMENT = 64, 0.25
-_MAX_FADE_ROWS, _TRACE_AGREEMENT = 40, 0.04
+_MAX_FADE_ROWS, _TRACE_AGREEMENT = 40, 0.05
 # The line ahead is fitted to the last RECENT_STEPS anchors. If the latest anchor lies more than BEND_FRAMES off that
 # line, the tempo is changing, and only the last BENDING_STEPS anchors are used.
 RECENT_STEPS = 12
@@ -113,16 +113,21 @@ def _rows_to_true_end(inside: Doubles, beyond: Doubles) -> int:
 
     Both arguments hold products and their maxima, in order away from the copy's middle.
     """
-    n_rows, agreement = inside.shape[1], _share(*inside[:, -EXAMINED_ROWS:])
-    is_clear = n_rows >= _MIN_FADING_ROWS and agreement > _MIN_FADING_AGREEMENT
-    if is_clear and _share(*inside[:, -_LAST_ROWS:]) < _FADED_SHARE * agreement:
-        # The copy is fading under other sound, so it goes on for as long as any trace of it does.
-        products, max_products = beyond
-        return int(np.concatenate([[0], np.cumsum(products - _TRACE_AGREEMENT * max_products)]).argmax())
-    # The copy is cut off. The rows just past a cut agree a little, because contrast looks at nearby rows.
-    products, max_products = inside[:, ::-1][:, : min(NEARBY_FRAMES // ROW_FRAMES + 1, n_rows // 4)]
-    shortfalls = _share(*inside[:, -STEP_ROWS:]) / 2 * max_products - products
-    return -int(np.concatenate([[0], np.cumsum(shortfalls)]).argmax())
+    # The rows just past a cut agree a little, because contrast looks at nearby rows.
+    products, max_products = inside[:, ::-1][:, : min(NEARBY_FRAMES // ROW_FRAMES + 1, inside.shape[1] // 4)]
+    n_past_cut = _best_length(_share(*inside[:, -STEP_ROWS:]) / 2 * max_products - products)
+    kept = inside[:, : inside.shape[1] - n_past_cut]
+    agreement = _share(*kept[:, -EXAMINED_ROWS:])
+    is_clear = kept.shape[1] >= _MIN_FADING_ROWS and agreement > _MIN_FADING_AGREEMENT
+    if beyond.size and is_clear and _share(*kept[:, -_LAST_ROWS:]) < _FADED_SHARE * agreement:
+        # The copy is not cut, but fades under other sound. It goes on for as long as any trace of it does.
+        return _best_length(beyond[0] - _TRACE_AGREEMENT * beyond[1])
+    return -n_past_cut
+
+
+def _best_length(gains: Doubles) -> int:
+    """Return how many of the first gains have the greatest sum."""
+    return int(np.concatenate([[0], np.cumsum(gains)]).argmax())
 
 
 class Track:

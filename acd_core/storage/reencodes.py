@@ -9,7 +9,7 @@ from functools import lru_cache
 from acd_core.comparing.judge import judge
 from acd_core.comparing.kinds import Line, whole_line
 from acd_core.comparing.observations import Observations
-from acd_core.comparing.outline import MAX_PADDING_S, Outline, end_to_end_alignments
+from acd_core.comparing.outline import MAX_PADDING_S, Outline, end_to_end_alignments, is_steady
 from acd_core.comparing.profile import Profile
 from acd_core.comparing.sameness import have_like_envelopes
 from acd_core.engine import Boundary
@@ -70,7 +70,8 @@ class Reencodes:
         if not (match and match.whole_file and (line := whole_line([match]))):
             return None
         if not (observations := compare(recording, line)):
-            return None if match.kind.is_edited else match
+            # All recordings of one hum have the same profile.
+            return None if match.kind.is_edited or is_steady(query) else match
         # A codec leaves a large residual in a noisy click. There, the other measures must all agree.
         is_plain = not (match.kind.is_edited or observations.differences)
         if is_plain or observations.residual_share < MAX_RESIDUAL_SHARE:
