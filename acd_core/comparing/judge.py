@@ -214,10 +214,15 @@ def _end_to_end(alignments: Sequence[Alignment], query: Profile, reference: Prof
     offset_s = float(np.median(offsets_s))
     if abs(offset_s) <= _PLACING_ERROR_S / math.sqrt(query.duration_s):
         offset_s = 0.0
+    return laid_over(query, reference, offset_s, alignments[0].recording, max(each.score for each in alignments))
+
+
+def laid_over(query: Profile, reference: Profile, offset_s: float, recording: int, score: float) -> Alignment:
+    """Return the alignment of all that the two share when the reference starts `offset_s` into the query."""
     start_s, end_s = max(0.0, offset_s), min(query.duration_s, reference.duration_s + offset_s)
     return Alignment(
-        alignments[0].recording,
-        score=max(alignment.score for alignment in alignments),
+        recording,
+        score=score,
         query_start_s=start_s,
         query_end_s=end_s,
         reference_start_s=start_s - offset_s,

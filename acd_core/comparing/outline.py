@@ -13,6 +13,7 @@ import numpy as np
 
 from acd_core.audio import Floats
 from acd_core.comparing.decibels import to_db
+from acd_core.comparing.judge import laid_over
 from acd_core.comparing.profile import FRAME_S, Profile
 from acd_core.engine import Alignment
 
@@ -64,8 +65,5 @@ def is_steady(profile: Profile) -> bool:
 def end_to_end_alignments(query: Profile, reference: Profile, recording: int, score: float) -> list[Alignment]:
     """Return the ways in which a re-encode could lie over its original: with no delay, or with that of its outline."""
     delay_s = Outline.of(query).middle_s - Outline.of(reference).middle_s
-    alignments = []
-    for offset_s in [0.0, delay_s] if abs(delay_s) < MAX_PADDING_S else [0.0]:
-        start_s, end_s = max(0.0, offset_s), min(query.duration_s, reference.duration_s + offset_s)
-        alignments.append(Alignment(recording, score, start_s, end_s, start_s - offset_s, end_s - offset_s))
-    return alignments
+    offsets_s = [0.0, delay_s] if abs(delay_s) < MAX_PADDING_S else [0.0]
+    return [laid_over(query, reference, offset_s, recording, score) for offset_s in offsets_s]

@@ -7,23 +7,15 @@ gains when they improve, however old it is.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
-from importlib import resources
 
 import numpy as np
-import onnxruntime
 
 from acd_core.audio import Floats
-from acd_core.neural.model import open_session
+from acd_core.neural.model import shipped_session
 from acd_core.neural.sketch import window
 
 # The restorer halves the time axis three times, so its input must be a multiple of this many frames.
 RESTORED_FRAMES = 8
-
-
-@cache
-def _session(name: str) -> onnxruntime.InferenceSession:
-    return open_session(resources.files(__package__).joinpath(f"{name}.onnx").read_bytes())
 
 
 def to_whole_strides(power: Floats) -> Floats:
@@ -37,11 +29,12 @@ def restore(power: Floats) -> Floats:
     The first plane holds the weights to search sketches with, and the second the signs that the sketch of the query's
     original should have.
     """
-    planes: Floats = _session("restorer").run(None, {"power": to_whole_strides(power)[None]})[0][0, :, : len(power)]
+    inputs = {"power": to_whole_strides(power)[None]}
+    planes: Floats = shipped_session("neural/restorer.onnx").run(None, inputs)[0][0, :, : len(power)]
     return planes
 
 
 def score(cells: Floats, measures: Sequence[float]) -> float:
     """Return the log odds that a run is a copy, from its `Track.cells` and its `evidence.measure`."""
     inputs = {"cells": cells[None], "measures": np.array([measures], np.float32)}
-    return float(_session("scorer").run(None, inputs)[0][0])
+    return float(shipped_session("neural/scorer.onnx").run(None, inputs)[0][0])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -33,6 +34,12 @@ def open_session(model: bytes) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+@cache
+def shipped_session(path: str) -> onnxruntime.InferenceSession:
+    """Open a network that comes with acd, once. `path` is relative to the package."""
+    return open_session(resources.files("acd_core").joinpath(path).read_bytes())
 
 
 def open_labelled(model: bytes, key: str) -> tuple[onnxruntime.InferenceSession, dict[str, Any]] | None:

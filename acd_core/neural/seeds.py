@@ -42,8 +42,7 @@ DOUBLING_SIMILARITY = 0.35
 _SAME_LINE_FRAMES = 5
 _SAME_LINE_TEMPO_SHARE = 0.15
 # A peak of a scan is followed if it has the first height, and is so many times as high as the peak at the rank
-# _CHANCE_PEAK. A peak with the second height
-# needs no lead, since many recordings may hold the same passage.
+# _CHANCE_PEAK. A peak with the second height needs no lead, since many recordings may hold the same passage.
 MIN_PEAK_HEIGHT, STRONG_PEAK_HEIGHT = 4.6, 7.0
 MIN_PEAK_LEAD = 1.2
 _CHANCE_PEAK = 3

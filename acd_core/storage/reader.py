@@ -246,8 +246,11 @@ class Reader:
 
     def unchanged_file(self, recording: int) -> File | None:
         """Return a file that still holds the recording, if there is one. Use it inside a transaction."""
+        return next(self._unchanged_files(recording), None)
+
+    def _unchanged_files(self, recording: int) -> Iterator[File]:
         entries = filter(None, map(self.catalogue.entry, self.catalogue.names(recording)))
-        return next(filter(None, (entry.unchanged_file() for entry in entries)), None)
+        return filter(None, (entry.unchanged_file() for entry in entries))
 
     def reencodes(
         self, query: Profile, source: Source | None, wanted: Container[int], audio_of: AudioOf
@@ -307,7 +310,7 @@ class Reader:
         """
         if not (matches[0].whole_file and whole_line(matches)):
             return matches
-        if file := self.unchanged_file(recording):
+        for file in self._unchanged_files(recording):
             # The durations only serve to name parts that one side lacks, and whole-file copies have none.
             records = self._with_differences(source, file, matches, durations_s=(0, 0))
             if not isinstance(records, Exception):
