@@ -28,6 +28,9 @@ from acd_core.tally import Tally
 MAX_PAUSE_S = 10.0
 MAX_SLIP_S = 0.15
 
+# A start and an end, in seconds.
+type Span = tuple[float, float]
+
 
 @dataclass(frozen=True)
 class Alignment:
@@ -202,6 +205,19 @@ class LiveMatcher(Matcher, Protocol):
         """Return every alignment that is not yet final, as it stands so far. These alignments may overlap."""
 
 
+class Examiner(Protocol):
+    """Scores an alignment again from the audio of both sides. The core asks it only where both can still be read."""
+
+    @property
+    def rate_hz(self) -> int: ...
+
+    def spans(self, alignment: Alignment) -> tuple[Span, Span] | None:
+        """Return the spans of the query and of the reference to examine, or None to leave the alignment as it is."""
+
+    def examined(self, alignment: Alignment, query: Floats, reference: Floats) -> Alignment:
+        """Return the alignment with its new score. The audio is mono at `rate_hz`, and silent beyond a file's end."""
+
+
 class Engine(ABC):
     """Stores recordings and finds them in queries. Each worker process opens its own.
 
@@ -252,6 +268,10 @@ class Engine(ABC):
 
         Return None if the engine cannot do so. The search for duplicates then decodes the file again.
         """
+        return None
+
+    def examiner(self) -> Examiner | None:
+        """Return the engine's way of scoring its alignments again from their audio, if it has one."""
         return None
 
     def is_current(self, model: bytes | None) -> bool:

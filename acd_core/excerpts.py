@@ -33,8 +33,13 @@ def excerpts(path: PathLike, spans_s: Sequence[tuple[float, float]], rate_hz: in
     return cut(read_mono(path, rate_hz), spans_s, rate_hz)
 
 
-def cut(parts: Iterator[Floats], spans_s: Sequence[tuple[float, float]], rate_hz: int) -> list[Floats]:
-    """Return each (start, end) span of the audio that `parts` yields. Parts after the last span are left unread."""
+def cut(
+    parts: Iterator[Floats], spans_s: Sequence[tuple[float, float]], rate_hz: int, *, padded: bool = False
+) -> list[Floats]:
+    """Return each (start, end) span of the audio that `parts` yields. Parts after the last span are left unread.
+
+    With `padded`, a span that reaches beyond either end of the audio is filled up with silence.
+    """
     bounds = np.rint(np.multiply(spans_s, rate_hz)).astype(int)
     pieces_by_span: list[list[Floats]] = [[] for _ in bounds]
     n_samples_read = 0
@@ -45,7 +50,11 @@ def cut(parts: Iterator[Floats], spans_s: Sequence[tuple[float, float]], rate_hz
         n_samples_read += len(part)
         if n_samples_read >= bounds.max():
             break
-    return [np.concatenate(pieces) for pieces in pieces_by_span]
+    joined = [np.concatenate(pieces) for pieces in pieces_by_span]
+    if not padded:
+        return joined
+    leads = np.minimum(-bounds[:, 0].clip(max=0), lengths := np.diff(bounds)[:, 0])
+    return [np.pad(each, (lead, n - lead - len(each))) for each, lead, n in zip(joined, leads, lengths, strict=True)]
 
 
 def _sounds(path: PathLike, mono_hz: int) -> Iterator[Sound]:

@@ -71,6 +71,11 @@ def least_score(library_s: float) -> float:
     return MIN_SCORE * BASE_LIBRARY_S / max(library_s, BASE_LIBRARY_S)
 
 
+def log_odds(score: float) -> float:
+    """Undo `probability`."""
+    return math.log(score / (1 - score))
+
+
 def probability(log_odds: float) -> float:
     """Turn log odds into a score, which is always under 1."""
     return 1 / (1 + math.exp(-min(max(log_odds, _MIN_LOG_ODDS), MAX_LOG_ODDS)))

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import soundfile
@@ -19,8 +20,9 @@ import soxr
 from decoys import Rng, coloured, decoy, drum
 from scipy import signal
 
-from acd_core.audio import Doubles
-from acd_core.excerpts import read_mono
+from acd_core.audio import Doubles, Floats
+from acd_core.edits.ffmpeg import through_codec
+from acd_core.excerpts import excerpts, read_mono
 from acd_core.neural.frontend import FRAME_S
 from acd_core.training.corpus import Corpus, Recording, quantise
 from acd_core.training.reading import RATE_HZ, edited_copies, power_of
@@ -29,11 +31,19 @@ from acd_core.training.reading import RATE_HZ, edited_copies, power_of
 type Members = Callable[[int, Rng, Rng], Doubles]
 
 # A real voice makes a family of this size. Synthetic sounds vary less, so their families are smaller and more numerous.
-N_SPOKEN, N_SYNTHETIC = 150, 48
+N_SPOKEN, N_SYNTHETIC, N_ASSORTED = 150, 48, 200
+N_PIECES, MAX_PIECES_PER_FILE = 400, 12
 MAX_MEMBER_S = 4
 # This share of the members gets a copy that is edited as a waveform.
 COPIED_SHARE = 0.55
 ESPEAK_VOICES = ("de", "en-us", "es", "fi", "fr", "it", "nl", "pl", "sv", "tr")
+
+
+class Family(NamedTuple):
+    # Each member, in mono at RATE_HZ.
+    sounds: list[Floats]
+    # Files of the corpus may truly share audio, such as one take of a word. Other members never do.
+    is_recorded: bool
 
 
 def package_of(name: str) -> str:
@@ -47,31 +57,53 @@ class Families:
     """
 
     def __init__(self, corpus: Corpus, drum_kit: Path) -> None:
+        self._names, self._weights = corpus.names, np.sqrt(np.diff(corpus.bounds))
         by_package = defaultdict(list)
         for name, n_frames in zip(corpus.names.tolist(), np.diff(corpus.bounds), strict=True):
             if n_frames * FRAME_S < 15:
                 by_package[package_of(name)].append(name)
         self._large_folders = [names for names in by_package.values() if len(names) >= N_SPOKEN]
+        # Telephone prompts repeat words more than any other audio does, and field recordings repeat noises.
+        favoured = [names for package, names in by_package.items() if package.startswith(("asterisk", "esc10"))]
+        self._folders_to_cut = [names for names in [*by_package.values(), *favoured * 3] if len(names) >= 50]
         self._instruments = by_package["lmms-common"]
         self._strikes = _samples_of(drum_kit)
 
-    def make(self, seed: int, number: int) -> Corpus:
+    def corpus(self, seed: int, number: int) -> Corpus:
+        """Return the spectrograms of a family, with copies that are edited as waveforms."""
+        rng = np.random.default_rng([seed, number, 0, 0])
+        return Corpus.join(
+            _recording(f"{number}/{n}", each, rng) for n, each in enumerate(self.make(seed, number).sounds)
+        )
+
+    def make(self, seed: int, number: int) -> Family:
         rng = np.random.default_rng([seed, number])
-        voices = [self._recorded] * 3 + [_spoken_by_machine]
+        voices = [self._recorded] * 2 + [_spoken_by_machine] + [self._cut_up] * 3
         instruments = [self._played] * 2 + [self._struck] * 2
         sources = voices + instruments + [partial(_synthesised, make) for make in (decoy, drum)] * 3
         source = sources[number % len(sources)]
         members, size = source(rng)
         setting = rng.choice(
-            [_dry, _in_room, _over_hum], p=[0.15, 0.6, 0.25] if source in voices else [0.7, 0.22, 0.08]
+            [_dry, _in_room, _over_hum, _on_telephone],
+            p=[0.3, 0.4, 0.15, 0.15] if source in voices else [0.7, 0.22, 0.08, 0],
         )
-        recordings = []
+        sounds = []
         for member in range(size):
             own, shared = np.random.default_rng([seed, number, member]), deepcopy(rng)
             samples = members(member, deepcopy(rng), own)[: MAX_MEMBER_S * RATE_HZ]
             samples = setting(samples / (samples.std() + 1e-9), shared.spawn(1)[0], own)
-            recordings.append(_recording(f"{number}/{member}", samples, own))
-        return Corpus.join(recordings)
+            sounds.append((samples / (np.abs(samples).max() + 1e-9) / 2).astype(np.float32))
+        return Family(sounds, is_recorded=source in (self._recorded, self._cut_up))
+
+    def assorted(self, rng: Rng) -> Family:
+        """Return clips of files from all over the corpus. They are no more alike than those of most libraries."""
+        sounds = []
+        for name in rng.choice(self._names, N_ASSORTED, replace=False, p=self._weights / self._weights.sum()):
+            length_s = rng.choice([MAX_MEMBER_S, rng.uniform(1, MAX_MEMBER_S)])
+            first, later = excerpts(name, [(0, length_s), (12, 12 + length_s)], RATE_HZ)
+            if (clip := later if len(later) == len(first) else first).any():
+                sounds.append(clip / np.abs(clip).max() / 2)
+        return Family(sounds, is_recorded=True)
 
     def _recorded(self, rng: Rng) -> tuple[Members, int]:
         """Take neighbouring files of one package, which are mostly lines by one speaker."""
@@ -79,6 +111,18 @@ class Families:
         first = rng.integers(len(names) - N_SPOKEN + 1)
         order = rng.permutation(N_SPOKEN)
         return (lambda member, *_: _read(names[first + order[member]])), N_SPOKEN
+
+    def _cut_up(self, rng: Rng) -> tuple[Members, int]:
+        """Cut neighbouring files into brief pieces, among which a word, a note or a bark often comes again."""
+        names = self._folders_to_cut[rng.integers(len(self._folders_to_cut))]
+        piece_samples, pieces = np.exp(rng.uniform(np.log(0.5), np.log(1.6))) * RATE_HZ, []
+        for name in np.roll(names, rng.integers(len(names))):
+            samples = _read(name)
+            parts = np.array_split(samples, max(1, int(len(samples) / piece_samples)))
+            pieces += [part for part in parts[:MAX_PIECES_PER_FILE] if part.std() > samples.std() / 3]
+            if len(pieces) >= N_PIECES:
+                break
+        return (lambda member, *_: pieces[member]), min(len(pieces), N_PIECES)
 
     def _struck(self, rng: Rng) -> tuple[Members, int]:
         """Take the strikes of a real kit, five for each drum. Playing them all at another speed makes another kit."""
@@ -109,12 +153,11 @@ def _read(name: str) -> Doubles:
     return np.concatenate(list(read_mono(name, RATE_HZ))).astype(float)
 
 
-def _recording(name: str, samples: Doubles, rng: Rng) -> Recording:
+def _recording(name: str, samples: Floats, rng: Rng) -> Recording:
     """Unlike a recording of the corpus, this one keeps its quiet tail."""
-    floats = (samples / (np.abs(samples).max() + 1e-9) / 2).astype(np.float32)
-    power = power_of(floats, RATE_HZ)
+    power = power_of(samples, RATE_HZ)
     peak = power.sum(axis=1).max() + 1e-12
-    return Recording(name, quantise(power / peak), edited_copies(floats, peak, int(rng.random() < COPIED_SHARE), rng))
+    return Recording(name, quantise(power / peak), edited_copies(samples, peak, int(rng.random() < COPIED_SHARE), rng))
 
 
 def _synthesised(make: Callable[[Rng, Rng], Doubles], rng: Rng) -> tuple[Members, int]:
@@ -159,6 +202,11 @@ def _phrase(kit: Sequence[Doubles], shared: Rng, own: Rng) -> Doubles:
 
 def _dry(samples: Doubles, shared: Rng, own: Rng) -> Doubles:
     return samples
+
+
+def _on_telephone(samples: Doubles, shared: Rng, own: Rng) -> Doubles:
+    narrow = soxr.resample(samples / np.abs(samples).max() / 2, RATE_HZ, 8000).astype(np.float32)
+    return soxr.resample(through_codec(narrow, 8000, "opus", shared.uniform(8, 20)), 8000, RATE_HZ).astype(float)
 
 
 def _in_room(samples: Doubles, shared: Rng, own: Rng) -> Doubles:

@@ -1,29 +1,32 @@
-"""Trains the restorer and the scorer, which come with acd and judge the candidates of every model.
+"""Trains the restorer, the scorer and the examiner, which come with acd and judge the candidates of every model.
 
-It reads the corpus that `acd train` has left in WORK, and writes both networks into acd_core/neural/. Run it again to
+It reads the corpus that `acd train` has left in WORK, and writes the networks into acd_core/neural/. Run it again to
 resume. It needs espeak-ng.
 """
 
 import argparse
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
 import torch
 from corpus import unpack
+from examinations import examinations
 from families import Families, package_of
 from related import pair_of, related_pairs
 
 from acd_core.neural import judge
-from acd_core.neural.model import shipped_model
+from acd_core.neural.model import shipped_model, shipped_session
 from acd_core.support.files import replace_file
 from acd_core.tally import Tally
 from acd_core.training import export
 from acd_core.training.corpus import Corpus
+from acd_core.training.examiner import Examination, Examiner, ExaminerObjective
 from acd_core.training.restorer import Restorer, RestorerObjective
 from acd_core.training.sampler import Sampler
 from acd_core.training.scorer import CELL_STEP, CorrectorObjective, Example, PerceptronsObjective, Scorer
@@ -36,6 +39,7 @@ from acd_core.workers.parallel import parallel_map
 RESTORER_STEPS, RESTORER_BATCH = 2080, 32
 PERCEPTRON_STEPS, PERCEPTRON_BATCH = 4000, 512
 CORRECTOR_STEPS, CORRECTOR_BATCH = 2400, 128
+EXAMINER_STEPS, EXAMINER_BATCH = 2000, 96
 # The corpus is cut into this many libraries of about three hours each, so that each is small enough to be scanned.
 N_SLICES = 7
 # A round of clips searches one library for QUERIES_PER_ROUND queries. The first rounds take the slices in turn, and the
@@ -44,8 +48,14 @@ CLIP_ROUNDS = [CLIPS] * 2 * N_SLICES + [FAINT_CLIPS] * 10 + [SAMPLES] * 5
 N_CLIP_ROUNDS, QUERIES_PER_ROUND = len(CLIP_ROUNDS), 1500
 # A round of families makes and searches FAMILIES_PER_ROUND of them. Their examples count for less, because most
 # collections are not so alike.
-N_FAMILY_ROUNDS, FAMILIES_PER_ROUND, FAMILY_WEIGHT = 8, 14, 0.4
+N_FAMILY_ROUNDS, FAMILIES_PER_ROUND, FAMILY_WEIGHT = 6, 16, 0.4
+# A round for the examiner searches as many families, and some libraries of assorted clips. These are the shares of
+# their copies that are edited heavily.
+N_EXAMINER_ROUNDS, ASSORTED_PER_ROUND = 8, 4
+FAMILY_HARD_SHARE, ASSORTED_HARD_SHARE = 0.2, 0.9
 DRUM_KIT_PACKAGE, DRUM_KIT = "avldrums.lv2-soundfont", "Red_Zeppelin_4_LV2.sf2"
+# The scorer and the examiner are so small that a GPU would not speed them up.
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -55,10 +65,18 @@ class Rounds:
     work: Path
     seed: int
 
-    def run(self, number: int) -> Path:
-        """Run one round unless its file exists. The rounds of clips come first, and then those of families."""
-        if not (path := self.work / f"trials-{number}.pickle").exists():
-            examples = self._clips(number) if number < N_CLIP_ROUNDS else self._families(number - N_CLIP_ROUNDS)
+    def for_scorer(self, number: int) -> Path:
+        """Run one of the scorer's rounds. The rounds of clips come first, and then those of families."""
+        examples = self._clips(number) if number < N_CLIP_ROUNDS else self._like_sounds(number - N_CLIP_ROUNDS)
+        return self._keep(f"trials-{number}", examples)
+
+    def for_examiner(self, number: int) -> Path:
+        """Run one of the examiner's rounds, on other families than the scorer has learnt from."""
+        return self._keep(f"examinations-{number}", self._examinations(N_FAMILY_ROUNDS + number))
+
+    def _keep(self, name: str, examples: Iterator[object]) -> Path:
+        """Draw the examples and save them, unless an earlier run has done so."""
+        if not (path := self.work / f"{name}.pickle").exists():
             replace_file(path, pickle.dumps(list(examples)))
         return path
 
@@ -80,17 +98,32 @@ class Rounds:
         related = related_pairs([outcome for outcome, _ in found], part)
         yield from (example for outcome, example in found if pair_of(outcome) not in related)
 
-    def _families(self, number: int) -> Iterator[Example]:
-        corpus = self._corpus
-        backgrounds = outsiders(corpus)
-        drum_kit = next(unpack(DRUM_KIT_PACKAGE, self.work).rglob(DRUM_KIT))
-        # The recorded sounds come from the other two thirds of the corpus, so that no background is among them.
-        families = Families(Corpus.join(corpus[n] for n in range(len(corpus)) if n % 3), drum_kit)
+    def _like_sounds(self, number: int) -> Iterator[Example]:
+        backgrounds = outsiders(self._corpus)
         for family in range(number * FAMILIES_PER_ROUND, (number + 1) * FAMILIES_PER_ROUND):
-            members = families.make(self.seed, family)
+            members = self._families.corpus(self.seed, family)
             trials = Trials(shipped_model(), members, backgrounds, self.seed * 1000 + family, self.work, WHOLE_FILES)
             for _, example in _outcomes(trials, 2 * len(members)):
                 yield example._replace(weight=FAMILY_WEIGHT * example.weight)
+
+    def _examinations(self, number: int) -> Iterator[Examination]:
+        rng = np.random.default_rng([self.seed, number])
+        backgrounds = Families(outsiders(self._corpus), self._drum_kit).assorted(rng).sounds
+        for family in range(number * FAMILIES_PER_ROUND, (number + 1) * FAMILIES_PER_ROUND):
+            yield from examinations(
+                self._families.make(self.seed, family), backgrounds, FAMILY_HARD_SHARE, rng, self.work
+            )
+        for _ in range(ASSORTED_PER_ROUND):
+            yield from examinations(self._families.assorted(rng), backgrounds, ASSORTED_HARD_SHARE, rng, self.work)
+
+    @cached_property
+    def _families(self) -> Families:
+        # Backgrounds come from the other third of the corpus, so that none is among the families' recorded sounds.
+        return Families(Corpus.join(self._corpus[n] for n in range(len(self._corpus)) if n % 3), self._drum_kit)
+
+    @cached_property
+    def _drum_kit(self) -> Path:
+        return next(unpack(DRUM_KIT_PACKAGE, self.work).rglob(DRUM_KIT))
 
     @cached_property
     def _corpus(self) -> Corpus:
@@ -120,24 +153,39 @@ def train_restorer(work: Path, seed: int, device: torch.device) -> None:
     objective = RestorerObjective(restorer, Sampler(corpus, device), corpus, device)
     trainer = Trainer(objective, RESTORER_STEPS, RESTORER_BATCH, seed, device)
     trainer.finish(work / "restorer.pt", "the restorer", Tally(), print)
-    replace_file(
-        Path(judge.__file__).with_name("restorer.onnx"), export.export_restorer(restorer, corpus.excerpts(200))
-    )
+    _ship("restorer", export.export_restorer(restorer, corpus.excerpts(200)))
 
 
-def train_scorer(work: Path, seed: int, jobs: int | None) -> None:
-    if not (unique := work / "unique.npz").exists():
-        Corpus.join(without_duplicates(Corpus.load(work / "corpus.npz"), shipped_model())).save(unique)
-    rounds = range(N_CLIP_ROUNDS + N_FAMILY_ROUNDS)
-    paths = parallel_map(Rounds.run, rounds, Rounds(work, seed), jobs=jobs, cost_s=100 * len(rounds))
-    examples = [example for path in paths for example in pickle.loads(path.read_bytes())]
+def train_scorer(rounds: Rounds, jobs: int | None) -> None:
+    work, seed = rounds.work, rounds.seed
+    examples = _examples(Rounds.for_scorer, N_CLIP_ROUNDS + N_FAMILY_ROUNDS, rounds, jobs)
     torch.manual_seed(seed)
-    scorer, cpu = Scorer(examples), torch.device("cpu")
-    trainer = Trainer(PerceptronsObjective(scorer, examples), PERCEPTRON_STEPS, PERCEPTRON_BATCH, seed, cpu)
+    scorer = Scorer(examples)
+    trainer = Trainer(PerceptronsObjective(scorer, examples), PERCEPTRON_STEPS, PERCEPTRON_BATCH, seed, CPU)
     trainer.finish(work / "perceptrons.pt", "the scorer's perceptrons", Tally(), print)
-    trainer = Trainer(CorrectorObjective(scorer, examples), CORRECTOR_STEPS, CORRECTOR_BATCH, seed, cpu)
+    trainer = Trainer(CorrectorObjective(scorer, examples), CORRECTOR_STEPS, CORRECTOR_BATCH, seed, CPU)
     trainer.finish(work / "corrector.pt", "the scorer's corrector", Tally(), print)
-    replace_file(Path(judge.__file__).with_name("scorer.onnx"), export.export_scorer(scorer))
+    _ship("scorer", export.export_scorer(scorer))
+
+
+def train_examiner(rounds: Rounds, jobs: int | None) -> None:
+    examples = _examples(Rounds.for_examiner, N_EXAMINER_ROUNDS, rounds, jobs)
+    torch.manual_seed(rounds.seed)
+    examiner = Examiner()
+    trainer = Trainer(ExaminerObjective(examiner, examples), EXAMINER_STEPS, EXAMINER_BATCH, rounds.seed, CPU)
+    trainer.finish(rounds.work / "examiner.pt", "the examiner", Tally(), print)
+    _ship("examiner", export.export_examiner(examiner))
+
+
+def _examples(run: Callable[[Rounds, int], Path], n_rounds: int, rounds: Rounds, jobs: int | None) -> list[Any]:
+    paths = parallel_map(run, range(n_rounds), rounds, jobs=jobs, cost_s=100 * n_rounds)
+    return [example for path in paths for example in pickle.loads(path.read_bytes())]
+
+
+def _ship(name: str, network: bytes) -> None:
+    """Put a network into acd. Each is trained on the matches that are found with those before it."""
+    replace_file(Path(judge.__file__).with_name(f"{name}.onnx"), network)
+    shipped_session.cache_clear()
 
 
 def main() -> None:
@@ -146,8 +194,14 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, help="how many processes run trials (default: all cores)")
     arguments = parser.parse_args()
-    train_restorer(arguments.work, arguments.seed, torch_device(None))
-    train_scorer(arguments.work, arguments.seed, arguments.jobs)
+    work = arguments.work
+    train_restorer(work, arguments.seed, torch_device(None))
+    if not (unique := work / "unique.npz").exists():
+        Corpus.join(without_duplicates(Corpus.load(work / "corpus.npz"), shipped_model())).save(unique)
+    # The workers cannot share the download.
+    unpack(DRUM_KIT_PACKAGE, work)
+    train_scorer(Rounds(work, arguments.seed), arguments.jobs)
+    train_examiner(Rounds(work, arguments.seed), arguments.jobs)
 
 
 if __name__ == "__main__":

@@ -15,11 +15,9 @@ from numpy.typing import NDArray
 
 from acd_core.comparing.profile import FRAME_S, SMEAR_S, Profile
 from acd_core.comparing.sameness import sounds_the_same
-from acd_core.engine import Alignment, Boundary
+from acd_core.engine import Alignment, Boundary, Span
 from acd_core.odds import EVEN_ODDS_SCORE, SURE_SCORE
 from acd_core.records import Kind, Match
-
-type Span = tuple[float, float]
 
 # These two define `Match.whole_file`: less than this much of either recording's audible part is uncovered.
 WHOLE_FILE_MISSING_S = 1.0

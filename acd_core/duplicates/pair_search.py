@@ -217,7 +217,8 @@ class _Searcher:
             # What is stored is enough to recognise a plain copy, and to rule files out if the query is long. Any other
             # reference is settled by decoding the query again.
             among = sorted(candidates) if entry.duration_s >= _MIN_STORED_QUERY_S else list(among)
-            if entry.is_clip or all(_is_plain_copy(candidates.get(reference, [])) for reference in among):
+            are_plain = all(_is_plain_copy(candidates.get(reference, [])) for reference in among)
+            if entry.is_clip or (are_plain and not self.reader.would_examine(stored)):
                 return candidates
         if entry.is_clip:
             return DecodeError("it was added from memory, and this library's engine needs the audio again")

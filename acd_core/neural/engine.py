@@ -16,6 +16,7 @@ from acd_core.audio import Floats, Sound
 from acd_core.engine import Alignment, AnyOf, Boundary, ClipDescriptor, Damage, Descriptor, Engine, Index, Storage
 from acd_core.errors import LibraryError, UsageError
 from acd_core.neural import segments, store
+from acd_core.neural.examiner import NeuralExaminer
 from acd_core.neural.features import STORED_HOPS, Features, extract
 from acd_core.neural.frontend import FRAME_S, spectrogram
 from acd_core.neural.matcher import AudioMatcher, match_features
@@ -127,6 +128,9 @@ class NeuralEngine(Engine):
         if recording not in self._segments.contents().sizes:
             return []
         return match_features(self.descriptor, self.references(among), self._store.features(recording))
+
+    def examiner(self) -> NeuralExaminer:
+        return NeuralExaminer()
 
     def is_current(self, model: bytes | None) -> bool:
         return self.model() == (shipped_model() if model is None else model)

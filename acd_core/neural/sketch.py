@@ -91,7 +91,7 @@ def window[Cell: np.generic](rows: NDArray[Cell], start: int, stop: int) -> NDAr
     """Return `rows[start:stop]` with zeros wherever that lies outside."""
     if start >= 0 and stop <= len(rows):
         return rows[start:stop]
-    padded = np.zeros((stop - start, rows.shape[1]), rows.dtype)
+    padded = np.zeros((stop - start, *rows.shape[1:]), rows.dtype)
     inside = rows[max(0, start) : max(0, stop)]
     padded[max(0, -start) :][: len(inside)] = inside
     return padded

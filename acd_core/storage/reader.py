@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,6 +25,7 @@ from acd_core.plugins import load_plugins
 from acd_core.records import Comparison, Effort, Match
 from acd_core.storage.catalogue import Catalogue, freezing
 from acd_core.storage.code_version import code_version
+from acd_core.storage.examination import AudioOf, examined
 from acd_core.storage.recording import Hashes, Recording
 from acd_core.storage.reencodes import Reencodes, is_whole_at_same_speed
 from acd_core.storage.verdicts import Link, links_of
@@ -32,8 +33,6 @@ from acd_core.workers.parallel import Cluster, Jobs
 
 # One query's records, by the number of the recording that they match. The names of the files are not filled in yet.
 type MatchesByRecording = dict[int, list[Match]]
-# Gives the audio of the recording with a certain number, or None if it is not at hand.
-type AudioOf = Callable[[int], Source | None]
 
 # References are ranked by their score rounded to this many decimals, which was set by hand. Near certainty, finer
 # differences say nothing about which copy is closer.
@@ -228,7 +227,13 @@ class Reader:
 
     def align(self, source: Source, among: Collection[int]) -> list[Alignment]:
         """Align `source` with the recordings in `among`. Use it inside a transaction. Errors are raised."""
-        return _aligned(self.engine.matcher(among, self.effort), listen(source.audio(self.plugins).blocks))
+        alignments = _aligned(self.engine.matcher(among, self.effort), listen(source.audio(self.plugins).blocks))
+        return self._examined(alignments, source, self.unchanged_file)
+
+    def would_examine(self, alignments: Iterable[Alignment]) -> bool:
+        """Say whether the audio could change the score of any of these alignments. Use it inside a transaction."""
+        examiner = self.engine.examiner()
+        return examiner is not None and any(map(examiner.spans, alignments))
 
     def judge(self, query: Profile, alignments: Iterable[Alignment], threshold: float) -> MatchesByRecording:
         """Turn the alignments that reach `threshold` into records. Use it inside a transaction."""
@@ -274,7 +279,7 @@ class Reader:
             audio = source.audio(self.plugins)
             profiler = Profiler()
             sounds = _kept_if_promising(profiler.tap(listen(audio.blocks)), source, matcher)
-            alignments = _aligned(matcher, sounds)
+            alignments = self._examined(_aligned(matcher, sounds), source, audio_of)
         except (DecodeError, OSError) as error:
             return error
         # Identical samples are a copy even where the engine finds nothing to match, as in a click or a hum.
@@ -290,6 +295,10 @@ class Reader:
             if match.score >= threshold:
                 matches[recording] = [match]
         return _SearchResult(matches, profile.duration_s, audio.damaged())
+
+    def _examined(self, alignments: list[Alignment], source: Source, audio_of: AudioOf) -> list[Alignment]:
+        examiner = self.engine.examiner()
+        return examined(examiner, alignments, source, audio_of, self.plugins) if examiner else alignments
 
     def _with_differences(
         self, query: Source, reference: Source, matches: Sequence[Match], durations_s: tuple[float, float]

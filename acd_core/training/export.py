@@ -19,10 +19,13 @@ from acd_core.audio import Floats
 from acd_core.errors import AcdError
 from acd_core.neural.calibration import Calibration
 from acd_core.neural.evidence import N_MEASURES
+from acd_core.neural.examiner import N_FACTS
+from acd_core.neural.fine_structure import N_BANDS, N_PLANES
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.judge import to_whole_strides
 from acd_core.neural.model import METADATA_KEY, METHOD, VIEWS, open_session, run_views
 from acd_core.neural.track import N_CELL_PLANES
+from acd_core.training.examiner import Examiner
 from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, N_DIMENSIONS, Network
 from acd_core.training.restorer import Restorer
 from acd_core.training.scorer import Scorer
@@ -52,6 +55,11 @@ def export_scorer(scorer: Scorer) -> bytes:
     """Export the scorer. It stays in floating point, since it is small and runs once for each match."""
     inputs = {"cells": torch.zeros(1, N_CELL_PLANES, 40, N_BINS), "measures": torch.zeros(1, N_MEASURES)}
     return traced(scorer, inputs, {"cells": {2: "n_rows"}}, ["log_odds"])
+
+
+def export_examiner(examiner: Examiner) -> bytes:
+    inputs = {"planes": torch.zeros(1, N_PLANES, 8, N_BANDS), "facts": torch.zeros(1, N_FACTS)}
+    return traced(examiner, inputs, {"planes": {2: "n_patches"}}, ["correction"])
 
 
 def _add_switch(graph: onnx.GraphProto, view: str) -> None:

@@ -6,7 +6,7 @@ The values in this file were set by hand, and the shipped model was trained with
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -34,7 +34,7 @@ _QUIET_SHARE = 0.02
 _MARGIN_FRAMES = 4
 
 
-class _Choice(NamedTuple):
+class Choice(NamedTuple):
     """A transform, its weight among the others of its stage, and the range of its amount."""
 
     apply: Callable[[Take, float, Studio], Take]
@@ -45,32 +45,33 @@ class _Choice(NamedTuple):
 _STRETCHER_WEIGHTS = {timing.atempo: 1, effects.spliced: 2, effects.phase_vocoded: 3}
 
 
-def _warps(max_octaves: float, max_semitones: float, share: float) -> Iterator[_Choice]:
+def _warps(max_octaves: float, max_semitones: float, share: float) -> Iterator[Choice]:
     """Yield changes of tempo, of pitch, and of both as a change of speed. `share` scales their weights."""
     for stretcher, weight in _STRETCHER_WEIGHTS.items():
-        yield _Choice(partial(timing.stretch, stretcher=stretcher), share * weight, (-max_octaves, max_octaves))
-        yield _Choice(partial(timing.pitch, stretcher=stretcher), share * weight, (-max_semitones, max_semitones))
-    yield _Choice(timing.speed, share * 5, (-max_semitones, max_semitones))
+        yield Choice(partial(timing.stretch, stretcher=stretcher), share * weight, (-max_octaves, max_octaves))
+        yield Choice(partial(timing.pitch, stretcher=stretcher), share * weight, (-max_semitones, max_semitones))
+    yield Choice(timing.speed, share * 5, (-max_semitones, max_semitones))
 
 
 _WARPS = [*_warps(0.52, 5.3, share=0.8), *_warps(1, 12, share=0.2)]
 _COLOURS = [
-    _Choice(colours.reverb, weight=1, amounts=(0.15, 2)),
-    _Choice(effects.hall, weight=2, amounts=(0.5, 3.5)),
-    _Choice(effects.distant, weight=1.5, amounts=(0.2, 1.6)),
-    _Choice(effects.echo, weight=2, amounts=(0.15, 0.8)),
-    _Choice(effects.overdrive, weight=2, amounts=(0, 28)),
-    _Choice(effects.compress, weight=1, amounts=(0.3, 0.8)),
-    _Choice(colours.vocoder, weight=1.2, amounts=(150, 64)),
+    Choice(colours.reverb, weight=1, amounts=(0.15, 2)),
+    Choice(effects.hall, weight=2, amounts=(0.5, 3.5)),
+    Choice(effects.distant, weight=1.5, amounts=(0.2, 1.6)),
+    Choice(effects.echo, weight=2, amounts=(0.15, 0.8)),
+    Choice(effects.overdrive, weight=2, amounts=(0, 28)),
+    Choice(effects.compress, weight=1, amounts=(0.3, 0.8)),
+    Choice(colours.vocoder, weight=1.2, amounts=(150, 64)),
 ]
 _CODECS = [
-    _Choice(partial(colours.codec, "mp3"), weight=3, amounts=(4, 30)),
-    _Choice(partial(colours.codec, "aac"), weight=0.5, amounts=(10, 30)),
-    _Choice(partial(colours.codec, "opus"), weight=2, amounts=(6, 12)),
+    Choice(partial(colours.codec, "mp3"), weight=3, amounts=(4, 30)),
+    Choice(partial(colours.codec, "aac"), weight=0.5, amounts=(10, 30)),
+    Choice(partial(colours.codec, "opus"), weight=2, amounts=(6, 12)),
 ]
 # Each stage comes with the chance that a copy goes through it. Overlays and filters are left to each training step,
 # because they are cheap to apply to a spectrogram.
-_STAGES = ((_WARPS, 0.72), (_COLOURS, 0.5), (_CODECS, 0.3))
+type Stages = Sequence[tuple[Sequence[Choice], float]]
+STAGES: Stages = ((_WARPS, 0.72), (_COLOURS, 0.5), (_CODECS, 0.3))
 
 
 def read_recording(seed: int, path: str) -> Recording | Exception | None:
@@ -136,14 +137,19 @@ def _edited(samples: Floats, n_copies: int, rng: np.random.Generator) -> Iterato
         start = int(rng.integers(len(samples) - length + 1))
         # The padding leaves room for the copy to grow at the slowest tempo.
         clip = np.pad(samples[start : start + length], (0, length))
-        original = take = Take(clip, RATE_HZ, start_s=0.0, end_s=length / RATE_HZ, original_start_s=start / RATE_HZ)
-        if original.rms <= quiet:
-            continue
-        for choices, chance in _STAGES:
-            if rng.random() < chance:
-                weights = np.array([choice.weight for choice in choices])
-                choice = choices[rng.choice(len(choices), p=weights / weights.sum())]
-                first, last = choice.amounts
-                take = choice.apply(take, first + (last - first) * rng.random(), studio)
-            take = replace(take, samples=take.samples[: round(take.end_s * RATE_HZ)])
-        yield take.sounding(take.samples * original.rms / (take.rms + 1e-9))
+        original = Take(clip, RATE_HZ, start_s=0.0, end_s=length / RATE_HZ, original_start_s=start / RATE_HZ)
+        if original.rms > quiet:
+            yield edited_at_random(original, STAGES, studio)
+
+
+def edited_at_random(original: Take, stages: Stages, studio: Studio) -> Take:
+    """Put a take through some of the stages. The result is cut off where the copy ends, and is as loud as it was."""
+    take, rng = original, studio.rng
+    for choices, chance in stages:
+        if rng.random() < chance:
+            weights = np.array([choice.weight for choice in choices])
+            choice = choices[rng.choice(len(choices), p=weights / weights.sum())]
+            first, last = choice.amounts
+            take = choice.apply(take, first + (last - first) * rng.random(), studio)
+        take = replace(take, samples=take.samples[: round(take.end_s * RATE_HZ)])
+    return take.sounding(take.samples * original.rms / (take.rms + 1e-9))

@@ -126,6 +126,12 @@ class Scorer(nn.Module):
         return log_odds
 
 
+def noisy_loss(log_odds: Tensor, labels: Tensor) -> Tensor:
+    """Return each example's log loss. The probability stops short of 0 and 1, to limit the cost of a wrong label."""
+    probability = LABEL_NOISE / 10 + (1 - 1.1 * LABEL_NOISE) * torch.sigmoid(log_odds)
+    return functional.binary_cross_entropy(probability, labels, reduction="none")
+
+
 class _Table:
     """The examples without their cells, with a tensor for each field."""
 
@@ -142,9 +148,7 @@ class _Table:
         return standard + _MEASURE_NOISE * torch.randn(standard.shape, generator=random.generator)
 
     def losses(self, log_odds: Tensor, chosen: Tensor) -> Tensor:
-        # The probability stops short of 0 and 1, so that a wrong label cannot cost without limit.
-        probability = LABEL_NOISE / 10 + (1 - 1.1 * LABEL_NOISE) * torch.sigmoid(log_odds - self.log_chances[chosen])
-        return functional.binary_cross_entropy(probability, self.labels[chosen], reduction="none")
+        return noisy_loss(log_odds - self.log_chances[chosen], self.labels[chosen])
 
 
 class PerceptronsObjective(nn.Module):
