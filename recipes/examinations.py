@@ -16,7 +16,7 @@ from families import Family
 from related import coherence
 
 from acd_core.audio import Floats
-from acd_core.edits import Studio, Take, colours, overlays, timing
+from acd_core.edits import Studio, Take, colours, effects, overlays, timing
 from acd_core.engine import Alignment, Storage
 from acd_core.excerpts import cut
 from acd_core.neural.engine import NeuralEngine
@@ -58,6 +58,16 @@ _GOOD_CODECS = [Choice(partial(colours.codec, name), weight=1, amounts=(24, 64))
 (_WARPS, _), (_COLOURS, _), (_CODECS, _) = STAGES
 _EASY = (_WARPS, 0.45), (_COLOURS, 0.3), (_FILTERS, 0.25), (_OVERLAYS, 0.4), ([*_CODECS, *_GOOD_CODECS], 0.3)
 _HARD = (_WARPS, 0.7), (_COLOURS, 0.6), (_FILTERS, 0.35), (_LOUD_OVERLAYS, 0.7), (_PARTIAL, 0.3), (_CODECS, 0.4)
+_BURIED = (
+    ([Choice(timing.speed, weight=1, amounts=(-4, 4))], 0.35),
+    ([Choice(effects.distant, weight=1, amounts=(0.2, 1.4))], 0.35),
+    (_FILTERS, 0.15),
+    ([Choice(overlays.mixup, weight=2, amounts=(0, -16)), Choice(overlays.background, weight=1, amounts=(6, -10))], 1),
+    (_CODECS, 0.2),
+)
+# The shares of the copies that are edited lightly, edited heavily, and buried under other sound.
+type Mix = tuple[float, float, float]
+FAMILY_MIX, ASSORTED_MIX = (0.8, 0.16, 0.04), (0.05, 0.5, 0.45)
 
 
 class _Sound(NamedTuple):
@@ -69,13 +79,13 @@ class _Sound(NamedTuple):
 
 
 def examinations(
-    family: Family, backgrounds: Sequence[Floats], hard_share: float, rng: Rng, folder: Path
+    family: Family, backgrounds: Sequence[Floats], mix: Mix, rng: Rng, folder: Path
 ) -> Iterator[Examination]:
     """Search for each member and each copy among those before it, as `acd dupes` would.
 
-    `hard_share` of the copies are edited heavily. `backgrounds` are mixed into some, and must not be in the family.
+    `backgrounds` are mixed into some of the copies, and must not be in the family.
     """
-    sounds = _with_copies(family, backgrounds, hard_share, rng)
+    sounds = _with_copies(family, backgrounds, mix, rng)
     engine = NeuralEngine(Storage(sqlite3.connect(":memory:"), folder), installed_plugins())
     engine.create(None)
     powers = [power_of(sound.take.samples, RATE_HZ) for sound in sounds]
@@ -94,12 +104,12 @@ def examinations(
                 yield Examination(*inputs(alignment, *excerpts), log_odds(alignment.score), is_copy)
 
 
-def _with_copies(family: Family, backgrounds: Sequence[Floats], hard_share: float, rng: Rng) -> list[_Sound]:
+def _with_copies(family: Family, backgrounds: Sequence[Floats], mix: Mix, rng: Rng) -> list[_Sound]:
     """Return the members and their copies in a random order, in which the copies tend to come later."""
     members = [Take(each, RATE_HZ, start_s=0, end_s=len(each) / RATE_HZ) for each in family.sounds]
     sounds = [_Sound(number, take, is_edited=False) for number, take in enumerate(members)]
     for number in np.resize(rng.permutation(len(members)), min(N_COPIES, 2 * len(members))):
-        stages = _HARD if rng.random() < hard_share else _EASY
+        stages = (_EASY, _HARD, _BURIED)[rng.choice(len(mix), p=mix)]
         sounds.append(_Sound(number, _copy(members[number], stages, backgrounds, rng), is_edited=True))
     return sorted(sounds, key=lambda sound: rng.random() + 0.4 * sound.is_edited)
 

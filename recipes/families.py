@@ -18,6 +18,7 @@ import numpy as np
 import soundfile
 import soxr
 from decoys import Rng, coloured, decoy, drum
+from related import coherence
 from scipy import signal
 
 from acd_core.audio import Doubles, Floats
@@ -36,6 +37,8 @@ N_PIECES, MAX_PIECES_PER_FILE = 400, 12
 MAX_MEMBER_S = 4
 # This share of the members gets a copy that is edited as a waveform.
 COPIED_SHARE = 0.55
+# Two strikes of one drum are partly in phase. Those that agree better than this may be one recording.
+MAX_STRIKE_COHERENCE = 0.65
 ESPEAK_VOICES = ("de", "en-us", "es", "fi", "fr", "it", "nl", "pl", "sv", "tr")
 
 
@@ -67,7 +70,7 @@ class Families:
         favoured = [names for package, names in by_package.items() if package.startswith(("asterisk", "esc10"))]
         self._folders_to_cut = [names for names in [*by_package.values(), *favoured * 3] if len(names) >= 50]
         self._instruments = by_package["lmms-common"]
-        self._strikes = _samples_of(drum_kit)
+        self._strikes = _distinct(_samples_of(drum_kit))
 
     def corpus(self, seed: int, number: int) -> Corpus:
         """Return the spectrograms of a family, with copies that are edited as waveforms."""
@@ -147,6 +150,17 @@ def _samples_of(font: Path) -> list[tuple[Doubles, int]]:
     # The last header only marks the end. Type 2 is the right channel.
     *listed, _ = struct.iter_unpack("<20x2I8xI4xH", headers)
     return [(samples[start:stop] / 2**15, rate_hz) for start, stop, rate_hz, kind in listed if kind != 2]
+
+
+def _distinct(strikes: Sequence[tuple[Doubles, int]]) -> list[tuple[Doubles, int]]:
+    """Leave out the strikes that repeat one of the last few. A kit reuses some recordings at other levels."""
+    kept: list[tuple[Doubles, int]] = []
+    for samples, rate_hz in strikes:
+        if all(
+            coherence(samples[:rate_hz], other[:rate_hz], rate_hz) < MAX_STRIKE_COHERENCE for other, _ in kept[-10:]
+        ):
+            kept.append((samples, rate_hz))
+    return kept
 
 
 def _read(name: str) -> Doubles:

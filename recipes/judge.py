@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 import torch
 from corpus import unpack
-from examinations import examinations
+from examinations import ASSORTED_MIX, FAMILY_MIX, examinations
 from families import Families, package_of
 from related import pair_of, related_pairs
 
@@ -49,10 +49,8 @@ N_CLIP_ROUNDS, QUERIES_PER_ROUND = len(CLIP_ROUNDS), 1500
 # A round of families makes and searches FAMILIES_PER_ROUND of them. Their examples count for less, because most
 # collections are not so alike.
 N_FAMILY_ROUNDS, FAMILIES_PER_ROUND, FAMILY_WEIGHT = 6, 16, 0.4
-# A round for the examiner searches as many families, and some libraries of assorted clips. These are the shares of
-# their copies that are edited heavily.
+# A round for the examiner searches as many families, and some libraries of assorted clips.
 N_EXAMINER_ROUNDS, ASSORTED_PER_ROUND = 8, 4
-FAMILY_HARD_SHARE, ASSORTED_HARD_SHARE = 0.2, 0.9
 DRUM_KIT_PACKAGE, DRUM_KIT = "avldrums.lv2-soundfont", "Red_Zeppelin_4_LV2.sf2"
 # The scorer and the examiner are so small that a GPU would not speed them up.
 CPU = torch.device("cpu")
@@ -110,11 +108,9 @@ class Rounds:
         rng = np.random.default_rng([self.seed, number])
         backgrounds = Families(outsiders(self._corpus), self._drum_kit).assorted(rng).sounds
         for family in range(number * FAMILIES_PER_ROUND, (number + 1) * FAMILIES_PER_ROUND):
-            yield from examinations(
-                self._families.make(self.seed, family), backgrounds, FAMILY_HARD_SHARE, rng, self.work
-            )
+            yield from examinations(self._families.make(self.seed, family), backgrounds, FAMILY_MIX, rng, self.work)
         for _ in range(ASSORTED_PER_ROUND):
-            yield from examinations(self._families.assorted(rng), backgrounds, ASSORTED_HARD_SHARE, rng, self.work)
+            yield from examinations(self._families.assorted(rng), backgrounds, ASSORTED_MIX, rng, self.work)
 
     @cached_property
     def _families(self) -> Families:

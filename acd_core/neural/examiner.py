@@ -1,4 +1,4 @@
-"""Scores a brief match again from the audio of both sides, which holds far more detail than a sketch."""
+"""Scores a brief or doubtful match again from the audio of both sides, which holds far more detail than a sketch."""
 
 from __future__ import annotations
 
@@ -11,19 +11,23 @@ from acd_core.audio import Floats
 from acd_core.engine import Alignment, Span
 from acd_core.neural import fine_structure
 from acd_core.neural.model import shipped_session
-from acd_core.odds import EVEN_ODDS_SCORE, log_odds, probability
+from acd_core.odds import log_odds, probability
 
 N_FACTS = 6
 
 # These values were set by hand. Wider limits examine more matches, and each takes about 15 ms besides the decoding.
-# Like sounds score at most this. A match under the least score is nearly always false, however well it is examined.
-_MAX_LOG_ODDS, _MIN_SCORE = 16.0, 0.05
-# Audio that lies this close to the start of its file is quick to decode.
-_QUICKLY_READ_S = 10.0
-# Further in, only a likely match of up to this length is examined. Two takes of a phrase seldom agree for longer.
-_BRIEF_S = 2.5
-# The examiner hears this much of a match from its start, and a margin to each side.
+# A match under this score is nearly always false, and the examiner seldom saves one.
+_MIN_SCORE = 0.02
+# Sounds that are merely alike can reach the first score if they are brief. Any other match is left alone at the second.
+_MAX_BRIEF_SCORE, _MAX_SCORE = 1 - 1e-7, 0.97
+# A match counts as brief if it is this short, or lies this near the start of both files, as a drum and its tail do.
+_BRIEF_S, _NEAR_START_S = 1.5, 10.0
+# A file is decoded from its start, which takes about a second to reach this far.
+_MAX_READ_S = 900.0
+# The examiner hears this much of a match, and a margin to each side.
 _EXAMINED_S, _MARGIN_S = 2.0, 0.2
+# The examiner has been trained on matches of up to these log odds and this length.
+_MAX_LOG_ODDS, _MAX_LENGTH_S = 16.0, 4.0
 
 
 class NeuralExaminer:
@@ -32,14 +36,16 @@ class NeuralExaminer:
     rate_hz = fine_structure.RATE_HZ
 
     def spans(self, alignment: Alignment) -> tuple[Span, Span] | None:
-        if alignment.score < _MIN_SCORE or log_odds(alignment.score) > _MAX_LOG_ODDS:
-            return None
-        is_quick = max(alignment.query_end_s, alignment.reference_end_s) < _QUICKLY_READ_S
-        if not (is_quick or (alignment.query_duration_s < _BRIEF_S and alignment.score >= EVEN_ODDS_SCORE)):
+        end_s = max(alignment.query_end_s, alignment.reference_end_s)
+        is_near_start = end_s < _NEAR_START_S
+        max_score = _MAX_BRIEF_SCORE if is_near_start or alignment.query_duration_s < _BRIEF_S else _MAX_SCORE
+        if not _MIN_SCORE < alignment.score < max_score or end_s > _MAX_READ_S:
             return None
         length_s = min(alignment.query_duration_s, _EXAMINED_S)
+        # A short sound has most of its detail in its attack. Elsewhere, the middle is the part that is placed best.
+        lead_s = (0 if is_near_start else (alignment.query_duration_s - length_s) / 2) - _MARGIN_S
         query, reference = (
-            (start_s - _MARGIN_S * tempo, start_s + (length_s + _MARGIN_S) * tempo)
+            (start_s + lead_s * tempo, start_s + (lead_s + length_s + 2 * _MARGIN_S) * tempo)
             for start_s, tempo in ((alignment.query_start_s, 1), (alignment.reference_start_s, alignment.tempo))
         )
         return query, reference
@@ -58,8 +64,9 @@ def inputs(alignment: Alignment, query: Floats, reference: Floats) -> tuple[Floa
     """Return what the network is given: the planes of fine structure, and N_FACTS facts that the search has found."""
     tempo_octaves, pitch_octaves = math.log2(alignment.tempo), alignment.semitones / 12
     facts = [
-        log_odds(alignment.score) / 4,
-        math.log(alignment.query_duration_s + 0.1),
+        # These are the log odds that the match would have in a small library.
+        min(log_odds(alignment.score) + alignment.evidence[-1], _MAX_LOG_ODDS) / 4,
+        math.log(min(alignment.query_duration_s, _MAX_LENGTH_S) + 0.1),
         alignment.fidelity,
         *(math.asinh(20 * abs(octaves)) for octaves in (tempo_octaves, pitch_octaves, tempo_octaves - pitch_octaves)),
     ]

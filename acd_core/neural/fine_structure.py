@@ -24,7 +24,7 @@ from acd_core.spectra import band_weights, mel
 type Spectra = NDArray[np.complex64]
 
 RATE_HZ = 16_000
-N_PLANES = 13
+N_PLANES = 15
 # A patch is 96 ms long, and covers one of the bands between these edges.
 _HOP_SAMPLES, _PATCH_FRAMES = 256, 6
 _BAND_EDGES_HZ = np.array([60, 400, 900, 1600, 2500, 3700, 5500, 7800])
@@ -43,8 +43,11 @@ _PITCH_ERRORS = np.exp2(np.linspace(-0.5, 0.5, 81) / 12)
 _N_PITCH_BINS = 512
 # The original pitch is kept unless another fits this many times as well, and lies this far from it.
 _BETTER_PITCH, _LEAST_RATIO_CHANGE = 1.02, 0.001
-# Cells with less than this share of an excerpt's greatest power are taken to be empty.
-_FLOOR_SHARE = 1e-8
+# The pitch is then out by less than this share, which is allowed for between this many parts of the excerpt.
+_MAX_DRIFT_SHARE, _N_PARTS = 0.001, 6
+# Cells with less than this power are taken to be empty, when the excerpt's peak is 1, and once it has been whitened.
+_FLOOR_POWER = 1e-8
+_WHITE_FLOOR_POWER = np.float32(1e-3)
 
 
 def planes(query: Floats, reference: Floats, tempo: float, semitones: float) -> Floats:
@@ -53,7 +56,8 @@ def planes(query: Floats, reference: Floats, tempo: float, semitones: float) -> 
     The excerpts must begin at the same moment. `tempo` and `semitones` are the query's, as far as the search can tell.
     """
     query, reference = (each / (np.abs(each).max(initial=0) + np.float32(1e-9)) for each in (query, reference))
-    ratio = _pitch_ratio(query, reference, tempo, 2 ** (semitones / 12))
+    is_unchanged = tempo == 1 and semitones == 0
+    ratio = 1.0 if is_unchanged else _pitch_ratio(query, reference, tempo, 2 ** (semitones / 12))
     query = soxr.resample(query, RATE_HZ, RATE_HZ * ratio, "LQ") if ratio != 1 else query
     n_patches = max(1, len(query) // (_HOP_SAMPLES * _PATCH_FRAMES))
     centres = _HOP_SAMPLES * np.arange(n_patches * _PATCH_FRAMES)
@@ -78,19 +82,13 @@ def _pitch_ratio(query: Floats, reference: Floats, tempo: float, rough_ratio: fl
 
 
 def _of_waveforms(query: Floats, reference: Floats, centres: Integers, line: Integers) -> list[Floats]:
-    """Measure coherence at one lag for the whole excerpt, and at the best lag for each frame."""
+    """Measure coherence along one straight line, and at the best lag for each frame."""
     query, reference = _whitened(query), _whitened(reference)
     own = _spectra(query, centres, _FRAME_SAMPLES)
-
-    n_samples = 1 << (max(len(query), len(reference)) + _REACH_SAMPLES).bit_length()
-    offsets = np.arange((line - centres).min() - _REACH_SAMPLES, (line - centres).max() + _REACH_SAMPLES)
-    offset = offsets[np.abs(_correlation(query, reference, n_samples).take(offsets, mode="wrap")).argmax()]
-    steady = _spectra(reference, centres + offset, _FRAME_SAMPLES)
-
-    n_samples = _FRAME_SAMPLES + 2 * _REACH_SAMPLES
+    straight, prominence = _straight_line(query, reference, centres, int(np.mean(line - centres)))
+    steady = _spectra(reference, straight, _FRAME_SAMPLES)
     frames = _frames(query, centres, _FRAME_SAMPLES) * _taper(_FRAME_SAMPLES)
-    lags = np.abs(_correlation(frames, _frames(reference, line, n_samples), n_samples)[:, : 2 * _REACH_SAMPLES])
-    places = line + lags.argmax(axis=1) - _REACH_SAMPLES
+    places = line + np.abs(_correlations(frames, reference, line)).argmax(axis=1) - _REACH_SAMPLES
     pieces = _spectra(reference, places, _FRAME_SAMPLES)
     # A frame's own best lag flatters it. The lag of the frame before the last does not, as they share no samples.
     continued = _spectra(reference, np.roll(places, 2) + 2 * _HOP_SAMPLES, _FRAME_SAMPLES)
@@ -99,12 +97,34 @@ def _of_waveforms(query: Floats, reference: Floats, centres: Integers, line: Int
     own_power = _power(own) @ bands
 
     def coherence(other: Spectra) -> Floats:
-        each_frame: Floats = np.abs((own * other.conj()) @ bands) / np.sqrt(own_power * (_power(other) @ bands) + 1e-3)
-        return _in_patches(each_frame**2)
+        return _in_patches(
+            _power((own * other.conj()) @ bands) / (own_power * (_power(other) @ bands) + _WHITE_FLOOR_POWER)
+        )
 
-    steady_power = _in_patches(own_power) * _in_patches(_power(steady) @ bands)
-    lasting: Floats = np.abs(_in_patches((own * steady.conj()) @ bands)) / np.sqrt(steady_power + 1e-3)
-    return [lasting, coherence(steady), coherence(pieces), coherence(continued)]
+    lasting = _in_patches((own * steady.conj()) @ bands)
+    lasting /= np.sqrt(_in_patches(own_power) * _in_patches(_power(steady) @ bands) + _WHITE_FLOOR_POWER)
+    # A faint copy shows only in that its patches all have the same phase.
+    in_phase = (lasting * np.sign(lasting.sum(axis=0)).conj()).real
+    of_whole = np.full_like(in_phase, np.log(prominence / 4 + 0.1))
+    return [np.abs(lasting), in_phase, of_whole, coherence(steady), coherence(pieces), coherence(continued)]
+
+
+def _straight_line(query: Floats, reference: Floats, centres: Integers, offset: int) -> tuple[Integers, float]:
+    """Return the reference's samples on the line near `offset` that fits best, and how far that line stands out.
+
+    The query is correlated in a few parts, which are then added up with each drift that an error in its pitch allows.
+    """
+    n_samples = len(centres) * _HOP_SAMPLES // _N_PARTS
+    middles = np.arange(_N_PARTS) * n_samples + n_samples // 2
+    correlations = _correlations(_frames(query, middles, n_samples), reference, middles + offset)
+    leads = middles - middles.mean()
+    max_drift = max(1, round(_MAX_DRIFT_SHARE * leads[-1]))
+    drifts = np.arange(-2 * max_drift, 2 * max_drift + 1) / (2 * leads[-1])
+    shifted = sliding_window_view(correlations, 2 * (_REACH_SAMPLES - max_drift), axis=1)
+    sums = shifted[np.arange(_N_PARTS), np.rint(np.outer(drifts, leads)).astype(int) + max_drift].sum(axis=1)
+    drift, lag = np.unravel_index(np.abs(sums).argmax(), sums.shape)
+    lags = offset + lag + max_drift - _REACH_SAMPLES + np.rint(drifts[drift] * (centres - middles.mean())).astype(int)
+    return centres + lags, float(abs(sums[drift, lag]) / (sums[drift].std() + 1e-9))
 
 
 def _of_levels(query: Floats, reference: Floats, centres: Integers, line: Integers) -> list[Floats]:
@@ -150,17 +170,17 @@ def _whitened(samples: Floats) -> Floats:
     spectra = _spectra(samples, np.arange(0, len(samples) + _HOP_SAMPLES, _HOP_SAMPLES), _FRAME_SAMPLES)
     power = _floored(_power(spectra))
     flat = spectra / np.sqrt(power + _box(len(power), 3) @ power)
-    halves: Floats = np.fft.irfft(flat, norm="ortho").reshape(-1, 2, _HOP_SAMPLES)
-    whitened: Floats = (halves[:-1, 1] + halves[1:, 0]).ravel()
-    return whitened
+    halves = np.fft.irfft(flat, norm="ortho").reshape(-1, 2, _HOP_SAMPLES)
+    return np.ravel(halves[:-1, 1] + halves[1:, 0]).astype(np.float32, copy=False)
 
 
-def _correlation(one: Floats, other: Floats, n_samples: int) -> Floats:
-    """Return the circular cross-correlation along the last axis, by how many samples later `other` is."""
-    correlation: Floats = np.fft.irfft(
-        np.fft.rfft(one, n_samples, norm="ortho").conj() * np.fft.rfft(other, n_samples, norm="ortho")
+def _correlations(frames: Floats, reference: Floats, centres: Integers) -> Floats:
+    """Correlate each frame with the reference, at each lag up to _REACH_SAMPLES to either side of its centre."""
+    n_samples = frames.shape[1] + 2 * _REACH_SAMPLES
+    one, other = (
+        np.fft.rfft(each, n_samples, norm="ortho") for each in (frames, _frames(reference, centres, n_samples))
     )
-    return correlation
+    return np.fft.irfft(one.conj() * other)[:, : 2 * _REACH_SAMPLES].astype(np.float32, copy=False)
 
 
 def _frames(samples: Floats, centres: Integers, n_samples: int) -> Floats:
@@ -178,7 +198,7 @@ def _power(spectra: Spectra) -> Floats:
 
 
 def _floored(power: Floats) -> Floats:
-    return power + np.float32(_FLOOR_SHARE)
+    return power + np.float32(_FLOOR_POWER)
 
 
 def _levels(samples: Floats, centres: Integers, n_samples: int, n_mels: int) -> Floats:

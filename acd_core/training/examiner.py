@@ -25,6 +25,8 @@ _N_MEMBERS, _N_PATTERNS, _N_HIDDEN = 4, 32, 48
 _N_LENGTHS = 4
 # Most members of a family get a copy, which is far more than in a real collection. So true matches count for less.
 _COPY_WEIGHT = 0.5
+# A large library needs far greater odds than these trials do. So a copy also costs a little for falling short of them.
+_SURE_LOG_ODDS, _SURE_WEIGHT = 9.0, 0.02
 # In training, each input gets this much noise, so that no fine threshold on one is learnt.
 _PLANE_NOISE, _FACT_NOISE = 0.04, 0.15
 
@@ -102,5 +104,6 @@ class ExaminerObjective(nn.Module):
             each + noise * torch.randn(each.shape, generator=random.generator)
             for each, noise in ((planes, _PLANE_NOISE), (facts, _FACT_NOISE))
         )
-        losses = noisy_loss(log_odds + member(planes, facts), labels)
+        corrected = log_odds + member(planes, facts)
+        losses = noisy_loss(corrected, labels) + _SURE_WEIGHT * labels * noisy_loss(corrected - _SURE_LOG_ODDS, labels)
         return (losses * torch.where(labels > 0, _COPY_WEIGHT, 1)).mean()
