@@ -42,9 +42,14 @@ MAX_QUERY_S = 3600.0
 
 
 class Chances:
-    """Counts the chances of a false match that one query has had so far."""
+    """Counts the chances of a false match that one query has had so far.
 
-    def __init__(self) -> None:
+    They grow with the library's size to the power of `library_exponent`. That is under 1 for an engine whose odds
+    already fall where the rest of the library fits the query well, as it does more often in a large library.
+    """
+
+    def __init__(self, library_exponent: float = 1.0) -> None:
+        self._library_exponent = library_exponent
         self._copy_ends_s: deque[float] = deque()
 
     def note(self, alignments: Iterable[Alignment]) -> None:
@@ -60,7 +65,7 @@ class Chances:
             self._copy_ends_s.popleft()
         # In a query that is full of copies, another copy is likely. So only the mean time between copies counts.
         query_s = min(heard_s, MAX_QUERY_S) / (1 + len(self._copy_ends_s))
-        return math.log(max(query_s / BASE_QUERY_S, 1) * max(library_s / BASE_LIBRARY_S, 1))
+        return math.log(max(query_s / BASE_QUERY_S, 1) * max(library_s / BASE_LIBRARY_S, 1) ** self._library_exponent)
 
 
 def least_score(library_s: float) -> float:

@@ -148,8 +148,20 @@ def field(materials: Materials) -> Iterator[np.ndarray]:
     return _pieces(materials.shuffled(sorted(materials.esc10.rglob("[123]-*.ogg"))), length_s=0.8)
 
 
+def dutch(materials: Materials) -> Iterator[np.ndarray]:
+    """Pieces of about a second from the Dutch dialogue of the same game, which has two other actors."""
+    return _pieces(materials.shuffled(materials.package("fillets-ng-data-nl", "*.ogg")), length_s=0.9)
+
+
+def game_effects(materials: Materials) -> Iterator[np.ndarray]:
+    """Pieces of the footsteps, blows, shots and engines of three games."""
+    folders = [materials.package(name, "*") for name in ("lugaru-data", "minetest-data", "bzflag-data")]
+    paths = [path for path in chain(*folders) if path.suffix in (".ogg", ".wav") and "music" not in path.stem.lower()]
+    return _pieces(materials.shuffled(paths), length_s=0.4)
+
+
 type Collection = Callable[[Materials], Iterator[np.ndarray]]
 
-# The failures on these collections, drawn with another seed, guided the design of the matcher.
-TUNED_ON: list[Collection] = [dialogue, same_room, same_hum, drums, synthetic_voice, piano]
-HELD_OUT: list[Collection] = [words, lecture_hall, telephone, field]
+# The failures on these collections guided the design of the matcher.
+TUNED_ON: list[Collection] = [dialogue, same_room, same_hum, drums, synthetic_voice, piano, words, telephone, field]
+HELD_OUT: list[Collection] = [lecture_hall, dutch, game_effects]

@@ -64,9 +64,10 @@ _ALL_PROBES = UNCHANGED, HIGHER, LOWER
 _FAR = SearchBudget(
     probes=(FAR_HIGHER, FAR_LOWER, FAR_FASTER),
     n_neighbours=8,
+    lookup_stride=2,
     n_candidates=16,
     n_unscreened=2,
-    min_votes=0.2,
+    min_votes=0.1,
     min_similarity=0.64,
     min_z_score=10,
 )
@@ -98,7 +99,7 @@ OPENING = {
         min_weak_lead=0,
         background_rank=22,
         max_scanned_s=10 * _MAX_SCANNED_S,
-        far=replace(_WIDELY_FAR, n_neighbours=32, n_candidates=96, n_unscreened=8, min_votes=0),
+        far=replace(_WIDELY_FAR, n_neighbours=32, lookup_stride=1, n_candidates=96, n_unscreened=8, min_votes=0),
         retries_briefly=True,
         screened_parts=((0, 1), (0, 0.55), (0.22, 0.78), (0.45, 1)),
     ),
@@ -147,9 +148,8 @@ SHORT_STORED = [SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=3, n
 _GATED_STORED = SearchBudget(
     n_neighbours=8, lookup_stride=3, n_candidates=16, n_unscreened=1, min_votes=0.08, min_similarity=0.8, min_z_score=12
 )
-# The chunks of a long recording take these in rotation, so that one or two of those in a passage of 20 s are screened.
+# The chunks of a long recording take these in rotation, so that two or three of those in a passage of 20 s are screened.
 LONG_STORED = [
     SearchBudget(n_neighbours=16, n_candidates=24, n_unscreened=1, n_screened=1, n_weak_seeds=1, min_z_score=9),
-    _GATED_STORED,
     _GATED_STORED,
 ]

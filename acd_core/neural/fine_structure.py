@@ -97,9 +97,8 @@ def _of_waveforms(query: Floats, reference: Floats, centres: Integers, line: Int
     own_power = _power(own) @ bands
 
     def coherence(other: Spectra) -> Floats:
-        return _in_patches(
-            _power((own * other.conj()) @ bands) / (own_power * (_power(other) @ bands) + _WHITE_FLOOR_POWER)
-        )
+        greatest = own_power * (_power(other) @ bands) + _WHITE_FLOOR_POWER
+        return _in_patches(_power((own * other.conj()) @ bands) / greatest).astype(np.float32)
 
     lasting = _in_patches((own * steady.conj()) @ bands)
     lasting /= np.sqrt(_in_patches(own_power) * _in_patches(_power(steady) @ bands) + _WHITE_FLOOR_POWER)

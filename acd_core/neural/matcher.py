@@ -11,7 +11,7 @@ from acd_core.audio import Floats, Sound
 from acd_core.engine import Alignment, Descriptor
 from acd_core.neural import budgets
 from acd_core.neural.budgets import SearchBudget
-from acd_core.neural.calibration import Calibration
+from acd_core.neural.calibration import LIBRARY_EXPONENT, Calibration
 from acd_core.neural.chunks import Chunk
 from acd_core.neural.features import Features, to_vectors
 from acd_core.neural.follower import CHUNK_FRAMES, OVERLAP_FRAMES, Follower
@@ -83,7 +83,7 @@ class AudioMatcher:
         self._effort = effort
         self._later_budgets = cycle(budgets.LATER[effort])
         self._front_end = FrontEnd()
-        self._chances = Chances()
+        self._chances = Chances(LIBRARY_EXPONENT)
         self._chunks = AudioSearch(descriptor, references, self._chances)
         # The frames that have arrived, and that do not complete a chunk yet.
         self._pending = np.empty((0, N_BINS), np.float32)
@@ -159,7 +159,7 @@ def _runs(follower: Follower, steps: Iterable[bool]) -> list[Run]:
 def _stored_search(descriptor: Descriptor, references: References, query: Features) -> tuple[Follower, Iterator[bool]]:
     """Return a follower, and the steps that search a stored recording with it chunk by chunk."""
     history = StoredHistory(query.sketch)
-    follower = Follower(references, Calibration.of(descriptor.calibration), history, Chances())
+    follower = Follower(references, Calibration.of(descriptor.calibration), history, Chances(LIBRARY_EXPONENT))
     windows = np.flatnonzero(query.descriptors.any(axis=1))
     described = QueryVectors(
         to_vectors(query.descriptors[windows]), windows.astype(float) * references.store.window_frames

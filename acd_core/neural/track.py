@@ -39,9 +39,11 @@ MAX_DROP_ROWS = 5 / ROW_S
 EDGE_ROWS = 1.5
 # A run is taken to fade out if its last rows have under _FADED_SHARE of its agreement. Only a long and clear run shows
 # that. It is then followed for up to _MAX_FADE_ROWS more, with a break-even point of _TRACE_AGREEMENT.
-_LAST_ROWS, _FADED_SHARE = 12, 0.72
+_LAST_ROWS, _FADED_SHARE = 12, 0.75
 _MIN_FADING_ROWS, _MIN_FADING_AGREEMENT = 64, 0.25
 _MAX_FADE_ROWS, _TRACE_AGREEMENT = 40, 0.05
+# The very end of a fade is too faint to leave a trace, so this many rows are added for it.
+_UNHEARD_ROWS = 6
 # The line ahead is fitted to the last RECENT_STEPS anchors. If the latest anchor lies more than BEND_FRAMES off that
 # line, the tempo is changing, and only the last BENDING_STEPS anchors are used.
 RECENT_STEPS = 12
@@ -121,7 +123,7 @@ def _rows_to_true_end(inside: Doubles, beyond: Doubles) -> int:
     is_clear = kept.shape[1] >= _MIN_FADING_ROWS and agreement > _MIN_FADING_AGREEMENT
     if beyond.size and is_clear and _share(*kept[:, -_LAST_ROWS:]) < _FADED_SHARE * agreement:
         # The copy is not cut, but fades under other sound. It goes on for as long as any trace of it does.
-        return _best_length(beyond[0] - _TRACE_AGREEMENT * beyond[1])
+        return min(_best_length(beyond[0] - _TRACE_AGREEMENT * beyond[1]) + _UNHEARD_ROWS, beyond.shape[1])
     return -n_past_cut
 
 
