@@ -148,7 +148,7 @@ SHORT_STORED = [SearchBudget(n_neighbours=24, n_candidates=48, n_unscreened=3, n
 _GATED_STORED = SearchBudget(
     n_neighbours=8, lookup_stride=3, n_candidates=16, n_unscreened=1, min_votes=0.08, min_similarity=0.8, min_z_score=12
 )
-# The chunks of a long recording take these in rotation, so that two or three of those in a passage of 20 s are screened.
+# The chunks of a long recording take these in turn, so that two or three of those in a passage of 20 s are screened.
 LONG_STORED = [
     SearchBudget(n_neighbours=16, n_candidates=24, n_unscreened=1, n_screened=1, n_weak_seeds=1, min_z_score=9),
     _GATED_STORED,

@@ -15,8 +15,8 @@ from acd_core.odds import probability
 # A run's evidence is its measures, and then the log odds that the scorer gives it.
 N_EVIDENCE = N_MEASURES + 1
 
-# See `odds.Chances`. The scorer's odds for false matches were no higher among 7,000 hours than among 3, but a library of
-# one voice would fare worse than that. So this was set by hand, half way between 0 and 1.
+# See `odds.Chances`. The scorer's odds for false matches were no higher among 7,000 hours than among 3, but a library
+# of one voice would fare worse than that. So this was set by hand, half way between 0 and 1.
 LIBRARY_EXPONENT = 0.5
 
 # The scorer cannot learn odds much greater than its number of examples, but a long query in a large library needs such

@@ -25,6 +25,8 @@ type Spectra = NDArray[np.complex64]
 
 RATE_HZ = 16_000
 N_PLANES = 15
+# This plane says how far the two waveforms keep one phase throughout, from about 0 by chance to 1.
+IN_PHASE = 1
 # A patch is 96 ms long, and covers one of the bands between these edges.
 _HOP_SAMPLES, _PATCH_FRAMES = 256, 6
 _BAND_EDGES_HZ = np.array([60, 400, 900, 1600, 2500, 3700, 5500, 7800])

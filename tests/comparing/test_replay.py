@@ -85,6 +85,19 @@ def test_match_decodes_a_whole_copy_and_its_reference_once_each(master, tmp_path
     assert spy.names == [copy.name, master.name]
 
 
+def test_match_compares_with_another_file_of_the_recording_when_the_first_is_gone(master, tmp_path):
+    first, second = (master.copy(tmp_path / name) for name in ("a.flac", "b.flac"))
+    copy, spy = encoded(master, tmp_path / "copy", "mp3-128"), Spy()
+    with Library(tmp_path / "db", jobs=1, plugins=[spy]) as library:
+        library.add([first, second])
+        first.unlink()
+        spy.names.clear()
+
+        library.match(copy)
+
+    assert spy.names == [copy.name, second.name]
+
+
 def test_a_file_is_decoded_again_after_its_samples_were_let_go(master):
     expected, spy = read(File.at(master), Spy()), Spy()
     with replayable(File.at(master)) as source:

@@ -39,7 +39,7 @@ def over_a_hum(samples, seed):
 
 
 @pytest.mark.parametrize("setting", [in_a_room, over_a_hum])
-def test_among_like_sounds_the_real_copies_are_found_and_hardly_anything_else(empty, tmp_path, setting):
+def test_among_like_sounds_the_real_copies_are_found_and_nothing_else(empty, tmp_path, setting):
     sounds = [setting(line(seed), seed) for seed in range(N_LINES)]
     for number, samples in enumerate(sounds):
         write(tmp_path / "lines" / f"{number}.flac", 0.5 * samples / np.abs(samples).max())
@@ -50,6 +50,4 @@ def test_among_like_sounds_the_real_copies_are_found_and_hardly_anything_else(em
 
     pairs = {frozenset(path.rpartition("/")[2] for path in (each.query, each.reference)) for each in records}
     planted = {frozenset({"3.flac", "3.wav"}), frozenset({"17.flac", "17.wav"})}
-    assert pairs >= planted
-    # Two of these lines happen to begin with nearly the same three syllables.
-    assert len(pairs - planted) <= 1
+    assert pairs == planted
