@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal
 
-from acd_core import DEFAULT_THRESHOLD, Library
+from acd_core import DEFAULT_THRESHOLD, Library, compare
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
 from acd_core.edits import Studio, Take, colours, effects, overlays, timing
 from acd_core.neural import fine_structure
@@ -64,7 +64,7 @@ def test_a_second_take_fools_the_sketch_but_not_the_audio(empty, words, second_t
 
 def test_dupes_and_compare_do_not_pair_two_takes(empty, words, second_takes):
     assert empty.duplicates([*words, *second_takes]) == []
-    assert empty.compare(list(zip(second_takes, words, strict=True))) == []
+    assert list(map(compare, second_takes, words)) == [[]] * N_WORDS
 
 
 @pytest.mark.parametrize(
