@@ -150,7 +150,9 @@ def field(materials: Materials) -> Iterator[np.ndarray]:
 
 def dutch(materials: Materials) -> Iterator[np.ndarray]:
     """Pieces of about a second from the Dutch dialogue of the same game, which has two other actors."""
-    return _pieces(materials.shuffled(materials.package("fillets-ng-data-nl", "*.ogg")), length_s=0.9)
+    # A few of the files hold only a header.
+    paths = [path for path in materials.package("fillets-ng-data-nl", "*.ogg") if soundfile.info(path).frames]
+    return _pieces(materials.shuffled(paths), length_s=0.9)
 
 
 def game_effects(materials: Materials) -> Iterator[np.ndarray]:

@@ -150,6 +150,6 @@ _GATED_STORED = SearchBudget(
 )
 # The chunks of a long recording take these in turn, so that two or three of those in a passage of 20 s are screened.
 LONG_STORED = [
-    SearchBudget(n_neighbours=16, n_candidates=24, n_unscreened=1, n_screened=1, n_weak_seeds=1, min_z_score=9),
+    SearchBudget(n_neighbours=24, n_candidates=64, n_unscreened=1, n_screened=1, n_weak_seeds=1, min_z_score=7),
     _GATED_STORED,
 ]

@@ -23,8 +23,8 @@ from acd_core.training.scorer import noisy_loss
 _N_MEMBERS, _N_PATTERNS, _N_HIDDEN = 4, 32, 48
 # A step draws its examples from this many lengths.
 _N_LENGTHS = 4
-# Most members of a family get a copy, which is far more than in a real collection. So true matches count for less.
-_COPY_WEIGHT = 0.5
+# A trial has far more copies than a real collection, and far fewer other sounds. So true matches count for less.
+_COPY_WEIGHT = 0.15
 # A large library needs far greater odds than these trials do. So a copy also costs a little for falling short of them.
 _SURE_LOG_ODDS, _SURE_WEIGHT = 9.0, 0.02
 # In training, each input gets this much noise, so that no fine threshold on one is learnt.
