@@ -10,6 +10,7 @@ import numpy as np
 from acd_core.audio import Floats
 from acd_core.engine import Alignment, Span
 from acd_core.neural import fine_structure
+from acd_core.neural.calibration import Calibration
 from acd_core.neural.model import shipped_session
 from acd_core.odds import log_odds, probability
 
@@ -39,7 +40,7 @@ class NeuralExaminer:
         end_s = max(alignment.query_end_s, alignment.reference_end_s)
         is_near_start = end_s < _NEAR_START_S
         max_score = _MAX_BRIEF_SCORE if is_near_start or alignment.query_duration_s < _BRIEF_S else _MAX_SCORE
-        if not _MIN_SCORE < alignment.score < max_score or end_s > _MAX_READ_S:
+        if not _MIN_SCORE < probability(_uncorrected_log_odds(alignment)) < max_score or end_s > _MAX_READ_S:
             return None
         length_s = min(alignment.query_duration_s, _EXAMINED_S)
         # A short sound has most of its detail in its attack. Elsewhere, the middle is the part that is placed best.
@@ -60,12 +61,17 @@ class NeuralExaminer:
         return replace(alignment, score=score, evidence=(*measures, log_chances - correction))
 
 
+def _uncorrected_log_odds(alignment: Alignment) -> float:
+    """Leave out the model's calibration. It is fitted to examined matches, so it must not change their examination."""
+    return Calibration().log_odds(alignment.evidence)
+
+
 def inputs(alignment: Alignment, query: Floats, reference: Floats) -> tuple[Floats, Floats]:
     """Return what the network is given: the planes of fine structure, and N_FACTS facts that the search has found."""
     tempo_octaves, pitch_octaves = math.log2(alignment.tempo), alignment.semitones / 12
     facts = [
         # These are the log odds that the match would have in a small library.
-        min(log_odds(alignment.score) + alignment.evidence[-1], _MAX_LOG_ODDS) / 4,
+        min(_uncorrected_log_odds(alignment) + alignment.evidence[-1], _MAX_LOG_ODDS) / 4,
         math.log(min(alignment.query_duration_s, _MAX_LENGTH_S) + 0.1),
         alignment.fidelity,
         *(math.asinh(20 * abs(octaves)) for octaves in (tempo_octaves, pitch_octaves, tempo_octaves - pitch_octaves)),

@@ -10,7 +10,7 @@ them needs a new examiner.
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import soxr
@@ -235,7 +235,7 @@ def _bands(frequencies_hz: NDArray[np.floating]) -> Floats:
     return weights
 
 
-@cache
+@lru_cache(32)
 def _box(length: int, width: int) -> Floats:
     """Return the matrix that takes a moving mean of `width` over `length` values."""
     near = np.abs(np.subtract.outer(range(length), range(length))) <= width // 2
