@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from acd_core.audio import Doubles, Floats
 from acd_core.neural.frontend import N_BINS
-from acd_core.neural.history import TEMPLATE
+from acd_core.neural.history import CONTRAST, TEMPLATE
 from acd_core.neural.sketch import ROW_FRAMES, Sketch
 from acd_core.neural.verify import TEMPO_STEP_OCTAVES
 
@@ -28,6 +28,9 @@ SHORT_ROWS = 32
 # Noise alone makes some other tempo fit a faint copy better. So this much is added to the margin, divided by the
 # square of the z-score.
 NOISE_MARGIN = 8.0
+# The restorer treats odd and even frames a little differently, which can pull a line off by half a frame at each end.
+# So a copy of at least this fidelity is lined up by its plain contrast. It was set by hand.
+CLEAR_FIDELITY = 0.5
 
 
 @dataclass(frozen=True)
@@ -124,11 +127,14 @@ def refine(products: RowProducts, line: Line, pitch_bins: int, z_score: float) -
     reach_octaves = min(max(1.5 * TEMPO_STEP_OCTAVES, 3 / len(leads)), 0.25)
     slopes = line.slope * np.exp2(np.linspace(-reach_octaves, reach_octaves, 9))
     offsets = line.frames(middle) + np.linspace(-3, 3, 13)
-    pitch = products.pitch_near(pitch_bins, line.frames(products.rows))
+    frames = line.frames(products.rows)
+    pitch = products.pitch_near(pitch_bins, frames)
     products.set_pitch(pitch)
-    grid = products.along(offsets[:, None, None] + np.outer(slopes, leads)).sum(axis=2)
+    is_clear = products.along(frames, CONTRAST).sum() > CLEAR_FIDELITY * products.max_products(frames, CONTRAST).sum()
+    plane = CONTRAST if is_clear else TEMPLATE
+    grid = products.along(offsets[:, None, None] + np.outer(slopes, leads), plane).sum(axis=2)
     offset, slope = np.unravel_index(grid.argmax(), grid.shape)
-    unchanged = products.along(offsets[:, None] + ROW_FRAMES * leads).sum(axis=1)
+    unchanged = products.along(offsets[:, None] + ROW_FRAMES * leads, plane).sum(axis=1)
     margin = UNCHANGED_MARGIN * max(1, SHORT_ROWS / len(leads)) ** 1.5 + NOISE_MARGIN / max(z_score, 6) ** 2
     if unchanged.max() >= (1 - margin) * grid.max():
         return Line(middle, parabolic_peak(offsets, unchanged), ROW_FRAMES), pitch

@@ -205,3 +205,11 @@ def test_an_excerpt_is_placed_at_itself_and_not_at_a_varied_repeat(empty, tunes)
     found = [match(empty, seconds(passage, start_s, start_s + 3.4))[0] for start_s in starts_s]
 
     assert [each.reference_start - each.query_start for each in found] == pytest.approx(23.1 + starts_s, abs=0.1)
+
+
+@pytest.mark.parametrize("speed", [0.99, 1.01])
+@pytest.mark.parametrize(("number", "start_s"), [(0, 2), (0, 7.3), (1, 7.3), (1, 22.7)])
+def test_a_slight_change_of_speed_is_measured_closely(library, tunes, number, start_s, speed):
+    (found,) = match(library, sped_up(seconds(tunes[number], start_s, start_s + 6), speed))
+
+    assert found.tempo == pytest.approx(speed, abs=0.003)
