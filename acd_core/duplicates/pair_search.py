@@ -218,7 +218,8 @@ class _Searcher:
             # reference is settled by decoding the query again.
             among = sorted(candidates) if entry.duration_s >= _MIN_STORED_QUERY_S else list(among)
             are_plain = all(_is_plain_copy(candidates.get(reference, [])) for reference in among)
-            if entry.is_clip or (are_plain and not self.reader.would_examine(stored)):
+            unsettled = (each for each in stored if each.recording in among)
+            if entry.is_clip or (are_plain and not self.reader.would_examine(unsettled)):
                 return candidates
         if entry.is_clip:
             return DecodeError("it was added from memory, and this library's engine needs the audio again")

@@ -6,7 +6,9 @@ import pytest
 
 from acd_core import Library
 from acd_core.cli.demo_music import sped_up
+from acd_core.neural.calibration import UNEXAMINED
 from acd_core.neural.engine import NeuralEngine
+from acd_core.neural.evidence import N_MEASURES
 from tests.helpers.sounds import write
 
 pytestmark = pytest.mark.slow
@@ -30,6 +32,24 @@ def test_an_unlikely_candidate_is_not_decoded_again(library, monkeypatch):
     monkeypatch.delattr("acd_core.storage.reader.Reader.align")
 
     assert library.duplicates() == []
+
+
+def test_a_plain_copy_is_not_decoded_again_for_a_stray_match_elsewhere(empty, tunes, tmp_path, monkeypatch):
+    match_stored = NeuralEngine.match_stored
+
+    def with_stray(engine, recording, among):
+        found = [each for each in match_stored(engine, recording, among) if each.score > 0.9]
+        # The score is too low for a candidate, but the examiner would listen to such a match.
+        evidence = (0.0,) * N_MEASURES + (-3.5, UNEXAMINED, 0.0)
+        others = [other for other in among if found and other != found[0].recording]
+        return found + [replace(found[0], recording=other, score=0.03, evidence=evidence) for other in others]
+
+    monkeypatch.setattr(NeuralEngine, "match_stored", with_stray)
+    monkeypatch.delattr("acd_core.storage.reader.Reader.align")
+    sounds = {"a": tunes[1], "b": tunes[0], "c": tunes[0] / 2}
+    empty.add([write(tmp_path / f"{name}.wav", samples) for name, samples in sounds.items()])
+
+    assert len(empty.duplicates()) == 1
 
 
 def test_an_unlikely_candidate_is_settled_by_a_later_run_at_a_lower_threshold(library):
