@@ -12,8 +12,10 @@ import numpy as np
 from acd_core.neural.evidence import LOG_LENGTH, LOG_SIGNIFICANCE, N_MEASURES, RIVAL_SHARE
 from acd_core.odds import probability
 
-# A run's evidence is its measures, and then the log odds that the scorer gives it.
-N_EVIDENCE = N_MEASURES + 1
+# A run's evidence is its measures, the log odds that the scorer gives it, and the examiner's correction to those.
+N_EVIDENCE = N_MEASURES + 2
+# This is the correction of a run that has not been examined.
+UNEXAMINED = 0.0
 
 # See `odds.Chances`. The scorer's odds for false matches were no higher among 7,000 hours than among 3, but a library
 # of one voice would fare worse than that. So this was set by hand, half way between 0 and 1.
@@ -53,9 +55,9 @@ class Calibration:
 
     def log_odds(self, evidence: Sequence[float]) -> float:
         """Return the log odds of a copy. `evidence` is a run's, followed by the log of the query's chances."""
-        *_, scored, chances = evidence
-        correction = math.sumprod(evidence[:-1], self.weights) + self.bias
-        return scored + _extrapolation(scored, evidence) + correction - chances
+        *_, scored, examined, log_chances = evidence
+        fitted = math.sumprod(evidence[:-1], self.weights) + self.bias
+        return scored + _extrapolation(scored, evidence) + examined + fitted - log_chances
 
     def probability(self, evidence: Sequence[float]) -> float:
         return probability(self.log_odds(evidence))

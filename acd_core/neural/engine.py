@@ -16,6 +16,7 @@ from acd_core.audio import Floats, Sound
 from acd_core.engine import Alignment, AnyOf, Boundary, ClipDescriptor, Damage, Descriptor, Engine, Index, Storage
 from acd_core.errors import LibraryError, UsageError
 from acd_core.neural import segments, store
+from acd_core.neural.calibration import Calibration
 from acd_core.neural.examiner import NeuralExaminer
 from acd_core.neural.features import STORED_HOPS, Features, extract
 from acd_core.neural.frontend import FRAME_S, spectrogram
@@ -130,7 +131,7 @@ class NeuralEngine(Engine):
         return match_features(self.descriptor, self.references(among), self._store.features(recording))
 
     def examiner(self) -> NeuralExaminer:
-        return NeuralExaminer()
+        return NeuralExaminer(Calibration.of(self.descriptor.calibration))
 
     def is_current(self, model: bytes | None) -> bool:
         return self.model() == (shipped_model() if model is None else model)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,35 +12,38 @@ from acd_core.engine import Alignment, Span
 from acd_core.neural import fine_structure
 from acd_core.neural.calibration import Calibration
 from acd_core.neural.model import shipped_session
-from acd_core.odds import log_odds, probability
 
 N_FACTS = 6
 
 # These values were set by hand. Wider limits examine more matches, and each takes about 15 ms besides the decoding.
-# A match under this score is nearly always false, and the examiner seldom saves one.
-_MIN_SCORE = 0.02
-# Sounds that are merely alike can reach the first score if they are brief. Any other match is left alone at the second.
-_MAX_BRIEF_SCORE, _MAX_SCORE = 1 - 1e-7, 0.97
+# A match under these log odds, a score of 0.02, is nearly always false, and the examiner seldom saves one.
+_MIN_LOG_ODDS = -3.9
+# A match is left alone from these log odds up, a score of 0.97, unless it is brief.
+_MAX_LOG_ODDS = 3.5
+# Brief sounds that are merely alike can reach these. The examiner has been trained on no surer matches.
+_MAX_BRIEF_LOG_ODDS = 16.0
 # A match counts as brief if it is this short, or lies this near the start of both files, as a drum and its tail do.
 _BRIEF_S, _NEAR_START_S = 1.5, 10.0
 # A file is decoded from its start, which takes about a second to reach this far.
 _MAX_READ_S = 900.0
 # The examiner hears this much of a match, and a margin to each side.
 _EXAMINED_S, _MARGIN_S = 2.0, 0.2
-# The examiner has been trained on matches of up to these log odds and this length.
-_MAX_LOG_ODDS, _MAX_LENGTH_S = 16.0, 4.0
+# The examiner has been trained on matches of up to this length.
+_MAX_LENGTH_S = 4.0
 
 
+@dataclass(frozen=True)
 class NeuralExaminer:
     """The neural engine's `Examiner`. Its network comes with acd, and serves every library."""
 
+    calibration: Calibration
     rate_hz = fine_structure.RATE_HZ
 
     def spans(self, alignment: Alignment) -> tuple[Span, Span] | None:
         end_s = max(alignment.query_end_s, alignment.reference_end_s)
         is_near_start = end_s < _NEAR_START_S
-        max_score = _MAX_BRIEF_SCORE if is_near_start or alignment.query_duration_s < _BRIEF_S else _MAX_SCORE
-        if not _MIN_SCORE < probability(_uncorrected_log_odds(alignment)) < max_score or end_s > _MAX_READ_S:
+        max_log_odds = _MAX_BRIEF_LOG_ODDS if is_near_start or alignment.query_duration_s < _BRIEF_S else _MAX_LOG_ODDS
+        if not _MIN_LOG_ODDS < _uncalibrated_log_odds(alignment) < max_log_odds or end_s > _MAX_READ_S:
             return None
         length_s = min(alignment.query_duration_s, _EXAMINED_S)
         # A short sound has most of its detail in its attack. Elsewhere, the middle is the part that is placed best.
@@ -54,14 +57,12 @@ class NeuralExaminer:
     def examined(self, alignment: Alignment, query: Floats, reference: Floats) -> Alignment:
         planes, facts = inputs(alignment, query, reference)
         outputs = shipped_session("neural/examiner.onnx").run(None, {"planes": planes[None], "facts": facts[None]})
-        correction = float(outputs[0][0])
-        # The last of the evidence is subtracted from the log odds. Changing it too keeps the score reproducible.
-        *measures, log_chances = alignment.evidence
-        score = probability(log_odds(alignment.score) + correction)
-        return replace(alignment, score=score, evidence=(*measures, log_chances - correction))
+        *searched, _, log_chances = alignment.evidence
+        evidence = (*searched, float(outputs[0][0]), log_chances)
+        return replace(alignment, score=self.calibration.probability(evidence), evidence=evidence)
 
 
-def _uncorrected_log_odds(alignment: Alignment) -> float:
+def _uncalibrated_log_odds(alignment: Alignment) -> float:
     """Leave out the model's calibration. It is fitted to examined matches, so it must not change their examination."""
     return Calibration().log_odds(alignment.evidence)
 
@@ -71,7 +72,7 @@ def inputs(alignment: Alignment, query: Floats, reference: Floats) -> tuple[Floa
     tempo_octaves, pitch_octaves = math.log2(alignment.tempo), alignment.semitones / 12
     facts = [
         # These are the log odds that the match would have in a small library.
-        min(_uncorrected_log_odds(alignment) + alignment.evidence[-1], _MAX_LOG_ODDS) / 4,
+        min(_uncalibrated_log_odds(alignment) + alignment.evidence[-1], _MAX_BRIEF_LOG_ODDS) / 4,
         math.log(min(alignment.query_duration_s, _MAX_LENGTH_S) + 0.1),
         alignment.fidelity,
         *(math.asinh(20 * abs(octaves)) for octaves in (tempo_octaves, pitch_octaves, tempo_octaves - pitch_octaves)),

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from acd_core.engine import Alignment
 from acd_core.neural import judge
 from acd_core.neural.budgets import SearchBudget
-from acd_core.neural.calibration import Calibration
+from acd_core.neural.calibration import UNEXAMINED, Calibration
 from acd_core.neural.evidence import measure
 from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.history import TEMPLATE, History
@@ -200,7 +200,7 @@ class Follower:
             if track.ended or not (measures := self._certain.get(track)):
                 cells = track.cells(run)
                 measured = measure(run, cells, stored=self._history.is_stored)
-                measures = (*measured, judge.score(cells, measured), chances)
+                measures = (*measured, judge.score(cells, measured), UNEXAMINED, chances)
             if (score := self._calibration.probability(measures)) > least_score(self.references.duration_s):
                 scored.append((replace(run, measures=measures), score))
             if score > CERTAIN_SCORE and not track.ended:

@@ -1,7 +1,7 @@
 """The two networks that judge a candidate against the stored sketch: the restorer and the scorer.
 
 They come with acd and are not kept in a library. A sketch does not depend on the library's model, so every library
-gains when they improve, however old it is.
+gains when they improve, however old it is. The same holds for the examiner (examiner.py), which reads the audio.
 """
 
 from __future__ import annotations
