@@ -37,9 +37,14 @@ def band_weights(shape: Shape, fft_samples: int, rate_hz: int) -> Floats:
 
 
 @lru_cache
+def periodic_window(n_samples: int, taper: Callable[[int], NDArray[Any]] = np.hanning) -> Floats:
+    """Return the window that spectral analysis uses, which is a symmetric one without its last sample."""
+    return taper(n_samples + 1)[:-1].astype(np.float32)
+
+
+@lru_cache
 def _scaled_window(taper: Callable[[int], NDArray[Any]], n_samples: int) -> Floats:
-    # Dropping the last sample of a symmetric window gives the periodic one that spectral analysis uses.
-    window = taper(n_samples + 1)[:-1].astype(np.float32)
+    window = periodic_window(n_samples, taper)
     scaled: Floats = window * np.sqrt(2 * n_samples / (window @ window), dtype=np.float32)
     return scaled
 

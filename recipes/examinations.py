@@ -5,7 +5,6 @@ The shares and ranges in this file were set by hand.
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +25,7 @@ from acd_core.odds import log_odds
 from acd_core.plugins import installed_plugins
 from acd_core.records import Effort
 from acd_core.training.examiner import Examination
-from acd_core.training.reading import RATE_HZ, STAGES, Choice, Stages, edited_at_random, power_of
+from acd_core.training.reading import RATE_HZ, STAGES, Choice, Stages, edited_at_random, power_of, random_excerpt
 
 # A family gets this many edited copies, of which this share is of only a part of a member.
 N_COPIES, EXCERPT_SHARE = 150, 0.2
@@ -131,11 +130,7 @@ def _copy(original: Take, stages: Stages, backgrounds: Sequence[Floats], rng: Rn
 
     n_samples = len(original.samples)
     length = round(n_samples * rng.uniform(0.3, 0.8)) if rng.random() < EXCERPT_SHARE else n_samples
-    start = rng.integers(n_samples - length + 1)
-    # The padding leaves room for the copy to grow at the slowest tempo.
-    samples = np.pad(original.samples[start : start + length], (0, length))
-    excerpt = replace(original, samples=samples, end_s=length / RATE_HZ, original_start_s=start / RATE_HZ)
-    return edited_at_random(excerpt, stages, Studio(rng, background, background))
+    return edited_at_random(random_excerpt(original.samples, length, rng), stages, Studio(rng, background, background))
 
 
 def _is_in_place(alignment: Alignment, query: Take, reference: Take) -> bool:

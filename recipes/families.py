@@ -54,13 +54,21 @@ def package_of(name: str) -> str:
     return name.partition("/audio/")[2].partition("/")[0]
 
 
+def assorted(corpus: Corpus, rng: Rng) -> Family:
+    """Return clips of files from all over the corpus. They are no more alike than those of most libraries."""
+    sounds, weights = [], np.sqrt(np.diff(corpus.bounds))
+    for name in rng.choice(corpus.names, N_ASSORTED, replace=False, p=weights / weights.sum()):
+        length_s = rng.choice([MAX_MEMBER_S, rng.uniform(1, MAX_MEMBER_S)])
+        first, later = excerpts(name, [(0, length_s), (12, 12 + length_s)], RATE_HZ)
+        if (clip := later if len(later) == len(first) else first).any():
+            sounds.append(clip / np.abs(clip).max() / 2)
+    return Family(sounds, is_recorded=True)
+
+
 class Families:
-    """Makes families from the files of a corpus, which must hold no duplicates, from the SoundFont of a
-    real drum kit, and by synthesis.
-    """
+    """Makes families by synthesis, from a real drum kit's SoundFont, and from a corpus that holds no duplicates."""
 
     def __init__(self, corpus: Corpus, drum_kit: Path) -> None:
-        self._names, self._weights = corpus.names, np.sqrt(np.diff(corpus.bounds))
         by_package = defaultdict(list)
         for name, n_frames in zip(corpus.names.tolist(), np.diff(corpus.bounds), strict=True):
             if n_frames * FRAME_S < 15:
@@ -97,16 +105,6 @@ class Families:
             samples = setting(samples / (samples.std() + 1e-9), shared.spawn(1)[0], own)
             sounds.append((samples / (np.abs(samples).max() + 1e-9) / 2).astype(np.float32))
         return Family(sounds, is_recorded=source in (self._recorded, self._cut_up))
-
-    def assorted(self, rng: Rng) -> Family:
-        """Return clips of files from all over the corpus. They are no more alike than those of most libraries."""
-        sounds = []
-        for name in rng.choice(self._names, N_ASSORTED, replace=False, p=self._weights / self._weights.sum()):
-            length_s = rng.choice([MAX_MEMBER_S, rng.uniform(1, MAX_MEMBER_S)])
-            first, later = excerpts(name, [(0, length_s), (12, 12 + length_s)], RATE_HZ)
-            if (clip := later if len(later) == len(first) else first).any():
-                sounds.append(clip / np.abs(clip).max() / 2)
-        return Family(sounds, is_recorded=True)
 
     def _recorded(self, rng: Rng) -> tuple[Members, int]:
         """Take neighbouring files of one package, which are mostly lines by one speaker."""

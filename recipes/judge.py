@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from corpus import unpack
 from examinations import ASSORTED_MIX, FAMILY_MIX, examinations
-from families import Families, package_of
+from families import Families, assorted, package_of
 from related import pair_of, related_pairs
 
 from acd_core.neural import judge
@@ -36,7 +36,7 @@ from acd_core.training.trials import QUERIES_PER_TASK, Outcome, Trials, outsider
 from acd_core.workers.parallel import parallel_map
 
 # These values were set by hand.
-RESTORER_STEPS, RESTORER_BATCH = 2080, 32
+RESTORER_STEPS, RESTORER_BATCH = 4800, 32
 PERCEPTRON_STEPS, PERCEPTRON_BATCH = 4000, 512
 CORRECTOR_STEPS, CORRECTOR_BATCH = 2400, 128
 EXAMINER_STEPS, EXAMINER_BATCH = 2000, 96
@@ -106,20 +106,20 @@ class Rounds:
 
     def _examinations(self, number: int) -> Iterator[Examination]:
         rng = np.random.default_rng([self.seed, number])
-        backgrounds = Families(outsiders(self._corpus), self._drum_kit).assorted(rng).sounds
+        backgrounds = assorted(outsiders(self._corpus), rng).sounds
         for family in range(number * FAMILIES_PER_ROUND, (number + 1) * FAMILIES_PER_ROUND):
             yield from examinations(self._families.make(self.seed, family), backgrounds, FAMILY_MIX, rng, self.work)
         for _ in range(ASSORTED_PER_ROUND):
-            yield from examinations(self._families.assorted(rng), backgrounds, ASSORTED_MIX, rng, self.work)
+            yield from examinations(assorted(self._insiders, rng), backgrounds, ASSORTED_MIX, rng, self.work)
 
     @cached_property
     def _families(self) -> Families:
-        # Backgrounds come from the other third of the corpus, so that none is among the families' recorded sounds.
-        return Families(Corpus.join(self._corpus[n] for n in range(len(self._corpus)) if n % 3), self._drum_kit)
+        return Families(self._insiders, drum_kit=next(unpack(DRUM_KIT_PACKAGE, self.work).rglob(DRUM_KIT)))
 
     @cached_property
-    def _drum_kit(self) -> Path:
-        return next(unpack(DRUM_KIT_PACKAGE, self.work).rglob(DRUM_KIT))
+    def _insiders(self) -> Corpus:
+        """The recordings that families and libraries are made of. Backgrounds come from the other third."""
+        return Corpus.join(self._corpus[n] for n in range(len(self._corpus)) if n % 3)
 
     @cached_property
     def _corpus(self) -> Corpus:
@@ -137,7 +137,7 @@ def _outcomes(trials: Trials, n_queries: int) -> Iterator[tuple[Outcome, Example
     with mock.patch.object(judge, "score", keep):
         outcomes = [outcome for task in range(round(n_queries / QUERIES_PER_TASK)) for outcome in trials.run(task)]
     for outcome in outcomes:
-        *measures, _, log_chances = outcome.measures
+        *measures, _, _, log_chances = outcome.measures
         cells = cells_by_measures[tuple(measures)]
         yield outcome, Example(cells, np.float32(measures), log_chances, outcome.is_copy, outcome.weight)
 

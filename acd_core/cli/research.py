@@ -142,7 +142,7 @@ def train(
         ),
     ] = None,
     batch: Annotated[int, Option(min=4, help="How many crops each step learns from.")] = 64,
-    queries: Annotated[int, Option(min=50, help="How many edited clips to calibrate the score on.")] = 10_000,
+    queries: Annotated[int, Option(min=0, help="How many edited clips to calibrate the score on, if any.")] = 10_000,
     device: Device = None,
     seed: Seed = 0,
     jobs: Jobs = None,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acd_core.audio import Floats
+from acd_core.spectra import periodic_window
 
 # This is 2,048 samples at 44.1 kHz, which is the length of a long frame in AAC and Vorbis.
 _FRAME_S = 0.046
@@ -30,7 +31,7 @@ def frame_spectra(frames: Floats) -> NDArray[np.complex64]:
 @cache
 def _window(length: int) -> Floats:
     # A Hann window keeps 3/8 of the power, and a one-sided spectrum holds half of that.
-    return np.asarray(np.hanning(length + 1)[:-1] * math.sqrt(16 / 3), np.float32)
+    return np.asarray(periodic_window(length) * math.sqrt(16 / 3), np.float32)
 
 
 def is_steady(n_frames: float, power_sum: float, squares_sum: float) -> bool:

@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 
 from acd_core.audio import Floats, Integers
 from acd_core.neural.sketch import window
-from acd_core.spectra import band_weights, mel
+from acd_core.spectra import band_weights, mel, periodic_window
 
-type Spectra = NDArray[np.complex64]
+type ComplexSpectra = NDArray[np.complex64]
 
 RATE_HZ = 16_000
 N_PLANES = 15
@@ -89,7 +89,7 @@ def _of_waveforms(query: Floats, reference: Floats, centres: Integers, line: Int
     own = _spectra(query, centres, _FRAME_SAMPLES)
     straight, prominence = _straight_line(query, reference, centres, int(np.mean(line - centres)))
     steady = _spectra(reference, straight, _FRAME_SAMPLES)
-    frames = _frames(query, centres, _FRAME_SAMPLES) * _taper(_FRAME_SAMPLES)
+    frames = _frames(query, centres, _FRAME_SAMPLES) * periodic_window(_FRAME_SAMPLES)
     places = line + np.abs(_correlations(frames, reference, line)).argmax(axis=1) - _REACH_SAMPLES
     pieces = _spectra(reference, places, _FRAME_SAMPLES)
     # A frame's own best lag flatters it. The lag of the frame before the last does not, as they share no samples.
@@ -98,7 +98,7 @@ def _of_waveforms(query: Floats, reference: Floats, centres: Integers, line: Int
     bands = _bands(np.fft.rfftfreq(_FRAME_SAMPLES, 1 / RATE_HZ))
     own_power = _power(own) @ bands
 
-    def coherence(other: Spectra) -> Floats:
+    def coherence(other: ComplexSpectra) -> Floats:
         greatest = own_power * (_power(other) @ bands) + _WHITE_FLOOR_POWER
         return _in_patches(_power((own * other.conj()) @ bands) / greatest).astype(np.float32)
 
@@ -190,11 +190,11 @@ def _frames(samples: Floats, centres: Integers, n_samples: int) -> Floats:
     return sliding_window_view(padded, n_samples)[centres - first]
 
 
-def _spectra(samples: Floats, centres: Integers, n_samples: int) -> Spectra:
-    return np.fft.rfft(_frames(samples, centres, n_samples) * _taper(n_samples), norm="ortho")
+def _spectra(samples: Floats, centres: Integers, n_samples: int) -> ComplexSpectra:
+    return np.fft.rfft(_frames(samples, centres, n_samples) * periodic_window(n_samples), norm="ortho")
 
 
-def _power(spectra: Spectra) -> Floats:
+def _power(spectra: ComplexSpectra) -> Floats:
     return np.square(np.abs(spectra))
 
 
@@ -241,11 +241,6 @@ def _box(length: int, width: int) -> Floats:
     near = np.abs(np.subtract.outer(range(length), range(length))) <= width // 2
     box: Floats = (near / near.sum(axis=1, keepdims=True)).astype(np.float32)
     return box
-
-
-@cache
-def _taper(n_samples: int) -> Floats:
-    return np.hanning(n_samples + 1)[:-1].astype(np.float32)
 
 
 @cache

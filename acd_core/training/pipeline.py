@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -78,8 +79,10 @@ class Training:
         network, trainer = self.plan.trainer(trained)
         self._run(trainer)
         exported = self._export(network, trained, held_out)
-        calibration = self._calibrate(export.serialise(exported, Calibration()), held_out)
-        replace_file(self.out, export.serialise(exported, calibration))
+        model = export.serialise(exported, Calibration())
+        if self.plan.n_queries:
+            model = export.serialise(exported, self._calibrate(model, held_out))
+        replace_file(self.out, model)
         self.say(f"Wrote {self.out}")
 
     def fine_tune(self, pairs: Sequence[Pair], paths: Iterable[PathLike], start: Path | None) -> bool:
@@ -178,6 +181,6 @@ class Training:
     def _calibrate(self, model: bytes, held_out: Corpus) -> Calibration:
         corpus = Corpus.join(without_duplicates(held_out, model))
         trials = Trials(model, corpus, outsiders(corpus), self.plan.seed, self.work)
-        tasks = range(self.plan.n_queries // QUERIES_PER_TASK)
+        tasks = range(math.ceil(self.plan.n_queries / QUERIES_PER_TASK))
         results = parallel_map(Trials.run, tasks, trials, jobs=self.jobs, cost_s=len(tasks) / 4)
         return calibrate(list(chain.from_iterable(self.tally.track(results, "Calibrating", len(tasks)))))

@@ -18,7 +18,7 @@ class Plan:
     # The descriptor's number of steps, and the number of crops in each.
     n_steps: int
     batch: int
-    # The calibration is fitted on this many queries.
+    # The calibration is fitted on this many queries. With none, the scorer's odds are left as they are.
     n_queries: int
     seed: int = 0
     # None chooses CUDA if it is available.

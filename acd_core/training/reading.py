@@ -134,12 +134,15 @@ def _edited(samples: Floats, n_copies: int, rng: np.random.Generator) -> Iterato
     length = min(len(samples), round(COPY_S * RATE_HZ))
     quiet = _QUIET_SHARE * samples.std()
     for _ in range(n_copies):
-        start = int(rng.integers(len(samples) - length + 1))
-        # The padding leaves room for the copy to grow at the slowest tempo.
-        clip = np.pad(samples[start : start + length], (0, length))
-        original = Take(clip, RATE_HZ, start_s=0.0, end_s=length / RATE_HZ, original_start_s=start / RATE_HZ)
-        if original.rms > quiet:
+        if (original := random_excerpt(samples, length, rng)).rms > quiet:
             yield edited_at_random(original, STAGES, studio)
+
+
+def random_excerpt(samples: Floats, n_samples: int, rng: np.random.Generator) -> Take:
+    """Return a take of a stretch of a recording at RATE_HZ, with room to grow at the slowest tempo."""
+    start = int(rng.integers(len(samples) - n_samples + 1))
+    padded = np.pad(samples[start : start + n_samples], (0, n_samples))
+    return Take(padded, RATE_HZ, start_s=0.0, end_s=n_samples / RATE_HZ, original_start_s=start / RATE_HZ)
 
 
 def edited_at_random(original: Take, stages: Stages, studio: Studio) -> Take:

@@ -28,6 +28,7 @@ from acd_core.training.restorer import Restorer, RestorerObjective
 from acd_core.training.sampler import Sampler
 from acd_core.training.trainer import Trainer
 from acd_core.training.trials import Outcome, without_duplicates
+from acd_core.tuning import Tuning
 from tests.helpers.programs import ROOT, acd
 from tests.helpers.sounds import seconds, write
 
@@ -51,6 +52,10 @@ def test_a_trained_model_is_used_by_index_and_match(tmp_path, music, tunes):
     records = acd("match", query, "--db", tmp_path / "db", "--format", "jsonl").records
     assert [record["reference"] for record in records] == [str(music / "tune2.flac")]
     assert not acd("info", "--db", tmp_path / "db", "--format", "jsonl").records[0]["model_is_shipped"]
+
+    assert any(Tuning.of(model.read_bytes()).calibration.weights)
+    acd(*command, "--steps", 32, "--queries", 0)
+    assert not any(Tuning.of(model.read_bytes()).calibration.weights)
 
 
 def test_too_little_audio_is_refused(tmp_path, music):
