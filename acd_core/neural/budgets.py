@@ -4,11 +4,32 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from acd_core.neural.query import FAR_EITHER_WAY, FAR_FASTER, FAR_HIGHER, FAR_LOWER, HIGHER, LOWER, UNCHANGED, Probe
+from acd_core.neural.query import (
+    FAR_EITHER_WAY,
+    FAR_FASTER,
+    FAR_HIGHER,
+    FAR_LOWER,
+    HIGHER,
+    LOWER,
+    OTHER_SPEEDS,
+    UNCHANGED,
+    Probe,
+)
 from acd_core.records import Effort
 
 # A scan looks for at most the last 11 s of a query. A longer stretch finds fainter copies, and dilutes brief ones.
 SCANNED_FRAMES = 352
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanBudget:
+    """What one scan looks for (see scan.py)."""
+
+    # A longer library is not scanned.
+    max_library_s: float
+    # The scan looks for this many of the query's latest frames, all of which must first be restored.
+    n_frames: int = SCANNED_FRAMES
+    probes: tuple[Probe, ...] = (UNCHANGED,)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,10 +60,8 @@ class SearchBudget:
     screened_parts: tuple[tuple[float, float], ...] = ((0, 1),)
     # Whether a chunk without a sure copy is searched again in brief stretches, unless it is the query's only chunk.
     retries_briefly: bool = False
-    # Unless the chunk holds a sure copy, a library of up to this many seconds is scanned (see scan.py).
-    max_scanned_s: float = 0.0
-    # The scan looks for this many of the query's latest frames, all of which must first be restored.
-    scanned_frames: int = SCANNED_FRAMES
+    # These are made in turn, for as long as the chunk holds no sure copy.
+    scans: tuple[ScanBudget, ...] = ()
     # If the chunk still has none, its middle is searched for large changes of pitch and tempo, with this budget.
     far: SearchBudget | None = None
     # The search of a chunk stops after the vote unless some place has more votes than this.
@@ -72,8 +91,10 @@ _FAR = SearchBudget(
     min_z_score=10,
 )
 _WIDELY_FAR = replace(_FAR.ungated(), probes=(*FAR_EITHER_WAY, FAR_FASTER), n_candidates=24, n_unscreened=3)
-# Each hour of the library adds about 0.7 ms to a scan, and 3.5 MB of memory.
-_MAX_SCANNED_S = 5 * 3600
+# Each hour of the library adds about 0.7 ms to a scan, and 3.4 MB of memory.
+_SCAN = ScanBudget(max_library_s=5 * 3600)
+_SHORT_SCAN = replace(_SCAN, n_frames=SCANNED_FRAMES // 2)
+_SPEEDS_SCAN = replace(_SHORT_SCAN, probes=OTHER_SPEEDS)
 
 # For the first chunks of a query.
 OPENING = {
@@ -85,7 +106,7 @@ OPENING = {
         n_unscreened=1,
         n_screened=3,
         n_weak_seeds=2,
-        max_scanned_s=_MAX_SCANNED_S,
+        scans=(_SCAN,),
         far=_WIDELY_FAR,
         retries_briefly=True,
     ),
@@ -98,12 +119,14 @@ OPENING = {
         n_weak_seeds=8,
         min_weak_lead=0,
         background_rank=22,
-        max_scanned_s=10 * _MAX_SCANNED_S,
+        scans=(replace(_SCAN, max_library_s=50 * 3600), _SPEEDS_SCAN),
         far=replace(_WIDELY_FAR, n_neighbours=32, lookup_stride=1, n_candidates=96, n_unscreened=8, min_votes=0),
         retries_briefly=True,
         screened_parts=((0, 1), (0, 0.55), (0.22, 0.78), (0.45, 1)),
     ),
 }
+# For the last of those chunks. A scan at other speeds is too dear to be made more than once.
+END_OF_OPENING = OPENING | {Effort.NORMAL: replace(OPENING[Effort.NORMAL], scans=(_SCAN, _SPEEDS_SCAN))}
 # For the only chunk of a brief query. It is all that such a query costs, so less is spent on rare edits.
 ONLY = OPENING | {Effort.NORMAL: replace(OPENING[Effort.NORMAL], far=_FAR)}
 
@@ -131,7 +154,7 @@ LATER = {
     Effort.LOW: [replace(OPENING[Effort.LOW], n_weak_seeds=0, min_similarity=0.6)],
     # Only the restorer reveals music under loud talk, so one chunk in nine is let through the gate.
     Effort.NORMAL: [
-        replace(_GATED.ungated(), max_scanned_s=_MAX_SCANNED_S, scanned_frames=SCANNED_FRAMES // 2),
+        replace(_GATED.ungated(), scans=(_SHORT_SCAN,)),
         *_PROBING,
         *_PROBING,
     ],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 import pluggy
 import xxhash
 
-from acd_core.audio import Floats, Sound
+from acd_core.audio import Sound
 from acd_core.engine import Alignment, AnyOf, Boundary, ClipDescriptor, Damage, Descriptor, Engine, Index, Storage
 from acd_core.errors import LibraryError, UsageError
 from acd_core.neural import segments, store
@@ -24,7 +24,7 @@ from acd_core.neural.matcher import AudioMatcher, match_features
 from acd_core.neural.model import shipped_model
 from acd_core.neural.neighbours import search
 from acd_core.neural.retrieve import References
-from acd_core.neural.scan import Peak, Scanner
+from acd_core.neural.scan import Scan, Scanner
 from acd_core.neural.segments import VectorSegments
 from acd_core.neural.store import Store
 from acd_core.neural.stream import StreamMatcher
@@ -155,7 +155,7 @@ class NeuralEngine(Engine):
             searched, scanner = list(self._segments.in_memory(sizes)), Scanner(self._store)
             total_size = sum(sizes.values())
 
-        def scan_within(max_s: float) -> Callable[[Floats], list[Peak]] | None:
+        def scan_within(max_s: float) -> Scan | None:
             # The sizes are quick to check, but they leave out silence, which a scan has to go through.
             is_short = total_size * self._store.window_frames * FRAME_S <= max_s
             return partial(scanner.peaks, wanted=wanted) if is_short and scanner.hold(sizes, max_s) else None

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from acd_core.engine import Alignment
 from acd_core.neural import judge
-from acd_core.neural.budgets import SearchBudget
+from acd_core.neural.budgets import ScanBudget, SearchBudget
 from acd_core.neural.calibration import UNEXAMINED, Calibration
 from acd_core.neural.evidence import measure
 from acd_core.neural.frontend import FRAME_S
@@ -130,14 +130,14 @@ class Follower:
         for seed in find_seeds(self.references, candidates, query, template, start, budget):
             self._start(seed, last=last)
 
-    def scan(self, query: Sequence[QueryVectors], budget: SearchBudget, *, last: bool) -> None:
+    def scan(self, query: Sequence[QueryVectors], budget: ScanBudget, *, last: bool) -> None:
         """Start tracks from a scan for the latest frames, unless the references are too long for the budget."""
-        if not (scan := self.references.scanner(budget.max_scanned_s)):
+        if not (scan := self.references.scanner(budget.max_library_s)):
             return
         self.grow(last=last)
-        start = max(0, self._history.stop - budget.scanned_frames)
+        start = max(0, self._history.stop - budget.n_frames)
         template = self._history.planes(start, self._history.stop)[TEMPLATE]
-        for seed in scanned_seeds(self.references, scan(template), query, template, start):
+        for seed in scanned_seeds(self.references, scan(template, budget.probes), query, template, start):
             self._start(seed, last=last)
 
     def collect(self, *, last: bool) -> list[list[Scored]]:

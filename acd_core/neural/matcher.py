@@ -49,8 +49,9 @@ class AudioSearch:
         query = self._describe(start, stop, budget.probes)
         self.follower.references = self._references()
         self.follower.search(query, start, stop, budget, last=last, ignored=ignored)
-        if budget.max_scanned_s and not self.follower.has_met_sure_copy:
-            self.follower.scan(query, budget, last=last)
+        for scan in budget.scans:
+            if not self.follower.has_met_sure_copy:
+                self.follower.scan(query, scan, last=last)
         if budget.far and not self.follower.has_met_sure_copy:
             far_query = [series for probe in budget.far.probes for series in self._describe_middle(start, stop, probe)]
             self.follower.search(far_query, start, stop, budget.far, last=last)
@@ -129,10 +130,11 @@ class AudioMatcher:
     def _budget(self, *, last: bool) -> SearchBudget:
         if self._effort == Effort.NORMAL and self._chunks.follower.has_close_copy:
             return budgets.BESIDE_CLOSE_COPY
-        if last and self._chunks.history.stop < FIRST_CHUNK_FRAMES:
+        n_frames = self._chunks.history.stop
+        if last and n_frames < FIRST_CHUNK_FRAMES:
             return budgets.ONLY[self._effort]
-        if self._chunks.history.stop <= OPENING_FRAMES:
-            return budgets.OPENING[self._effort]
+        if n_frames <= OPENING_FRAMES:
+            return (budgets.END_OF_OPENING if last or n_frames == OPENING_FRAMES else budgets.OPENING)[self._effort]
         budget = next(self._later_budgets)
         # A copy that is stopped at the gate of the last chunk would get no other chance.
         return budget.ungated() if last else budget

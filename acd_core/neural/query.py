@@ -15,7 +15,7 @@ from acd_core.neural.frontend import BINS_PER_OCTAVE, N_BINS
 
 
 class Probe(NamedTuple):
-    """A guess at a large change of tempo and pitch, which is undone before the query is described."""
+    """A guess at a change of tempo and pitch, which is undone before the query is described or scanned for."""
 
     tempo: float = 1.0
     pitch_bins: int = 0
@@ -36,6 +36,9 @@ FAR_HIGHER, FAR_LOWER = Probe(1.42, 19), Probe(0.7, -18)
 FAR_EITHER_WAY = tuple(Probe(tempo, bins) for bins in (20, -19) for tempo in (2 ** (bins / BINS_PER_OCTAVE), 1))
 # The probes near the original pitch reach half the tempo, but not quite twice the tempo.
 FAR_FASTER = Probe(tempo=1.75)
+# A scan tolerates so little that it needs a probe for every bin. These cover changes of speed of up to 3 semitones,
+# which is how a sample is usually fitted to other music.
+OTHER_SPEEDS = tuple(Probe(2 ** (bins / BINS_PER_OCTAVE), bins) for bins in range(-6, 7) if bins)
 
 
 @dataclass(frozen=True)

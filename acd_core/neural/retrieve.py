@@ -23,7 +23,7 @@ from acd_core.neural.store import Store
 
 if TYPE_CHECKING:
     # That module imports ONNX Runtime, which a machine that only takes training steps need not have.
-    from acd_core.neural.scan import Peak
+    from acd_core.neural.scan import Scan
 
 # All the values in this file were set by hand.
 # A neighbour's vote is the square of how far its cosine is above a floor. The floor is CHANCE_COSINE, or VOTE_MARGIN
@@ -53,7 +53,7 @@ class References:
 
     search: Callable[[Floats, int], Hits]
     # Gives the function that scans for a template, or None if there are more seconds to scan than it is allowed.
-    scanner: Callable[[float], Callable[[Floats], list[Peak]] | None]
+    scanner: Callable[[float], Scan | None]
     store: Store
     duration_s: float
     # The search of a passage may stop at this many recordings that hold it. With None, all of them are wanted.

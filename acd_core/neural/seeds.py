@@ -11,10 +11,11 @@ import numpy as np
 from acd_core.audio import Floats
 from acd_core.neural.budgets import SearchBudget
 from acd_core.neural.features import to_vectors
-from acd_core.neural.query import QueryVectors
+from acd_core.neural.query import UNCHANGED, QueryVectors
 from acd_core.neural.retrieve import Candidate, Candidates, References
 from acd_core.neural.scan import Peak
 from acd_core.neural.screen import Screen
+from acd_core.neural.sketch import ROW_FRAMES
 from acd_core.neural.verify import NARROW_STEPS, WIDE_STEPS, Seed, Verifier
 
 # All the values in this file were set by hand. Looser values verify and follow more lines, which finds fainter copies
@@ -44,7 +45,7 @@ _SAME_LINE_TEMPO_SHARE = 0.15
 # A peak of a scan is followed if it has the first height, and is so many times as high as the peak at the rank
 # _CHANCE_PEAK. A peak with the second height needs no lead, since many recordings may hold the same passage.
 MIN_PEAK_HEIGHT, STRONG_PEAK_HEIGHT = 4.6, 7.0
-MIN_PEAK_LEAD = 1.2
+MIN_PEAK_LEAD = 1.17
 _CHANCE_PEAK = 3
 
 
@@ -92,14 +93,12 @@ def scanned_seeds(
     """Yield a seed for each peak of a scan that stands out. `template` begins at query frame `start`."""
     if not peaks or peaks[0].height < MIN_PEAK_HEIGHT:
         return
-    verifier, middle = Verifier(template, start), len(template) // 2
     chance_height = peaks[_CHANCE_PEAK].height if len(peaks) > _CHANCE_PEAK else MIN_PEAK_HEIGHT / MIN_PEAK_LEAD
     for peak in peaks:
         lead = peak.height / max(chance_height, 1)
         if peak.height < MIN_PEAK_HEIGHT or (lead < MIN_PEAK_LEAD and peak.height < STRONG_PEAK_HEIGHT):
             continue
-        candidate = Candidate(peak.recording, start + middle, peak.reference_frame + middle, tempo=1, similarity=0)
-        seed = verifier.verify(candidate, references.store.features(peak.recording).sketch, reach_steps=0)
+        seed = _verified(peak, references, template, start)
         seed.similarity = _similarity(seed, query, references)
         seed.scan_height, seed.scan_lead = peak.height, lead
         # The other peaks are not verified, so their z-scores are estimated from their heights.
@@ -108,6 +107,16 @@ def scanned_seeds(
         seed.runner_up = seed.z_score * max(others, default=0) / peak.height
         seed.n_twins = sum(height > STRONG_PEAK_HEIGHT for height in others)
         yield seed
+
+
+def _verified(peak: Peak, references: References, template: Floats, start: int) -> Seed:
+    # The verifier reads every second frame, so it is given those that lie on the sketch's rows.
+    past_row = peak.reference_frame % ROW_FRAMES
+    pivot, reference_frame = len(template) // 2 - past_row, peak.reference_frame - past_row
+    first = pivot % ROW_FRAMES
+    candidate = Candidate(peak.recording, start + pivot, reference_frame, peak.probe.tempo, similarity=0)
+    sketch, reach_steps = references.store.features(peak.recording).sketch, int(peak.probe != UNCHANGED)
+    return Verifier(template[first:], start + first).verify(candidate, sketch, reach_steps)
 
 
 def _is_worth_following(seed: Seed, rank: int, seeds: Sequence[Seed], budget: SearchBudget) -> bool:
