@@ -82,11 +82,17 @@ def _prepare_process() -> None:
     # Starting BLAS threads costs time, and acd runs one process for each core instead.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     collect_rarely()
-    # Frozen objects are left out of the collections that Python runs as it exits.
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collections)
     # A standard stream that was closed at launch is None, and the next file to be opened would take its descriptor.
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     # File names are printed with their original bytes, even if those are not valid in the locale's encoding.
     sys.stdout.reconfigure(encoding=sys.getfilesystemencoding(), errors="surrogateescape")  # type: ignore[union-attr]
     # SIGTERM unwinds the stack as Ctrl-C does, so that workers stop and temporary libraries are deleted.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNAL_STATUS_BASE + number))
+
+
+def _skip_last_collections() -> None:
+    """Freeze all objects, which leaves them out of the collections that Python runs as it exits."""
+    # Triton, which torch loads for training, would list each of its frozen objects on stderr as a leak.
+    if "triton" not in sys.modules:
+        gc.freeze()

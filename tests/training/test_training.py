@@ -44,6 +44,7 @@ def test_a_trained_model_is_used_by_index_and_match(tmp_path, music, tunes):
     first = acd(*command, "--steps", 30)
     assert first.status == 0, first.stderr
     assert "ONNX Runtime agrees with torch" in first.stderr
+    assert first.stderr.endswith("36 files read, 0 failed\n")
     assert "Resuming the descriptor after step 30" in acd(*command, "--steps", 32).stderr
     assert "holds a run on other files" in acd(*command, music).stderr
 
