@@ -28,6 +28,8 @@ SHORT_ROWS = 32
 # Noise alone makes some other tempo fit a faint copy better. So this much is added to the margin, divided by the
 # square of the z-score.
 NOISE_MARGIN = 8.0
+# A slight change of tempo is rarer still without a change of pitch. So the margin grows if the pitch is this near to 0.
+SAME_PITCH_BINS, SAME_PITCH_FACTOR = 0.2, 2
 # The restorer treats odd and even frames a little differently, which can pull a line off by half a frame at each end.
 # So a copy of at least this fidelity is lined up by its plain contrast. It was set by hand.
 CLEAR_FIDELITY = 0.5
@@ -134,8 +136,12 @@ def refine(products: RowProducts, line: Line, pitch_bins: int, z_score: float) -
     plane = CONTRAST if is_clear else TEMPLATE
     grid = products.along(offsets[:, None, None] + np.outer(slopes, leads), plane).sum(axis=2)
     offset, slope = np.unravel_index(grid.argmax(), grid.shape)
-    unchanged = products.along(offsets[:, None] + ROW_FRAMES * leads, plane).sum(axis=1)
+    best = Line(middle, parabolic_peak(offsets, grid[:, slope]), parabolic_peak(slopes, grid[offset]))
+    unchanged_sums = products.along(offsets[:, None] + ROW_FRAMES * leads, plane).sum(axis=1)
+    unchanged = Line(middle, parabolic_peak(offsets, unchanged_sums), ROW_FRAMES)
+    # The two are compared at their peaks. Between two of the offsets, the fit changes by more than the margin.
+    best_sum, unchanged_sum = (products.along(each.frames(products.rows), plane).sum() for each in (best, unchanged))
     margin = UNCHANGED_MARGIN * max(1, SHORT_ROWS / len(leads)) ** 1.5 + NOISE_MARGIN / max(z_score, 6) ** 2
-    if unchanged.max() >= (1 - margin) * grid.max():
-        return Line(middle, parabolic_peak(offsets, unchanged), ROW_FRAMES), pitch
-    return Line(middle, parabolic_peak(offsets, grid[:, slope]), parabolic_peak(slopes, grid[offset])), pitch
+    if abs(pitch) < SAME_PITCH_BINS:
+        margin *= SAME_PITCH_FACTOR
+    return unchanged if unchanged_sum >= (1 - margin) * best_sum else best, pitch

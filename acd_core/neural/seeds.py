@@ -47,6 +47,8 @@ _SAME_LINE_TEMPO_SHARE = 0.15
 MIN_PEAK_HEIGHT, STRONG_PEAK_HEIGHT = 4.6, 7.0
 MIN_PEAK_LEAD = 1.17
 _CHANCE_PEAK = 3
+# This is about that peak's height in a library of some hours. It stands in where there are too few recordings.
+_USUAL_CHANCE_HEIGHT = 4.15
 
 
 def find_seeds(
@@ -93,7 +95,7 @@ def scanned_seeds(
     """Yield a seed for each peak of a scan that stands out. `template` begins at query frame `start`."""
     if not peaks or peaks[0].height < MIN_PEAK_HEIGHT:
         return
-    chance_height = peaks[_CHANCE_PEAK].height if len(peaks) > _CHANCE_PEAK else MIN_PEAK_HEIGHT / MIN_PEAK_LEAD
+    chance_height = peaks[_CHANCE_PEAK].height if len(peaks) > _CHANCE_PEAK else _USUAL_CHANCE_HEIGHT
     for peak in peaks:
         lead = peak.height / max(chance_height, 1)
         if peak.height < MIN_PEAK_HEIGHT or (lead < MIN_PEAK_LEAD and peak.height < STRONG_PEAK_HEIGHT):
