@@ -1,8 +1,8 @@
 """Correlates a query's template with every moment of every sketch, to find faint copies.
 
 The descriptors lose music that lies far under talk, or that lasts only a second, long before the sketch does. A scan
-needs no descriptors, but its cost grows with the library, so only a few hours are scanned. It finds only
-the tempos and pitches that it is told to probe.
+needs no descriptors, but its cost grows with the library, so only a few hours are scanned. It finds only the tempos and
+pitches that it is told to probe.
 
 There are two passes. For the rough one, the sketches are laid end to end and cut into overlapping blocks, and the
 correlation is a product of Fourier transforms, block by block (the overlap-save method). It uses only the coarser part
@@ -45,7 +45,7 @@ _BATCH_BLOCKS = 128
 _STRETCH_LAGS, _N_SHORTLISTED = 16, 64
 # The exact pass moves each of them by these numbers of frames.
 _SHIFT_FRAMES = range(-3, 4)
-# It also tries this many places that are spread evenly over the library, to learn what chance gives.
+# It also tries about this many places that are spread evenly over the library's sound, to learn what chance gives.
 _N_CHANCE_PLACES = 96
 # This many of the best places are examined, each in another recording.
 _N_PEAKS = 8
@@ -74,6 +74,7 @@ class Scanner:
         # Each recording's first row, and lastly the end. Silence comes first, as a query may start before its original.
         self._starts: Integers = np.array([2 * _PART_ROWS])
         self._packed = np.zeros((self._starts[0], ROW_BYTES), np.uint8)
+        self._chance_rows: Integers = np.empty(0, int)
         self._batches: list[NDArray[np.int8]] = []
 
     def hold(self, recordings: Iterable[int], max_s: float) -> bool:
@@ -93,6 +94,9 @@ class Scanner:
         self._recordings = recordings
         self._starts = np.concatenate([self._starts[:n_kept], np.cumsum([n_kept_rows, *map(len, added)])])
         self._packed = np.concatenate([self._packed[:n_kept_rows], *added])
+        # Silence would make chance look smaller than it is.
+        audible = np.flatnonzero(self._packed.view(np.uint64).any(axis=1))
+        self._chance_rows = audible[:: max(1, len(audible) // _N_CHANCE_PLACES)]
 
         batch_rows = _BATCH_BLOCKS * _HOP_ROWS
         del self._batches[(n_kept_rows - _PART_ROWS) // batch_rows :]
@@ -101,7 +105,7 @@ class Scanner:
 
     def peaks(self, template: Floats, probes: Sequence[Probe], wanted: Container[int]) -> list[Peak]:
         """Return the best places for a template of up to SCANNED_FRAMES among the `wanted` recordings, best first."""
-        if not (template.any() and self._recordings):
+        if not (template.any() and len(self._chance_rows)):
             return []
         weights = np.stack([_undone(template, probe) for probe in probes])
         # Without the mean over frequency, a sketch's 0 and 1 work like -1 and 1, and its silent rows add nothing.
@@ -110,7 +114,7 @@ class Scanner:
         if not rows.any():
             return []
         lags = self._shortlist(rows, wanted)
-        chance_lags = np.linspace(self._starts[0] - rows.shape[1], self._starts[-1], _N_CHANCE_PLACES).astype(int)
+        chance_lags = self._chance_rows - rows.shape[1] // 2
         sums, chance_sums = np.split(self._exact_correlations(weights, np.append(lags, chance_lags)), [len(lags)])
         heights = sums / (np.sqrt(np.square(chance_sums).mean()) + 1e-9)
         peaks: dict[int, Peak] = {}

@@ -16,6 +16,7 @@ from acd_core.neural.budgets import SCANNED_FRAMES
 from acd_core.neural.features import Features
 from acd_core.neural.query import UNCHANGED
 from acd_core.neural.scan import Scanner
+from acd_core.neural.seeds import MIN_PEAK_HEIGHT
 from acd_core.neural.sketch import ROW_FRAMES, ROW_S, Sketch
 from tests.helpers.sounds import seconds
 
@@ -83,6 +84,18 @@ def test_only_the_wanted_recordings_have_peaks():
     peaks = scanner.peaks(noisy_template(stored.sketch(1), 50, 100, rng), [UNCHANGED], wanted={0, 3})
 
     assert {peak.recording for peak in peaks} == {0, 3}
+
+
+def test_silence_in_the_library_does_not_raise_the_peaks_of_chance():
+    rng = np.random.default_rng(0)
+    stored, stranger = store_of([100] * 3, rng), store_of([100], rng)
+    stored.put(3, Features(np.zeros((4000, 4), np.int8), Sketch(np.zeros((32_000, 16), np.uint8))))
+    scanner = Scanner(stored)
+    scanner.hold(range(4), math.inf)
+
+    best, *_ = scanner.peaks(noisy_template(stranger.sketch(0), 0, 100, rng), [UNCHANGED], range(4))
+
+    assert best.height < MIN_PEAK_HEIGHT
 
 
 def test_recordings_that_are_too_long_together_are_not_held():
