@@ -170,8 +170,8 @@ class Scanner:
         first, stop = rows[0] * ROW_FRAMES, (rows[-1] + 1) * ROW_FRAMES
         shifted = np.stack([window(rounded, first - shift, stop - shift)[::ROW_FRAMES] for shift in _SHIFT_FRAMES], -1)
         columns = shifted.swapaxes(1, 2).reshape(1, len(rows) * N_BINS, -1)
-        (sums,) = multiply(as_left(bits.reshape(1, len(lags), -1)), columns)
-        return sums.reshape(len(lags), n_probes, -1).astype(np.float32)
+        (sums,) = multiply(as_left(bits.view(np.int8).reshape(1, len(lags), -1)), columns)
+        return np.asarray(sums.reshape(len(lags), n_probes, -1), np.float32)
 
     def _owner(self, rows: Floats, lag: int) -> int:
         """Return the place, in the list of recordings, of the one that gives most of the correlation at `lag`."""
@@ -199,7 +199,7 @@ def _waves() -> Floats:
 
 def _in_bands[Cell: np.number](cells: NDArray[Cell]) -> NDArray[Cell]:
     """Sum the bins in pairs. The bins are the second axis."""
-    return cells[:, ::2] + cells[:, 1::2]
+    return np.asarray(cells[:, ::2] + cells[:, 1::2], cells.dtype)
 
 
 def _transformed(packed: NDArray[np.uint8], starts: range) -> NDArray[np.int8]:
