@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from acd_core.audio import Doubles, Floats
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.history import CONTRAST, TEMPLATE
-from acd_core.neural.sketch import ROW_FRAMES, Sketch
+from acd_core.neural.sketch import ROW_FRAMES, Sketch, pitch_shifted
 from acd_core.neural.verify import TEMPO_STEP_OCTAVES
 
 # Gives the query's planes from one frame to another, as `History.planes` does.
@@ -52,17 +52,6 @@ class Line:
 
     def row_at(self, frame: float) -> float:
         return self.row + (frame - self.frame) / self.slope
-
-
-def pitch_shifted(rows: Floats, pitch_bins: float) -> Floats:
-    """Return the rows shifted up by `pitch_bins`, which may be a fraction, with zeros shifted in."""
-    whole = math.floor(pitch_bins)
-    shifted = np.zeros_like(rows)
-    for bins, weight in ((whole, 1 + whole - pitch_bins), (whole + 1, pitch_bins - whole)):
-        if weight:
-            width = N_BINS - abs(bins)
-            shifted[:, max(bins, 0) :][:, :width] += np.float32(weight) * rows[:, max(-bins, 0) :][:, :width]
-    return shifted
 
 
 class RowProducts:

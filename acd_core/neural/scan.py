@@ -22,10 +22,9 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats, Integers
 from acd_core.neural.budgets import SCANNED_FRAMES
 from acd_core.neural.frontend import N_BINS
-from acd_core.neural.lines import pitch_shifted
 from acd_core.neural.product import MAX_RIGHT, as_left, multiply
 from acd_core.neural.query import Probe
-from acd_core.neural.sketch import ROW_BYTES, ROW_FRAMES, ROW_S, window
+from acd_core.neural.sketch import ROW_BYTES, ROW_FRAMES, ROW_S, pitch_shifted, window
 from acd_core.neural.store import Store
 
 # A block is 16 s long. A template is cut into parts of 5.6 s, and each block gives the lags at which a part fits in it.

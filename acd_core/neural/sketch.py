@@ -5,6 +5,7 @@ A cell's contrast is how much louder it is than its neighbours in time and frequ
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -95,6 +96,17 @@ def window[Cell: np.generic](rows: NDArray[Cell], start: int, stop: int) -> NDAr
     inside = rows[max(0, start) : max(0, stop)]
     padded[max(0, -start) :][: len(inside)] = inside
     return padded
+
+
+def pitch_shifted(rows: Floats, pitch_bins: float) -> Floats:
+    """Return the rows shifted up by `pitch_bins`, which may be a fraction, with zeros shifted in."""
+    whole = math.floor(pitch_bins)
+    shifted = np.zeros_like(rows)
+    for bins, weight in ((whole, 1 + whole - pitch_bins), (whole + 1, pitch_bins - whole)):
+        if weight:
+            width = N_BINS - abs(bins)
+            shifted[:, max(bins, 0) :][:, :width] += np.float32(weight) * rows[:, max(-bins, 0) :][:, :width]
+    return shifted
 
 
 @dataclass(frozen=True)

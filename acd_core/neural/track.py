@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from acd_core.audio import Doubles, Floats
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.history import CONTRAST, HISTORY_FRAMES, N_PLANES, History
-from acd_core.neural.lines import MARGIN_FRAMES, Line, Planes, RowProducts, parabolic_peak, pitch_shifted, refine
+from acd_core.neural.lines import MARGIN_FRAMES, Line, Planes, RowProducts, parabolic_peak, refine
 from acd_core.neural.seeds import STRONG_Z_SCORE
-from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch
+from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch, pitch_shifted
 from acd_core.neural.verify import MAX_TEMPO_OCTAVES, Seed
 
 # A point that the line has been measured to pass through, as a reference row, a query frame and a weight.
