@@ -32,7 +32,7 @@ from acd_core.training.sampler import Sampler
 from acd_core.training.scorer import CELL_STEP, CorrectorObjective, Example, PerceptronsObjective, Scorer
 from acd_core.training.trainer import Trainer, torch_device
 from acd_core.training.trial_queries import CLIPS, FAINT_CLIPS, SAMPLES, WHOLE_FILES
-from acd_core.training.trials import QUERIES_PER_TASK, Outcome, Trials, outsiders, without_duplicates
+from acd_core.training.trials import QUERIES_PER_TASK, Outcome, Trials, insiders, outsiders, without_duplicates
 from acd_core.workers.parallel import parallel_map
 
 # These values were set by hand.
@@ -119,7 +119,7 @@ class Rounds:
     @cached_property
     def _insiders(self) -> Corpus:
         """The recordings that families and libraries are made of. Backgrounds come from the other third."""
-        return Corpus.join(self._corpus[n] for n in range(len(self._corpus)) if n % 3)
+        return insiders(self._corpus)
 
     @cached_property
     def _corpus(self) -> Corpus:

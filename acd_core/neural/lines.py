@@ -93,10 +93,19 @@ class RowProducts:
         """Return the largest product that each row could have: 0 where the query is silent."""
         return np.asarray(np.interp(frames - self._start, np.arange(self._query.shape[1]), self._max_products[plane]))
 
+    def fidelity(self, frames: Doubles) -> float:
+        """Return how well the query's plain contrast agrees with the reference at `frames`, from -1 to 1."""
+        return share(self.along(frames, CONTRAST), self.max_products(frames, CONTRAST))
+
     @property
     def audible(self) -> NDArray[np.bool_]:
         """Whether each of the reference's rows has sound."""
         return self._reference[:, 0].astype(bool)
+
+
+def share(products: NDArray[np.floating], max_products: NDArray[np.floating]) -> float:
+    """Return the sum of some rows' products, as a share of the greatest sum that they could have."""
+    return float(products.sum() / (max_products.sum() + 1e-9))
 
 
 def parabolic_peak(places: Doubles, values: Doubles) -> float:
@@ -121,8 +130,7 @@ def refine(products: RowProducts, line: Line, pitch_bins: int, z_score: float) -
     frames = line.frames(products.rows)
     pitch = products.pitch_near(pitch_bins, frames)
     products.set_pitch(pitch)
-    is_clear = products.along(frames, CONTRAST).sum() > CLEAR_FIDELITY * products.max_products(frames, CONTRAST).sum()
-    plane = CONTRAST if is_clear else TEMPLATE
+    plane = CONTRAST if products.fidelity(frames) > CLEAR_FIDELITY else TEMPLATE
     grid = products.along(offsets[:, None, None] + np.outer(slopes, leads), plane).sum(axis=2)
     offset, slope = np.unravel_index(grid.argmax(), grid.shape)
     best = Line(middle, parabolic_peak(offsets, grid[:, slope]), parabolic_peak(slopes, grid[offset]))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from acd_core.audio import Doubles, Floats
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.history import CONTRAST, HISTORY_FRAMES, N_PLANES, History
-from acd_core.neural.lines import MARGIN_FRAMES, Line, Planes, RowProducts, parabolic_peak, refine
+from acd_core.neural.lines import MARGIN_FRAMES, Line, Planes, RowProducts, parabolic_peak, refine, share
 from acd_core.neural.seeds import STRONG_Z_SCORE
 from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch, pitch_shifted
 from acd_core.neural.verify import MAX_TEMPO_OCTAVES, Seed
@@ -93,21 +93,17 @@ class Run:
 
     @property
     def agreement(self) -> float:
-        return _share(self.products, self.max_products)
+        return share(self.products, self.max_products)
 
     def agreement_between(self, start_frame: float, stop_frame: float) -> float:
         rows = slice(*np.searchsorted(self.frames, [start_frame, stop_frame]))
-        return _share(self.products[rows], self.max_products[rows])
+        return share(self.products[rows], self.max_products[rows])
 
     def pitch_bins(self, start: int = 0, stop: int | None = None) -> float:
         return float(self.pitches_bins[start:stop].mean())
 
     def fidelity(self, start: int, stop: int) -> float:
-        return _share(self.contrast_products[start:stop], self.contrast_max_products[start:stop])
-
-
-def _share(products: NDArray[np.floating], max_products: NDArray[np.floating]) -> float:
-    return float(products.sum() / (max_products.sum() + 1e-9))
+        return share(self.contrast_products[start:stop], self.contrast_max_products[start:stop])
 
 
 def _rows_to_true_end(inside: Doubles, beyond: Doubles) -> int:
@@ -117,11 +113,11 @@ def _rows_to_true_end(inside: Doubles, beyond: Doubles) -> int:
     """
     # The rows just past a cut agree a little, because contrast looks at nearby rows.
     products, max_products = inside[:, ::-1][:, : min(NEARBY_FRAMES // ROW_FRAMES + 1, inside.shape[1] // 4)]
-    n_past_cut = _best_length(_share(*inside[:, -STEP_ROWS:]) / 2 * max_products - products)
+    n_past_cut = _best_length(share(*inside[:, -STEP_ROWS:]) / 2 * max_products - products)
     kept = inside[:, : inside.shape[1] - n_past_cut]
-    agreement = _share(*kept[:, -EXAMINED_ROWS:])
+    agreement = share(*kept[:, -EXAMINED_ROWS:])
     is_clear = kept.shape[1] >= _MIN_FADING_ROWS and agreement > _MIN_FADING_AGREEMENT
-    if beyond.size and is_clear and _share(*kept[:, -_LAST_ROWS:]) < _FADED_SHARE * agreement:
+    if beyond.size and is_clear and share(*kept[:, -_LAST_ROWS:]) < _FADED_SHARE * agreement:
         # The copy is not cut, but fades under other sound. It goes on for as long as any trace of it does.
         return min(_best_length(beyond[0] - _TRACE_AGREEMENT * beyond[1]) + _UNHEARD_ROWS, beyond.shape[1])
     return -n_past_cut
@@ -146,7 +142,7 @@ class Track:
 
         frames = self.line.frames(row_products.rows)
         products, max_products = row_products.along(frames), row_products.max_products(frames)
-        agreement = _share(products, max_products)
+        agreement = share(products, max_products)
         self._break_even = min(max(BREAK_EVEN_SHARE * agreement, 0.02), MAX_BREAK_EVEN)
         self._typical_max_product = float(max_products @ max_products / (max_products.sum() + 1e-9))
         self._anchors: list[Anchor] = [
@@ -165,12 +161,12 @@ class Track:
     @property
     def agreement(self) -> float:
         """The agreement over the track's last step."""
-        return _share(*self._steps[-1][AGREEMENT])
+        return share(*self._steps[-1][AGREEMENT])
 
     @property
     def fidelity(self) -> float:
         """The fidelity over the track's last step."""
-        return _share(*self._steps[-1][FIDELITY])
+        return share(*self._steps[-1][FIDELITY])
 
     @property
     def start_frame(self) -> float:
@@ -247,7 +243,7 @@ class Track:
         rows = np.arange(math.ceil(self.line.row_at(start)), math.floor(self.line.row_at(history.stop - 1)))
         contrast = history.contrast(start, history.stop)[np.rint(self.line.frames(rows)).astype(int) - start]
         signs = pitch_shifted(self._sketch.rows(int(rows[0]), int(rows[-1]) + 1), self.pitch_bins)
-        return _share(contrast * signs, np.abs(contrast))
+        return share(contrast * signs, np.abs(contrast))
 
     def cells(self, run: Run) -> Floats:
         """Lay the query over the reference, along the end of `run` and for CONTEXT_ROWS to each side of that.
@@ -281,7 +277,7 @@ class Track:
         where = self.line, self.pitch_bins, self._stop_row, stop_row
         if len(self._steps) >= _FIRST_PLAIN_STEP and self.fidelity > PLAIN_FIDELITY and not self._history.is_stored:
             step, anchor = self._step(self._plain_planes, *where)
-            if _share(*step[FIDELITY]) > _PLAIN_FIDELITY_SHARE * self.fidelity:
+            if share(*step[FIDELITY]) > _PLAIN_FIDELITY_SHARE * self.fidelity:
                 # Agreements are compared between tracks, so this one keeps the ratio to fidelity that it has had.
                 step[AGREEMENT][0] *= self.agreement / self.fidelity
                 return step, anchor

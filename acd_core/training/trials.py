@@ -99,9 +99,18 @@ class Outcome(NamedTuple):
     stretches: tuple[Stretch, Stretch]
 
 
+def insiders(corpus: Corpus) -> Corpus:
+    """Return the two thirds of the recordings that trials put in their library."""
+    return Corpus.join(corpus[number] for number in _numbers(corpus, inside=True))
+
+
 def outsiders(corpus: Corpus) -> Corpus:
     """Return the third of the recordings that trials leave out of their library."""
-    return Corpus.join(corpus[number] for number in range(0, len(corpus), 3))
+    return Corpus.join(corpus[number] for number in _numbers(corpus, inside=False))
+
+
+def _numbers(corpus: Corpus, *, inside: bool) -> list[int]:
+    return [number for number in range(len(corpus)) if bool(number % 3) == inside]
 
 
 @dataclass(frozen=True)
@@ -171,7 +180,7 @@ class Trials:
 
     @cached_property
     def _indexed(self) -> list[int]:
-        return [number for number in range(len(self.corpus)) if number % 3]
+        return _numbers(self.corpus, inside=True)
 
     @cached_property
     def _drawers(self) -> dict[bool, tuple[QueryDrawer, list[int]]]:
@@ -181,7 +190,7 @@ class Trials:
         """
         backgrounds, drawers = Sampler(self.backgrounds, torch.device("cpu")), {}
         for inside in (True, False):
-            numbers = [number for number in range(len(self.corpus)) if bool(number % 3) == inside]
+            numbers = _numbers(self.corpus, inside=inside)
             part = Corpus.join(self.corpus[number] for number in numbers)
             drawers[inside] = QueryDrawer(part, backgrounds, self.mix), numbers
         return drawers
