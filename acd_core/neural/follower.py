@@ -103,8 +103,11 @@ class Follower:
     def grow(self, *, last: bool) -> None:
         """Grow every track to the end of the history. `last` says that the query has ended."""
         self._ongoing = None
-        for track in chain(*self._tracks.values()):
-            track.grow(last=last)
+        for tracks in self._tracks.values():
+            for place, track in enumerate(tracks):
+                track.grow(last=last)
+                if seed := track.clearer_seed():
+                    tracks[place] = self._grown(self._track(seed), last=last)
 
     def search(
         self,
@@ -225,16 +228,22 @@ class Follower:
         if same and same.seed.stop_frame < seed.start_frame - CHUNK_FRAMES:
             same.seed = seed
             return
-        track = Track(seed, self._history, self.references.store.features(recording).sketch)
+        track = self._track(seed)
         if same:
             # The old track began from a brief stretch at the edge of the last chunk, so its line is less exact.
             rivals.remove(same)
         elif self._is_redundant(track):
             return
-        for each in (track, *self._from_the_start(track)):
-            each.grow_back(self._reported_until_frame.get(recording, 0))
-            each.grow(last=last)
-            rivals.append(each)
+        rivals += [self._grown(each, last=last) for each in (track, *self._from_the_start(track))]
+
+    def _track(self, seed: Seed) -> Track:
+        return Track(seed, self._history, self.references.store.features(seed.candidate.recording).sketch)
+
+    def _grown(self, track: Track, *, last: bool) -> Track:
+        """Grow a new track both ways, and return it."""
+        track.grow_back(self._reported_until_frame.get(track.recording, 0))
+        track.grow(last=last)
+        return track
 
     def _is_redundant(self, track: Track) -> bool:
         """Say whether a new track is no better than one through its reference, or than enough through others."""
@@ -257,7 +266,7 @@ class Follower:
             return []
         if any(_is_on(each, seed) for each in (track, *self._tracks[track.recording])):
             return []
-        together = Track(seed, self._history, sketch)
+        together = self._track(seed)
         return [together] if together.agreement > LOOP_AGREEMENT_SHARE * track.agreement else []
 
 

@@ -7,7 +7,7 @@ reach. The agreement of some rows is the sum of their products over the sum of t
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,11 @@ STEP_ROWS = 32
 # on into other sound.
 BREAK_EVEN_SHARE = 0.45
 MAX_BREAK_EVEN = 0.22
+# A seed lay on the edge of a copy if a step within _NEAR_SEED_FRAMES of it has at least _CLEAR_AGREEMENT, and
+# _CLEARER_FACTOR times the seed's. A smaller factor loses the part of a copy that lies under loud talk.
+_NEAR_SEED_FRAMES, _CLEAR_AGREEMENT, _CLEARER_FACTOR = 128, 0.45, 3
+# A run of up to this length has too few anchors to give an exact tempo. If it is clear, its line is refined afresh.
+_MAX_REFINED_ROWS = 3 * STEP_ROWS
 # A track ends when its total gain has dropped this far under its peak, which is the X-drop rule of sequence alignment.
 # So a copy is followed through up to 5 s that does not match, such as a bleep or a few words over it.
 MAX_DROP_ROWS = 5 / ROW_S
@@ -143,6 +148,7 @@ class Track:
         frames = self.line.frames(row_products.rows)
         products, max_products = row_products.along(frames), row_products.max_products(frames)
         agreement = share(products, max_products)
+        self._clearer_agreement = max(_CLEAR_AGREEMENT, _CLEARER_FACTOR * agreement)
         self._break_even = min(max(BREAK_EVEN_SHARE * agreement, 0.02), MAX_BREAK_EVEN)
         self._typical_max_product = float(max_products @ max_products / (max_products.sum() + 1e-9))
         self._anchors: list[Anchor] = [
@@ -207,6 +213,26 @@ class Track:
                 self._anchors.append(anchor)
                 self.line, self.pitch_bins = self._extrapolated(self._anchors[: -RECENT_STEPS - 1 : -1]), step[PITCH, 0]
 
+    def clearer_seed(self) -> Seed | None:
+        """Return a seed that lies inside the copy, if the track has shown that its own lay on the copy's edge.
+
+        A seed that holds mostly other sound has an inexact tempo, and sets so low a break-even point that the other
+        sound passes for a part of the copy.
+        """
+        near = range(self.seed.start_frame - _NEAR_SEED_FRAMES, self.seed.stop_frame + _NEAR_SEED_FRAMES)
+        for row, frame, squared_agreement in self._anchors:
+            if squared_agreement > self._clearer_agreement**2 and round(frame) in near:
+                reach = STEP_ROWS * self.line.slope / 2
+                return replace(
+                    self.seed,
+                    query_frame=frame,
+                    reference_frame=row * ROW_FRAMES,
+                    tempo=self.line.tempo,
+                    start_frame=round(frame - reach),
+                    stop_frame=round(frame + reach),
+                )
+        return None
+
     def run(self) -> Run:
         """Return the stretch with the greatest total gain."""
         table = np.hstack(self._steps)
@@ -229,7 +255,7 @@ class Track:
         return Run(
             self.seed,
             int(rows[0]),
-            self._smoothed(rows),
+            self._frames(rows, share(products, max_products)),
             pitches_bins,
             products,
             max_products,
@@ -262,12 +288,15 @@ class Track:
         cells[INSIDE] = (rows == inner)[:, None]
         return cells
 
-    def _smoothed(self, rows: NDArray[np.int64]) -> Doubles:
-        """Return the query frame of each row, by a straight line unless the anchors clearly bend."""
+    def _frames(self, rows: NDArray[np.int64], agreement: float) -> Doubles:
+        """Return the query frame of each of a run's rows, by a straight line unless the anchors clearly bend."""
         inside = [anchor for anchor in self._anchors if rows[0] - STEP_ROWS <= anchor[0] <= rows[-1] + STEP_ROWS]
         if len(inside) < 3:
             return self._seed_line.frames(rows)
         line = self._fit(inside)
+        if len(rows) <= _MAX_REFINED_ROWS and agreement > _CLEAR_AGREEMENT:
+            products = RowProducts(self._history.planes, self._sketch, line, int(rows[0]), int(rows[-1]) + 1)
+            return refine(products, line, round(self.pitch_bins), self.seed.z_score)[0].frames(rows)
         anchor_rows, frames, _ = np.array(inside).T
         bends = frames - line.frames(anchor_rows)
         return line.frames(rows) + (np.interp(rows, anchor_rows, bends) if bends.std() > 1 else 0)

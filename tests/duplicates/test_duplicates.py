@@ -78,6 +78,9 @@ def test_a_jingle_in_many_files_gives_one_record_for_each_but_one(empty, folder,
 
     assert len(records) == 39
     assert len({each.query for each in records}) == 39
+    # Some of the tunes share a key and a beat, which must not pass for a part of the jingle.
+    assert max(each.query_end - each.query_start for each in records) < 4.5
+    assert {each.tempo for each in records} == {1}
     assert {each.group for each in records} == {None}
 
 
