@@ -6,6 +6,7 @@ The modules share these terms:
 - A *keeper* is the best copy of a version, and the file that the poorer copies are reported against.
 - A *group* is the versions of one whole file. Its *head* is the keeper of the version that is taken for the original.
 
-`groups.DuplicateFinder` runs the stages in order: `pair_search`, `hidden_copies`, `masked_copies`, `best_copies` (with
-`close_pairs`), the grouping itself, `passages` and `removable`. Only `removal` touches the user's files.
+`groups.DuplicateFinder` runs the stages in order: `pair_search`, `hidden_copies`, `masked_copies`, `mixes`,
+`best_copies` (with `close_pairs`), the grouping itself, `passages` and `removable`. Only `removal` touches the user's
+files.
 """

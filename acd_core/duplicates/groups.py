@@ -19,6 +19,7 @@ from acd_core.duplicates.close_pairs import ClosePairs
 from acd_core.duplicates.hidden_copies import likely_copies
 from acd_core.duplicates.keeper_policy import KeeperPolicy
 from acd_core.duplicates.masked_copies import masked_recordings, pairs_to_reverse
+from acd_core.duplicates.mixes import mixes
 from acd_core.duplicates.pair_search import PairSearch
 from acd_core.duplicates.passages import shared_passages
 from acd_core.duplicates.removable import RemovalRules
@@ -69,6 +70,7 @@ class DuplicateFinder:
         self._search.search()
         self._search.compare(likely_copies(self._search, self._entries, self._reader.catalogue))
         self._search.compare(pairs_to_reverse(self._search, self._entries))
+        self._search.search_mixes(mixes(self._search, self._entries))
         self._copies_of = find_keepers(self._search, self._close, self._entries, self._policy, self._rules)
         edits_of = self._group_keepers()
         members_of = {

@@ -8,6 +8,7 @@ code version and, for a search, the effort. A result with other rules than the p
   with the same label have been searched against each other. Runs on different folders make different labels.
 - `compared` has a row for each candidate pair, which is one that scored well enough in a search to be judged, or that
   was compared on request. `records` is a JSON list of the pair's matches at `threshold`, and may be empty.
+  A mix that has been searched by its audio has a row with itself as the reference.
 - `compared_closely` has a row for each close comparison. `span` is the start and end in seconds of the compared part
   of the query, or null for the whole of both files, and `observations` is the result. Both are JSON.
 

@@ -25,7 +25,7 @@ from acd_core.workers.parallel import Jobs, parallel_map
 # A file of this length or more is first matched by what the library stores of it, which is quick. A shorter file has
 # few chances to be found that way, so it is searched for by decoding it again. The length is set by hand: a longer one
 # decodes more files, and a shorter one risks missing the copies of short files.
-_MIN_STORED_QUERY_S = 30.0
+MIN_STORED_QUERY_S = 30.0
 # A pair that scores this much is a candidate. It is cached even if it stays under the threshold, so that a run at
 # another threshold need not search again. The score is set by hand: a lower one compares more unrelated pairs, and any
 # threshold under it gets no help from the cached searches.
@@ -53,6 +53,12 @@ class _Task(NamedTuple):
     references: list[int] | None
 
 
+class _MixTask(NamedTuple):
+    query: int
+    # The query and its whole-file copies. All other recordings are searched.
+    copies: frozenset[int]
+
+
 class PairSearch:
     """The records of the pairs that have been compared. `entries` maps each recording's number to its entry."""
 
@@ -78,7 +84,8 @@ class PairSearch:
         results: dict[int, MatchesByRecording] = {}
         try:
             # The results are collected one by one, so that an interrupted search keeps what it has done.
-            for recording, matches in self._run([_Task(recording, None) for recording in new], positions, "Searching"):
+            tasks = [_Task(recording, None) for recording in new]
+            for recording, matches in self._run(_Searcher.run, tasks, positions, "Searching"):
                 results[recording] = matches
         finally:
             if results:
@@ -91,8 +98,18 @@ class PairSearch:
         self.compare(
             (query, reference)
             for query, reference in self._earlier_candidates
-            if query in searched and reference in self._entries
+            if query in searched and reference in self._entries and query != reference
         )
+
+    def search_mixes(self, mixes: Iterable[Sequence[int]]) -> None:
+        """Search for each mix by its audio, unless an earlier run did. A mix is the first of a list of its copies."""
+        tasks = [_MixTask(copies[0], frozenset(copies)) for copies in mixes]
+        unsearched = [task for task in tasks if (task.query, task.query) not in self._records]
+        for mix, found in self._run(_Searcher.search_mix, unsearched, {}, "Searching mixes"):
+            new = {each: found[each] for each in found if not (self.matches(mix, each) or self.matches(each, mix))}
+            # The pair of a mix with itself shows that it has been searched.
+            with self._reader.catalogue.transaction(write=True):
+                self._save({mix: new | {mix: []}})
 
     def compare(self, pairs: Iterable[Pair]) -> None:
         """Match each (query, reference) pair whose records are not known yet."""
@@ -102,7 +119,7 @@ class PairSearch:
                 references_of[query].append(reference)
         tasks = [_Task(query, references) for query, references in references_of.items()]
         results = {}
-        for query, matches in self._run(tasks, {}, "Comparing"):
+        for query, matches in self._run(_Searcher.run, tasks, {}, "Comparing"):
             # A pair that does not match is stored with no records, so that it is not compared again.
             unmatched: MatchesByRecording = {reference: [] for reference in references_of[query]}
             results[query] = unmatched | matches
@@ -168,8 +185,12 @@ class PairSearch:
         self._records |= records
         self._cache.store(records, self._threshold)
 
-    def _run(
-        self, tasks: Sequence[_Task], positions: Mapping[int, int], stage: str
+    def _run[Task: (_Task, _MixTask)](
+        self,
+        run: Callable[[_Searcher, Task], MatchesByRecording | Exception],
+        tasks: Sequence[Task],
+        positions: Mapping[int, int],
+        stage: str,
     ) -> Iterator[tuple[int, MatchesByRecording]]:
         """Yield each task's query with its result. A query that cannot be read goes to the tally instead."""
         if not tasks:
@@ -178,7 +199,7 @@ class PairSearch:
         cost_s = estimated_cost_s((self._entries[task.query] for task in tasks), speed)
         with self._reader.for_workers(self._jobs) as reader:
             searcher = _Searcher(reader, self._entries, positions, self._threshold)
-            results = parallel_map(_Searcher.run, tasks, searcher, jobs=self._jobs, cost_s=cost_s)
+            results = parallel_map(run, tasks, searcher, jobs=self._jobs, cost_s=cost_s)
             for task, result in self._tally.track(zip(tasks, results, strict=True), stage, len(tasks)):
                 if isinstance(result, Exception):
                     self._tally.fail(self._entries[task.query].path, result)
@@ -209,26 +230,37 @@ class _Searcher:
             found = self._by_engine(task, profile, among)
             return found if isinstance(found, Exception) else found | self._by_profile(task, profile, among, found)
 
+    def search_mix(self, task: _MixTask) -> MatchesByRecording | Exception:
+        """Work as `run` does, but search all the other recordings, and always by the query's audio."""
+        with self.reader.catalogue.transaction():
+            profile = self.reader.catalogue.profile(task.query)
+            return self._by_audio(task.query, profile, _AllBut(self.entries, task.copies)) if profile else {}
+
     def _by_engine(self, task: _Task, profile: Profile, among: Collection[int]) -> MatchesByRecording | Exception:
         entry = self.entries[task.query]
         stored = self.reader.engine.match_stored(task.query, among) if self._tries_stored(task) else None
         candidates = self._judge(profile, stored or [])
         if stored is not None:
-            # What is stored is enough to recognise a plain copy, and to rule files out if the query is long. Any other
-            # reference is settled by decoding the query again.
-            among = sorted(candidates) if entry.duration_s >= _MIN_STORED_QUERY_S else list(among)
+            # What is stored is enough to recognise a plain copy, and to rule out the files that the task does not name.
+            # Any other reference is settled by decoding the query again.
+            among = sorted(candidates) if task.references is None else task.references
             are_plain = all(_is_plain_copy(candidates.get(reference, [])) for reference in among)
             unsettled = (each for each in stored if each.recording in among)
             if entry.is_clip or (are_plain and not self.reader.would_examine(unsettled)):
                 return candidates
+        unlikely = {reference: matches for reference, matches in candidates.items() if reference not in among}
+        found = self._by_audio(task.query, profile, among)
+        return found if isinstance(found, Exception) else unlikely | found
+
+    def _by_audio(self, query: int, profile: Profile, among: Collection[int]) -> MatchesByRecording | Exception:
+        entry = self.entries[query]
         if entry.is_clip:
             return DecodeError("it was added from memory, and this library's engine needs the audio again")
         try:
             file = File.at(Path(entry.path))
             if entry.has_changed():
                 return DecodeError("it has changed since it was indexed")
-            unlikely = {reference: matches for reference, matches in candidates.items() if reference not in among}
-            return unlikely | self._judge(profile, self.reader.align(file, among))
+            return self._judge(profile, self.reader.align(file, among))
         except (DecodeError, OSError) as error:
             return error
 
@@ -251,7 +283,7 @@ class _Searcher:
         """Say whether the query is first matched by what the library stores of it."""
         entry = self.entries[task.query]
         # A task names its references when they are likely to hold the query.
-        is_worthwhile = entry.duration_s >= _MIN_STORED_QUERY_S or task.references is not None
+        is_worthwhile = entry.duration_s >= MIN_STORED_QUERY_S or task.references is not None
         return entry.is_clip or (is_worthwhile and self.reader.effort != Effort.HIGH)
 
     @property
@@ -285,3 +317,20 @@ class _FirstKeys(AnyOf):
 
     def __len__(self) -> int:
         return self.count
+
+
+@dataclass(frozen=True)
+class _AllBut(AnyOf):
+    """A view of the `recordings` that are not `left_out`."""
+
+    recordings: Collection[int]
+    left_out: frozenset[int]
+
+    def __contains__(self, recording: object) -> bool:
+        return recording in self.recordings and recording not in self.left_out
+
+    def __iter__(self) -> Iterator[int]:
+        return (recording for recording in self.recordings if recording not in self.left_out)
+
+    def __len__(self) -> int:
+        return len(self.recordings) - len(self.left_out)

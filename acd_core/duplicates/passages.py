@@ -41,11 +41,8 @@ def shared_passages(
         coverage = round(search.matches(query, reference)[0].query_coverage, _COVERAGE_DECIMALS)
         return -coverage, not members_of[reference], group_rank[reference]
 
-    references_of = defaultdict(set)
-    for query, reference in map(heads, search.pairs_where(lambda match: True)):
-        if query != reference:
-            references_of[query].add(reference)
-    search.compare((query, reference) for query in references_of for reference in references_of[query])
+    linked = sorted({pair for pair in map(heads, search.pairs_where(lambda match: True)) if pair[0] != pair[1]})
+    search.compare(linked)
 
     # A copy of a group's member may differ too much from the head to match it. It is reported against that member.
     unmatched_heads = {}
@@ -59,10 +56,17 @@ def shared_passages(
         if not search.are_distinct(entries[query], entries[reference])
     ]
 
+    # The search sees through talk only in the query, so a passage under talk may match only the other way round.
+    reverses = [pair[::-1] for pair in linked if not search.matches(*pair) and pair not in unmatched_heads]
+    search.compare(reverses)
+
+    references_of = defaultdict(list)
+    for query, reference in [*linked, *reverses]:
+        if search.matches(query, reference):
+            references_of[query].append(reference)
     for query, references in references_of.items():
         reported: list[Match] = []
-        matching = [reference for reference in references if search.matches(query, reference)]
-        for reference in sorted(matching, key=partial(preference, query)):
+        for reference in sorted(references, key=partial(preference, query)):
             matches = search.matches(query, reference)
             if any(_is_mostly_unreported(match, reported) for match in matches):
                 reported += matches
