@@ -1,10 +1,10 @@
 """Floors for the default engine's accuracy on hard copies, so that a change which harms matching fails a test.
 
-The set is hard enough that some copies are missed. It measured a micro-AP of 0.747, and at the default threshold
-100 of the 144 copies (0.694), all placed rightly, with no false match. Each floor lies a few queries lower, to leave
+The set is hard enough that some copies are missed. It measured a micro-AP of 0.797, and at the default threshold
+104 of the 144 copies (0.722), all placed rightly, with no false match. Each floor lies a few queries lower, to leave
 room for the rounding of other processors and codec versions. Raise the floors when matching improves.
 
-For scale, low effort gives a micro-AP of 0.477 and a recall of 0.451. Without the restorer they are 0.716 and 0.597.
+For scale, low effort gives a micro-AP of 0.469 and a recall of 0.431. Without the restorer they are 0.679 and 0.458.
 """
 
 from dataclasses import dataclass
@@ -69,11 +69,11 @@ def reported(answers):
 
 
 def test_copies_rank_above_other_sounds(answers):
-    assert micro_average_precision(answers) >= 0.72
+    assert micro_average_precision(answers) >= 0.77
 
 
 def test_most_copies_reach_the_default_threshold(reported):
-    assert sum(answer.is_right for answer in reported) / N_COPIES >= 0.66
+    assert sum(answer.is_right for answer in reported) / N_COPIES >= 0.69
 
 
 def test_nearly_every_match_at_the_default_threshold_is_right(reported):
