@@ -79,13 +79,10 @@ def count_padded(yardstick: Path, work: Path, library_hours: float, query_hours:
     """Pad the references with audio that matches nothing, and search that library for the outsiders and the suites."""
     related = read_related(yardstick)
     if not (work / "queries").exists():
-        # The padding is the references played backwards, or forwards at a pitch far beyond what the matcher follows.
-        backwards = [(semitones, -1) for semitones in np.arange(-9, 9.1, 1.0)]
-        forwards = [(way * semitones, 1) for semitones in np.arange(12, 24, 1.5) for way in (-1, 1)]
+        # The padding is the references played backwards. Played forwards, even at an octave, they would be copies.
+        backwards = [(semitones, -1) for semitones in np.linspace(-9, 9, 33)]
         references = np.concatenate(load(yardstick / "references", []))
-        write_hours(
-            work / "padding", references, backwards + forwards, library_hours - len(references) / RATE_HZ / 3600, 300
-        )
+        write_hours(work / "padding", references, backwards, library_hours - len(references) / RATE_HZ / 3600, 300)
         outsiders = np.random.default_rng(0).permutation(np.array(load(yardstick / "outsiders", related), object))
         shifts = [(semitones, 1) for semitones in (0, -1.3, 1.3, -2.6, 2.6, -3.9, 3.9, -0.6, 0.6)]
         write_hours(work / "queries", np.concatenate(outsiders), shifts, query_hours, 3600)
