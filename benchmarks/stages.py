@@ -27,7 +27,7 @@ VARIANTS = {
     "no screen: verify the best 20": (replace(NORMAL, n_unscreened=20, n_screened=0), True, True),
     "no restorer: plain contrast": (NORMAL, True, False),
     "no view under talk": (NORMAL, False, True),
-    "no far probes": (replace(NORMAL, probes=NORMAL.probes[:1]), True, True),
+    "no other pitches": (replace(NORMAL, probes=NORMAL.probes[:1]), True, True),
 }
 
 
