@@ -61,6 +61,10 @@ class Alignment:
     def reference_duration_s(self) -> float:
         return self.reference_end_s - self.reference_start_s
 
+    def shared_reference_s(self, other: Alignment) -> float:
+        """Return how far the two overlap in the reference, which is negative if they are apart."""
+        return min(self.reference_end_s, other.reference_end_s) - max(self.reference_start_s, other.reference_start_s)
+
     def resumes(self, earlier: Alignment) -> bool:
         """Say whether this alignment goes on from where `earlier` would be by now, had it played through the pause."""
         pause_s = self.query_start_s - earlier.query_end_s
@@ -102,6 +106,14 @@ class Alignment:
             query_end_s=self.query_end_s + by_s,
             gaps_s=tuple((start_s + by_s, end_s + by_s) for start_s, end_s in self.gaps_s),
         )
+
+
+def by_recording(alignments: Iterable[Alignment]) -> dict[int, list[Alignment]]:
+    """Group alignments by their recording, keeping their order."""
+    groups: dict[int, list[Alignment]] = {}
+    for alignment in alignments:
+        groups.setdefault(alignment.recording, []).append(alignment)
+    return groups
 
 
 # An engine often finds a copy in pieces. A track is the alignment that the pieces of one copy have been joined into.
@@ -206,15 +218,20 @@ class LiveMatcher(Matcher, Protocol):
 
 
 class Examiner(Protocol):
-    """Scores an alignment again from the audio of both sides. The core asks it only where both can still be read."""
+    """Scores an alignment again from the audio of both sides. The core asks it only where both can still be read.
+
+    `of_pair` is all of the query's alignments with the same recording.
+    """
 
     @property
     def rate_hz(self) -> int: ...
 
-    def spans(self, alignment: Alignment) -> tuple[Span, Span] | None:
+    def spans(self, alignment: Alignment, of_pair: Sequence[Alignment]) -> tuple[Span, Span] | None:
         """Return the spans of the query and of the reference to examine, or None to leave the alignment as it is."""
 
-    def examined(self, alignment: Alignment, query: Floats, reference: Floats) -> Alignment:
+    def examined(
+        self, alignment: Alignment, of_pair: Sequence[Alignment], query: Floats, reference: Floats
+    ) -> Alignment:
         """Return the alignment with its new score. The audio is mono at `rate_hz`, and silent beyond a file's end."""
 
 

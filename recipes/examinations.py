@@ -93,7 +93,7 @@ def examinations(
     for number, query in enumerate(sounds):
         for alignment in engine.matcher(range(number), Effort.NORMAL).match(powers[number], final=True):
             pair = query, sounds[alignment.recording]
-            if (spans := engine.examiner().spans(alignment)) and (
+            if (spans := engine.examiner().spans(alignment, [alignment])) and (
                 is_copy := _truth(alignment, *pair, family)
             ) is not None:
                 excerpts = (

@@ -70,14 +70,15 @@ class DuplicateFinder:
         self._search.search()
         self._search.compare(likely_copies(self._search, self._entries, self._reader.catalogue))
         self._search.compare(pairs_to_reverse(self._search, self._entries))
-        self._search.search_mixes(mixes(self._search, self._entries))
+        copies_of_mixes = list(mixes(self._search, self._entries))
+        self._search.search_mixes(copies_of_mixes)
         self._copies_of = find_keepers(self._search, self._close, self._entries, self._policy, self._rules)
         edits_of = self._group_keepers()
         members_of = {
             head: [*self._copies_of[head], *chain.from_iterable(map(self._version, edits))]
             for head, edits in edits_of.items()
         }
-        passages = shared_passages(self._search, members_of, self._entries)
+        passages = shared_passages(self._search, members_of, set(chain(*copies_of_mixes)), self._entries)
         passages.sort(key=lambda pair: self._entries[pair[0]].path)
         self._close.compare([*((edit, head) for head, edits in edits_of.items() for edit in edits), *passages])
 

@@ -50,13 +50,9 @@ def estimated_cost_s(queries: Iterable[Entry], speed: float) -> float:
 class _Task(NamedTuple):
     query: int
     # None stands for all the recordings that come before the query in the order of the search.
-    references: list[int] | None
-
-
-class _MixTask(NamedTuple):
-    query: int
-    # The query and its whole-file copies. All other recordings are searched.
-    copies: frozenset[int]
+    references: list[int] | None = None
+    # Only a mix has these: itself and its whole-file copies. All other recordings are then searched, by its audio.
+    mix_copies: frozenset[int] = frozenset()
 
 
 class PairSearch:
@@ -84,8 +80,8 @@ class PairSearch:
         results: dict[int, MatchesByRecording] = {}
         try:
             # The results are collected one by one, so that an interrupted search keeps what it has done.
-            tasks = [_Task(recording, None) for recording in new]
-            for recording, matches in self._run(_Searcher.run, tasks, positions, "Searching"):
+            tasks = [_Task(recording) for recording in new]
+            for recording, matches in self._run(tasks, positions, "Searching"):
                 results[recording] = matches
         finally:
             if results:
@@ -103,13 +99,13 @@ class PairSearch:
 
     def search_mixes(self, mixes: Iterable[Sequence[int]]) -> None:
         """Search for each mix by its audio, unless an earlier run did. A mix is the first of a list of its copies."""
-        tasks = [_MixTask(copies[0], frozenset(copies)) for copies in mixes]
+        tasks = [_Task(copies[0], mix_copies=frozenset(copies)) for copies in mixes]
         unsearched = [task for task in tasks if (task.query, task.query) not in self._records]
-        for mix, found in self._run(_Searcher.search_mix, unsearched, {}, "Searching mixes"):
-            new = {each: found[each] for each in found if not (self.matches(mix, each) or self.matches(each, mix))}
+        positions = {recording: position for position, recording in enumerate(self._entries)}
+        for mix, found in self._run(unsearched, positions, "Searching mixes"):
             # The pair of a mix with itself shows that it has been searched.
             with self._reader.catalogue.transaction(write=True):
-                self._save({mix: new | {mix: []}})
+                self._save({mix: found | {mix: []}})
 
     def compare(self, pairs: Iterable[Pair]) -> None:
         """Match each (query, reference) pair whose records are not known yet."""
@@ -119,7 +115,7 @@ class PairSearch:
                 references_of[query].append(reference)
         tasks = [_Task(query, references) for query, references in references_of.items()]
         results = {}
-        for query, matches in self._run(_Searcher.run, tasks, {}, "Comparing"):
+        for query, matches in self._run(tasks, {}, "Comparing"):
             # A pair that does not match is stored with no records, so that it is not compared again.
             unmatched: MatchesByRecording = {reference: [] for reference in references_of[query]}
             results[query] = unmatched | matches
@@ -185,12 +181,8 @@ class PairSearch:
         self._records |= records
         self._cache.store(records, self._threshold)
 
-    def _run[Task: (_Task, _MixTask)](
-        self,
-        run: Callable[[_Searcher, Task], MatchesByRecording | Exception],
-        tasks: Sequence[Task],
-        positions: Mapping[int, int],
-        stage: str,
+    def _run(
+        self, tasks: Sequence[_Task], positions: Mapping[int, int], stage: str
     ) -> Iterator[tuple[int, MatchesByRecording]]:
         """Yield each task's query with its result. A query that cannot be read goes to the tally instead."""
         if not tasks:
@@ -199,7 +191,7 @@ class PairSearch:
         cost_s = estimated_cost_s((self._entries[task.query] for task in tasks), speed)
         with self._reader.for_workers(self._jobs) as reader:
             searcher = _Searcher(reader, self._entries, positions, self._threshold)
-            results = parallel_map(run, tasks, searcher, jobs=self._jobs, cost_s=cost_s)
+            results = parallel_map(_Searcher.run, tasks, searcher, jobs=self._jobs, cost_s=cost_s)
             for task, result in self._tally.track(zip(tasks, results, strict=True), stage, len(tasks)):
                 if isinstance(result, Exception):
                     self._tally.fail(self._entries[task.query].path, result)
@@ -220,21 +212,19 @@ class _Searcher:
     def run(self, task: _Task) -> MatchesByRecording | Exception:
         """Return the records for each candidate reference. A candidate under the threshold has an empty list."""
         among: Collection[int] | None = task.references
-        if among is None:
+        if task.mix_copies:
+            among = _FirstKeys(self.positions, len(self.positions), left_out=task.mix_copies)
+        elif among is None:
             among = _FirstKeys(self.positions, self.positions[task.query])
         if not among:
             return {}
         with self.reader.catalogue.transaction():
             if (profile := self.reader.catalogue.profile(task.query)) is None:
                 return {}
+            if task.mix_copies:
+                return self._by_audio(task.query, profile, among)
             found = self._by_engine(task, profile, among)
             return found if isinstance(found, Exception) else found | self._by_profile(task, profile, among, found)
-
-    def search_mix(self, task: _MixTask) -> MatchesByRecording | Exception:
-        """Work as `run` does, but search all the other recordings, and always by the query's audio."""
-        with self.reader.catalogue.transaction():
-            profile = self.reader.catalogue.profile(task.query)
-            return self._by_audio(task.query, profile, _AllBut(self.entries, task.copies)) if profile else {}
 
     def _by_engine(self, task: _Task, profile: Profile, among: Collection[int]) -> MatchesByRecording | Exception:
         entry = self.entries[task.query]
@@ -304,33 +294,21 @@ def _is_plain_copy(matches: Sequence[Match]) -> bool:
 
 @dataclass(frozen=True)
 class _FirstKeys(AnyOf):
-    """A view of the first `count` keys of `positions`. Copying them for every task would make a search quadratic."""
+    """A view of the first `count` keys of `positions`, except for those that are `left_out`.
+
+    Copying them for every task would make a search quadratic.
+    """
 
     positions: Mapping[int, int]
     count: int
+    left_out: frozenset[int] = frozenset()
 
     def __contains__(self, recording: object) -> bool:
-        return self.positions.get(recording, self.count) < self.count  # type: ignore[call-overload,no-any-return]
+        position: int = self.positions.get(recording, self.count)  # type: ignore[call-overload]
+        return position < self.count and recording not in self.left_out
 
     def __iter__(self) -> Iterator[int]:
-        return islice(self.positions, self.count)
+        return (recording for recording in islice(self.positions, self.count) if recording not in self.left_out)
 
     def __len__(self) -> int:
-        return self.count
-
-
-@dataclass(frozen=True)
-class _AllBut(AnyOf):
-    """A view of the `recordings` that are not `left_out`."""
-
-    recordings: Collection[int]
-    left_out: frozenset[int]
-
-    def __contains__(self, recording: object) -> bool:
-        return recording in self.recordings and recording not in self.left_out
-
-    def __iter__(self) -> Iterator[int]:
-        return (recording for recording in self.recordings if recording not in self.left_out)
-
-    def __len__(self) -> int:
-        return len(self.recordings) - len(self.left_out)
+        return self.count - len(self.left_out)

@@ -7,8 +7,9 @@ reported against only one of the groups that hold it.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import permutations
 
 from acd_core.duplicates.pair_cache import Pair
 from acd_core.duplicates.pair_search import PairSearch, longest_first
@@ -21,10 +22,16 @@ _COVERAGE_DECIMALS = 1
 # A match is reported only if less than this share of it is already covered by the query's other records. It is set by
 # hand: a larger share reports one passage several times, and a smaller one hides passages that overlap.
 _MAX_REPORTED_SHARE = 0.5
+# A pair is turned round if that covers this many times as much of the reference. To be rid of repeats, it may cover a
+# little less. Both factors are set by hand, to allow for the error in the ends of a loose match.
+_MORE_COVERAGE_FACTOR, _ENOUGH_COVERAGE_FACTOR = 1.1, 0.8
+# A second match of a passage is the music repeating itself if it has under this share of the first one's fidelity. A
+# jingle that is played twice has about the same. It is set by hand.
+_LOOSER_FIDELITY_SHARE = 0.9
 
 
 def shared_passages(
-    search: PairSearch, members_of: Mapping[int, Sequence[int]], entries: Mapping[int, Entry]
+    search: PairSearch, members_of: Mapping[int, Sequence[int]], mixes: Collection[int], entries: Mapping[int, Entry]
 ) -> list[Pair]:
     """Return the (query, reference) pairs to report. `members_of` maps each group's head to its other recordings."""
     head_of = {member: head for head, members in members_of.items() for member in (head, *members)}
@@ -50,7 +57,7 @@ def shared_passages(
         query, reference = heads(pair)
         if query != reference and not search.matches(query, reference):
             unmatched_heads[query, reference] = pair
-    pairs = [
+    whole_file_pairs = [
         pair
         for (query, reference), pair in unmatched_heads.items()
         if not search.are_distinct(entries[query], entries[reference])
@@ -60,6 +67,7 @@ def shared_passages(
     reverses = [pair[::-1] for pair in linked if not search.matches(*pair) and pair not in unmatched_heads]
     search.compare(reverses)
 
+    pairs = []
     references_of = defaultdict(list)
     for query, reference in [*linked, *reverses]:
         if search.matches(query, reference):
@@ -71,7 +79,37 @@ def shared_passages(
             if any(_is_mostly_unreported(match, reported) for match in matches):
                 reported += matches
                 pairs.append((query, reference))
-    return pairs
+    return whole_file_pairs + _clearest_way_round(search, pairs, mixes)
+
+
+def _clearest_way_round(search: PairSearch, pairs: Sequence[Pair], mixes: Collection[int]) -> list[Pair]:
+    """Turn round the pairs whose records say more with the other file as the query.
+
+    Each moment of a query gets one record, so a song as the query lists every chorus that fits what a show played.
+    And the search sees through talk only in the query, so a mix as the query may show more of a passage.
+    """
+    repeating = {pair for pair in pairs if _has_repeat(search.matches(*pair))}
+    doubted = [pair for pair in pairs if pair in repeating or pair[1] in mixes]
+    search.compare(pair[::-1] for pair in doubted)
+
+    def is_clearer_reversed(pair: Pair) -> bool:
+        matches, reversed_matches = search.matches(*pair), search.matches(*pair[::-1])
+        if not reversed_matches:
+            return False
+        factor = _ENOUGH_COVERAGE_FACTOR if pair in repeating else _MORE_COVERAGE_FACTOR
+        return reversed_matches[0].query_coverage > factor * matches[0].reference_coverage
+
+    turned = set(filter(is_clearer_reversed, doubted))
+    return [pair[::-1] if pair in turned else pair for pair in pairs]
+
+
+def _has_repeat(matches: Sequence[Match]) -> bool:
+    """Say whether a stretch of the reference is matched twice, and more loosely the second time."""
+    return any(
+        looser.fidelity < _LOOSER_FIDELITY_SHARE * closer.fidelity
+        and closer.reference_start < (looser.reference_start + looser.reference_end) / 2 < closer.reference_end
+        for closer, looser in permutations(matches, 2)
+    )
 
 
 def _is_mostly_unreported(match: Match, reported: Iterable[Match]) -> bool:

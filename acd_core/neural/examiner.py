@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from acd_core.audio import Floats
 from acd_core.engine import Alignment, Span
-from acd_core.neural import fine_structure
+from acd_core.neural import fine_structure, repeats
 from acd_core.neural.calibration import Calibration
 from acd_core.neural.model import shipped_session
 
@@ -30,6 +31,12 @@ _MAX_READ_S = 900.0
 _EXAMINED_S, _MARGIN_S = 2.0, 0.2
 # The examiner has been trained on matches of up to this length.
 _MAX_LENGTH_S = 4.0
+# The search and the examiner are fooled by the same like sounds, so the sum of their log odds is too sure. Only this
+# share of it counts above these log odds, a score of 0.9. That is about the rate at which false matches thin out among
+# the collections of benchmarks/like_sounds.py.
+_SURPLUS_SHARE, _TRUSTED_LOG_ODDS = 0.5, 2.2
+# A repeat that the waveforms show to be another take gets these log odds, a score of 0.01.
+_OTHER_TAKE_LOG_ODDS = -4.6
 
 
 @dataclass(frozen=True)
@@ -39,27 +46,53 @@ class NeuralExaminer:
     calibration: Calibration
     rate_hz = fine_structure.RATE_HZ
 
-    def spans(self, alignment: Alignment) -> tuple[Span, Span] | None:
-        end_s = max(alignment.query_end_s, alignment.reference_end_s)
-        is_near_start = end_s < _NEAR_START_S
-        max_log_odds = _MAX_BRIEF_LOG_ODDS if is_near_start or alignment.query_duration_s < _BRIEF_S else _MAX_LOG_ODDS
-        if not _MIN_LOG_ODDS < _uncalibrated_log_odds(alignment) < max_log_odds or end_s > _MAX_READ_S:
+    def spans(self, alignment: Alignment, of_pair: Sequence[Alignment]) -> tuple[Span, Span] | None:
+        if _end_s(alignment) > _MAX_READ_S:
+            return None
+        if not (_is_doubtful(alignment) or repeats.may_be_other_take(alignment, of_pair)):
             return None
         length_s = min(alignment.query_duration_s, _EXAMINED_S)
+        unbroken_s = (alignment.gaps_s[0][0] if alignment.gaps_s else alignment.query_end_s) - alignment.query_start_s
         # A short sound has most of its detail in its attack. Elsewhere, the middle is the part that is placed best.
-        lead_s = (0 if is_near_start else (alignment.query_duration_s - length_s) / 2) - _MARGIN_S
+        lead_s = (0 if _is_near_start(alignment) else max(0, unbroken_s - length_s) / 2) - _MARGIN_S
         query, reference = (
             (start_s + lead_s * tempo, start_s + (lead_s + length_s + 2 * _MARGIN_S) * tempo)
             for start_s, tempo in ((alignment.query_start_s, 1), (alignment.reference_start_s, alignment.tempo))
         )
         return query, reference
 
-    def examined(self, alignment: Alignment, query: Floats, reference: Floats) -> Alignment:
+    def examined(
+        self, alignment: Alignment, of_pair: Sequence[Alignment], query: Floats, reference: Floats
+    ) -> Alignment:
         planes, facts = inputs(alignment, query, reference)
-        outputs = shipped_session("neural/examiner.onnx").run(None, {"planes": planes[None], "facts": facts[None]})
-        *searched, _, log_chances = alignment.evidence
-        evidence = (*searched, float(outputs[0][0]), log_chances)
+        searched = _uncalibrated_log_odds(alignment)
+        if repeats.may_be_other_take(alignment, of_pair) and not repeats.shares_waveform(planes):
+            log_odds = min(searched, _OTHER_TAKE_LOG_ODDS)
+        elif _is_doubtful(alignment):
+            outputs = shipped_session("neural/examiner.onnx").run(None, {"planes": planes[None], "facts": facts[None]})
+            log_odds = _tempered(searched + float(outputs[0][0]))
+        else:
+            return alignment
+        *measures, _, log_chances = alignment.evidence
+        evidence = (*measures, log_odds - searched, log_chances)
         return replace(alignment, score=self.calibration.probability(evidence), evidence=evidence)
+
+
+def _is_doubtful(alignment: Alignment) -> bool:
+    is_brief = _is_near_start(alignment) or alignment.query_duration_s < _BRIEF_S
+    return _MIN_LOG_ODDS < _uncalibrated_log_odds(alignment) < (_MAX_BRIEF_LOG_ODDS if is_brief else _MAX_LOG_ODDS)
+
+
+def _is_near_start(alignment: Alignment) -> bool:
+    return _end_s(alignment) < _NEAR_START_S
+
+
+def _end_s(alignment: Alignment) -> float:
+    return max(alignment.query_end_s, alignment.reference_end_s)
+
+
+def _tempered(log_odds: float) -> float:
+    return min(log_odds, _TRUSTED_LOG_ODDS + _SURPLUS_SHARE * (log_odds - _TRUSTED_LOG_ODDS))
 
 
 def _uncalibrated_log_odds(alignment: Alignment) -> float:

@@ -25,8 +25,9 @@ type ComplexSpectra = NDArray[np.complex64]
 
 RATE_HZ = 16_000
 N_PLANES = 15
-# This plane says how far the two waveforms keep one phase throughout, from about 0 by chance to 1.
-IN_PHASE = 1
+# One plane says how far the two waveforms keep one phase throughout, from about 0 by chance to 1. Another holds the
+# log of the reference's power, divided by _LEVEL_SCALE.
+IN_PHASE, _REFERENCE_LEVEL, _LEVEL_SCALE = 1, 12, 8
 # A patch is 96 ms long, and covers one of the bands between these edges.
 _HOP_SAMPLES, _PATCH_FRAMES = 256, 6
 _BAND_EDGES_HZ = np.array([60, 400, 900, 1600, 2500, 3700, 5500, 7800])
@@ -65,6 +66,12 @@ def planes(query: Floats, reference: Floats, tempo: float, semitones: float) -> 
     centres = _HOP_SAMPLES * np.arange(n_patches * _PATCH_FRAMES)
     line = np.rint(centres * tempo / ratio).astype(int)
     return np.stack([*_of_waveforms(query, reference, centres, line), *_of_levels(query, reference, centres, line)])
+
+
+def share_in_phase(planes: Floats) -> float:
+    """Return how far the waveforms keep one phase where the reference is loud, with every band counting alike."""
+    amplitudes = np.exp(planes[_REFERENCE_LEVEL] * _LEVEL_SCALE / 2)
+    return float(np.average(planes[IN_PHASE], axis=0, weights=amplitudes).mean())
 
 
 def _pitch_ratio(query: Floats, reference: Floats, tempo: float, rough_ratio: float) -> float:
@@ -143,8 +150,8 @@ def _of_levels(query: Floats, reference: Floats, centres: Integers, line: Intege
     return [
         *measures,
         _cosines(_detail(one, 1, 7), _detail(other, 1, 7), bands),
-        _in_patches(one @ bands) / 8,
-        _in_patches(other @ bands) / 8,
+        _in_patches(one @ bands) / _LEVEL_SCALE,
+        _in_patches(other @ bands) / _LEVEL_SCALE,
         np.arcsinh(_in_patches(unfiltered @ bands)),
         np.arcsinh(_in_patches(np.abs(_detail(unfiltered, 1, 7)) @ bands)),
     ]

@@ -172,7 +172,7 @@ def _moving_sum(values: Doubles) -> Doubles:
 def _is_weak_repeat(one: Alignment, main: Alignment, fidelity_share: float) -> bool:
     """Say whether `one` is a shorter, weaker match of part of `main`'s passage, as where the music repeats a phrase."""
     return (
-        _shared_s(one, main) > REPEATED_SHARE * one.reference_duration_s
+        one.shared_reference_s(main) > REPEATED_SHARE * one.reference_duration_s
         and one.reference_duration_s < REPEATED_SHARE * main.reference_duration_s
         and one.fidelity < fidelity_share * main.fidelity
     )
@@ -211,12 +211,7 @@ def _continues(new: Alignment, old: Alignment) -> bool:
     if _is_weak_repeat(old, new, EQUAL_FIDELITY_SHARE) or _is_weak_repeat(new, old, EQUAL_FIDELITY_SHARE):
         return False
     shorter_s = min(old.reference_duration_s, new.reference_duration_s)
-    return _shared_s(old, new) > REPEATED_SHARE * shorter_s
-
-
-def _shared_s(one: Alignment, other: Alignment) -> float:
-    """Return how far the two overlap in the reference."""
-    return min(one.reference_end_s, other.reference_end_s) - max(one.reference_start_s, other.reference_start_s)
+    return old.shared_reference_s(new) > REPEATED_SHARE * shorter_s
 
 
 def _overlap_s(one: Alignment, other: Alignment) -> float:

@@ -7,6 +7,7 @@ reach. The agreement of some rows is the sum of their products over the sum of t
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from acd_core.audio import Doubles, Floats
 from acd_core.neural.frontend import N_BINS
 from acd_core.neural.history import CONTRAST, HISTORY_FRAMES, N_PLANES, History
 from acd_core.neural.lines import MARGIN_FRAMES, Line, Planes, RowProducts, parabolic_peak, refine, share
-from acd_core.neural.seeds import STRONG_Z_SCORE
+from acd_core.neural.seeds import STRONG_Z_SCORE, SURE_Z_SCORE
 from acd_core.neural.sketch import NEARBY_FRAMES, ROW_FRAMES, ROW_S, Sketch, pitch_shifted
 from acd_core.neural.verify import MAX_TEMPO_OCTAVES, Seed
 
@@ -31,6 +32,9 @@ STEP_ROWS = 32
 # on into other sound.
 BREAK_EVEN_SHARE = 0.45
 MAX_BREAK_EVEN = 0.22
+# The restorer's trust in a step is the size of its template over that of the plain contrast. Where that falls under
+# this share of a sure seed's, somebody is talking over the copy, and a lower point holds. Talk alone stays under 0.05.
+_TALKED_OVER_TRUST_SHARE, _TALKED_OVER_BREAK_EVEN = 0.85, 0.07
 # A seed lay on the edge of a copy if a step within _NEAR_SEED_FRAMES of it has at least _CLEAR_AGREEMENT, and
 # _CLEARER_FACTOR times the seed's. A smaller factor loses the part of a copy that lies under loud talk.
 _NEAR_SEED_FRAMES, _CLEAR_AGREEMENT, _CLEARER_FACTOR = 128, 0.45, 3
@@ -154,9 +158,11 @@ class Track:
         self._anchors: list[Anchor] = [
             (row, float(self.line.frames(row)), agreement**2) for row in (self._start_row, self._stop_row)
         ]
+        trust = share(max_products, row_products.max_products(frames, CONTRAST))
+        self._talked_over_trust = _TALKED_OVER_TRUST_SHARE * trust if seed.z_score > SURE_Z_SCORE else 0
         self._steps = [self._measure(row_products, frames)]
         # This brings the contrast to the size of the template, so that plain steps weigh as much as the others.
-        self._contrast_scale = min(float(max_products.sum() / (self._steps[0][FIDELITY][1].sum() + 1e-9)), 1)
+        self._contrast_scale = min(trust, 1)
         self._drop = 0.0
         self.ended = False
 
@@ -219,9 +225,12 @@ class Track:
         A seed that holds mostly other sound has an inexact tempo, and sets so low a break-even point that the other
         sound passes for a part of the copy.
         """
-        near = range(self.seed.start_frame - _NEAR_SEED_FRAMES, self.seed.stop_frame + _NEAR_SEED_FRAMES)
-        for row, frame, squared_agreement in self._anchors:
-            if squared_agreement > self._clearer_agreement**2 and round(frame) in near:
+        first, stop = (
+            bisect(self._anchors, frame, key=lambda anchor: anchor[1])
+            for frame in (self.seed.start_frame - _NEAR_SEED_FRAMES, self.seed.stop_frame + _NEAR_SEED_FRAMES)
+        )
+        for row, frame, squared_agreement in self._anchors[first:stop]:
+            if squared_agreement > self._clearer_agreement**2:
                 reach = STEP_ROWS * self.line.slope / 2
                 return replace(
                     self.seed,
@@ -338,8 +347,10 @@ class Track:
         products, max_products = row_products.along(frames), row_products.max_products(frames)
         # Silence in both files is neutral. Sound in only one of them counts against a copy.
         expected = np.maximum(max_products, 0.5 * self._typical_max_product * row_products.audible)
-        gains = (products / self._break_even - expected) / (self._typical_max_product + 1e-9)
         of_contrast = row_products.along(frames, CONTRAST), row_products.max_products(frames, CONTRAST)
+        is_talked_over = share(max_products, of_contrast[1]) < self._talked_over_trust
+        break_even = min(self._break_even, _TALKED_OVER_BREAK_EVEN) if is_talked_over else self._break_even
+        gains = (products / break_even - expected) / (self._typical_max_product + 1e-9)
         return np.vstack(
             [gains, frames, np.full_like(frames, row_products.pitch_bins), products, max_products, *of_contrast]
         )

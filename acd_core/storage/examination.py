@@ -10,7 +10,7 @@ import pluggy
 
 from acd_core.audio import Floats, listen
 from acd_core.decoding.sources import Source
-from acd_core.engine import Alignment, Examiner, Span
+from acd_core.engine import Alignment, Examiner, Span, by_recording
 from acd_core.errors import DecodeError
 from acd_core.excerpts import cut
 
@@ -32,8 +32,9 @@ def examined(
 
     query_spans: dict[Alignment, Span] = {}
     reference_spans: defaultdict[int, dict[Alignment, Span]] = defaultdict(dict)
+    of_pair = by_recording(alignments)
     for alignment in alignments:
-        if spans := examiner.spans(alignment):
+        if spans := examiner.spans(alignment, of_pair[alignment.recording]):
             query_spans[alignment], reference_spans[alignment.recording][alignment] = spans
     of_references: dict[Alignment, Floats] = {}
     for recording, spans_s in reference_spans.items():
@@ -44,6 +45,8 @@ def examined(
         return list(alignments)
     of_query = excerpts(query, {alignment: query_spans[alignment] for alignment in of_references})
     return [
-        examiner.examined(each, of_query[each], of_references[each]) if each in of_query else each
+        examiner.examined(each, of_pair[each.recording], of_query[each], of_references[each])
+        if each in of_query
+        else each
         for each in alignments
     ]

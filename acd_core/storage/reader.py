@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from acd_core.comparing.observations import Observations
 from acd_core.comparing.profile import Profile, Profiler
 from acd_core.comparing.replay import read_ahead, replayable, stop_keeping
 from acd_core.decoding.sources import File, PathLike, Source, absolute
-from acd_core.engine import Alignment, Engine, LiveMatcher, Matcher, Storage
+from acd_core.engine import Alignment, Engine, LiveMatcher, Matcher, Storage, by_recording
 from acd_core.errors import DecodeError, UsageError
 from acd_core.odds import EVEN_ODDS_SCORE
 from acd_core.plugins import load_plugins
@@ -233,17 +232,16 @@ class Reader:
     def would_examine(self, alignments: Iterable[Alignment]) -> bool:
         """Say whether the audio could change the score of any of these alignments. Use it inside a transaction."""
         examiner = self.engine.examiner()
-        return examiner is not None and any(map(examiner.spans, alignments))
+        return examiner is not None and any(
+            examiner.spans(alignment, of_pair) for of_pair in by_recording(alignments).values() for alignment in of_pair
+        )
 
     def judge(self, query: Profile, alignments: Iterable[Alignment], threshold: float) -> MatchesByRecording:
         """Turn the alignments that reach `threshold` into records. Use it inside a transaction."""
-        by_recording = defaultdict(list)
-        for alignment in alignments:
-            if alignment.score >= threshold:
-                by_recording[alignment.recording].append(alignment)
+        reaching = by_recording(alignment for alignment in alignments if alignment.score >= threshold)
         boundary = self.engine.boundary()
         judged = {}
-        for recording, own_alignments in by_recording.items():
+        for recording, own_alignments in reaching.items():
             reference = self.catalogue.profile(recording)
             if reference and (matches := judge(query, reference, own_alignments, boundary)):
                 judged[recording] = matches

@@ -8,7 +8,7 @@ import soundfile
 
 from acd_core import Library
 from acd_core.cli.demo_music import compose
-from tests.helpers.sounds import seconds, write
+from tests.helpers.sounds import seconds, sinking_under_talk, write
 from tests.helpers.stages import StageCounter
 
 pytestmark = pytest.mark.slow
@@ -58,6 +58,28 @@ def test_a_copy_of_the_mix_is_not_searched_too(empty, folder):
 
     assert counter.counts["Searching mixes"] == 1
     assert pairs(records) == sorted([*ALL_PAIRS, ["mix", "quieter mix"]])
+
+
+def test_a_song_with_two_choruses_is_listed_once_against_the_show_that_played_one(empty, tmp_path):
+    chorus = compose(1, 10)
+    song = [chorus, compose(2, 15), chorus + compose(3, 10)]
+    for name, parts in {"song": song, "show": [compose(4, 20), chorus, compose(5, 20)]}.items():
+        write(tmp_path / "audio" / f"{name}.wav", np.concatenate(parts) / 2)
+
+    (record,) = empty.duplicates(tmp_path / "audio")
+
+    assert Path(record.query).stem == "show"
+    assert (record.query_start, record.reference_start) == pytest.approx((20, 0), abs=0.3)
+
+
+def test_all_of_a_passage_that_sinks_under_talk_is_reported(empty, folder, songs):
+    sinking = sinking_under_talk(seconds(songs["buried"], 5, 23))
+    parts = [seconds(songs["first"], 5, 15), sinking, seconds(songs["second"], 5, 15)]
+    write(folder / "mix.wav", np.concatenate(parts) / 2)
+
+    (record,) = [record for record in empty.duplicates(folder) if pairs([record]) == [["buried", "mix"]]]
+
+    assert record.query_end - record.query_start > 17
 
 
 def test_episodes_with_one_opening_and_one_ending_are_not_mixes(empty, tmp_path, songs):

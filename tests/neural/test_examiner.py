@@ -9,9 +9,13 @@ from scipy import signal
 from acd_core import DEFAULT_THRESHOLD, Library, compare
 from acd_core.cli.demo_music import RATE_HZ, compose, sped_up
 from acd_core.edits import Studio, Take, colours, effects, overlays, timing
+from acd_core.engine import Alignment
 from acd_core.neural import fine_structure
+from acd_core.neural.calibration import Calibration
+from acd_core.neural.evidence import N_MEASURES
+from acd_core.neural.examiner import NeuralExaminer
 from acd_core.neural.model import shipped_model
-from acd_core.odds import probability
+from acd_core.odds import log_odds, probability
 from acd_core.tuning import Tuning
 from tests.helpers.libraries import Spy
 from tests.helpers.sounds import seconds, write
@@ -86,6 +90,30 @@ def test_edited_copies_of_brief_words_are_still_found(empty, words, edit, amount
     ]
 
     assert [[match.reference for match in matches] for matches in found] == [[str(path)] for path in words]
+
+
+def test_a_verse_that_is_sung_again_is_no_copy_but_a_second_use_under_other_sound_is(empty, tmp_path):
+    verse, sung_again = (np.concatenate([take(word, number) for word in range(12)]) for number in (0, 1))
+    between, verse_s = compose(1, 15), len(verse) / RATE_HZ
+    buried = 0.3 * verse + compose(2, verse_s + 1)[: len(verse)]
+    query = write(tmp_path / "query.flac", np.concatenate([verse, between, sung_again, between, buried]) / 2)
+    empty.add(excerpt := write(tmp_path / "excerpt.flac", verse))
+
+    with_audio = [round(match.query_start / (verse_s + 15)) for match in empty.match(query)]
+    excerpt.unlink()
+
+    assert with_audio == [0, 2]
+    assert len(empty.match(query)) == 3
+
+
+def test_surer_odds_from_the_search_count_only_in_part_once_a_match_is_examined():
+    examiner, samples = NeuralExaminer(Calibration()), take(0, 0)
+
+    def examined_log_odds(searched):
+        alignment = Alignment(0, 0.9, 0, 1, 0, 1, evidence=(*[0.0] * N_MEASURES, searched, 0.0, 0.0))
+        return log_odds(examiner.examined(alignment, [alignment], samples, samples).score)
+
+    assert 0 < examined_log_odds(14) - examined_log_odds(6) < 6
 
 
 def test_the_evidence_still_gives_the_score(empty, words, second_takes):

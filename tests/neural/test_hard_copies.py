@@ -16,7 +16,7 @@ from acd_core.neural.screen import Screen
 from acd_core.neural.sketch import Sketch
 from acd_core.storage.reader import Reader
 from tests.helpers.programs import acd, ffmpeg
-from tests.helpers.sounds import seconds, write
+from tests.helpers.sounds import seconds, sinking_under_talk, write
 
 quick = settings(max_examples=15, deadline=None, derandomize=True, database=None)
 
@@ -33,6 +33,18 @@ def test_a_changed_copy_is_found_under_a_louder_sound(library, tunes, tmp_path, 
     assert Path(found["reference"]).name == "tune1.flac"
     assert found["tempo"] == pytest.approx(1.2, abs=0.005)
     assert found["semitones"] == pytest.approx(3.16, abs=0.1)
+
+
+@pytest.mark.slow
+def test_a_song_is_followed_as_it_sinks_under_talk_and_no_further(tmp_path):
+    song = seconds(compose(22, 31), 5, 31)
+    sinking = sinking_under_talk(song)
+    only_talk = seconds(sinking_under_talk(0 * song), 6, 18)
+    query = write(tmp_path / "show.wav", np.concatenate([sinking, only_talk]) / 2)
+
+    (found,) = compare(query, write(tmp_path / "song.wav", song))
+
+    assert (found.query_start, found.query_end) == pytest.approx((0, 18), abs=1)
 
 
 def test_an_unknown_effort_is_refused_before_a_library_is_made(tmp_path):

@@ -1,0 +1,53 @@
+"""Tells a second use of a recording from a passage that the musicians played again.
+
+A song matches an excerpt of itself where the excerpt was cut from, and more loosely at each other verse or chorus. To
+the sketch, those look like copies under other sound. But a copy still holds the waveform, and another take does not.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from acd_core.audio import Floats
+from acd_core.engine import MAX_SLIP_S, Alignment
+from acd_core.neural import fine_structure
+from acd_core.neural.resolve import REPEATED_SHARE
+
+# The values in this file were set by hand.
+# An unwarped copy with this fidelity has kept the waveform, so a second use of that audio should keep it too.
+_MIN_CLOSE_FIDELITY = 0.85
+# Another take has less than this share of that copy's fidelity, the same pitch, and a tempo within about 6%.
+_MAX_FIDELITY_SHARE = 0.8
+_MAX_SEMITONES, _MAX_TEMPO_OCTAVES = 0.3, 0.085
+# Music that lies 20 dB under talk, or has been through a telephone or an ordinary room, is further in phase than this.
+_MIN_SHARE_IN_PHASE = 0.18
+
+
+def may_be_other_take(alignment: Alignment, of_pair: Iterable[Alignment]) -> bool:
+    """Say whether `alignment` is a loose match of a passage that the query holds a close copy of elsewhere."""
+    is_alike = abs(alignment.semitones) < _MAX_SEMITONES and abs(math.log2(alignment.tempo)) < _MAX_TEMPO_OCTAVES
+    return (
+        is_alike
+        and alignment.fidelity < _MAX_FIDELITY_SHARE
+        and not _is_loop(alignment)
+        and any(_is_close_copy_of_same_passage(other, alignment) for other in of_pair)
+    )
+
+
+def shares_waveform(planes: Floats) -> bool:
+    """Say whether two excerpts hold the same waveform, from their planes of fine structure."""
+    return fine_structure.share_in_phase(planes) >= _MIN_SHARE_IN_PHASE
+
+
+def _is_close_copy_of_same_passage(other: Alignment, loose: Alignment) -> bool:
+    return (
+        other.fidelity >= max(_MIN_CLOSE_FIDELITY, loose.fidelity / _MAX_FIDELITY_SHARE)
+        and (other.tempo, other.semitones) == (1, 0)
+        and other.shared_reference_s(loose) > REPEATED_SHARE * loose.reference_duration_s
+    )
+
+
+def _is_loop(alignment: Alignment) -> bool:
+    """Say whether a passage is played over and over in `alignment`, so that no one line can be examined."""
+    return abs(alignment.query_duration_s * alignment.tempo - alignment.reference_duration_s) > MAX_SLIP_S
