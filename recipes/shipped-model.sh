@@ -8,5 +8,5 @@ here=$(dirname "$0")
 python "$here/corpus.py" "$1" "$2"
 # The scorer is about to learn from this very descriptor, so there is nothing for a calibration to correct.
 acd train "$1/audio" --work "$1/run" --out "$here/../acd_core/models/descriptor.onnx" \
-  --steps 10400 --batch 64 --queries 0 --seed 0 "${@:3}"
+  --steps 12800 --batch 64 --queries 0 --seed 0 "${@:3}"
 python "$here/judge.py" "$1/run"

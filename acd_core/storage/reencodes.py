@@ -20,7 +20,7 @@ from acd_core.storage.catalogue import Catalogue
 type CloseComparer = Callable[[int, Line], Observations | None]
 
 # These values were set by hand.
-# The score of a pair whose waveforms agree, and of one that could only be compared by its profiles.
+# The score of a pair whose waveforms agree, and of one that differs slightly or has only its profiles to compare.
 CONFIRMED_SCORE = 0.9999
 UNCONFIRMED_SCORE = 0.95
 # Two waveforms agree if their difference is 20 dB under them. Two strikes of one drum seldom come so close.
@@ -72,11 +72,12 @@ class Reencodes:
         if not (observations := compare(recording, line)):
             # All recordings of one hum have the same profile.
             return None if match.kind.is_edited or is_steady(query) else match
-        # A codec leaves a large residual in a noisy click. There, the other measures must all agree.
-        is_plain = not (match.kind.is_edited or observations.differences)
-        if is_plain or observations.residual_share < MAX_RESIDUAL_SHARE:
-            return replace(match, score=CONFIRMED_SCORE)
-        return None
+        is_close = observations.residual_share < MAX_RESIDUAL_SHARE
+        if observations.differences:
+            # This is a slight edit or, now and then, another strike of a drum whose deep tone outweighs all else.
+            return match if is_close else None
+        # A codec leaves a large residual in a noisy click. There, the profiles must agree too.
+        return replace(match, score=CONFIRMED_SCORE) if is_close or not match.kind.is_edited else None
 
     def _read_outline(self, recording: int) -> Outline:
         return Outline.of(self._profile(recording))

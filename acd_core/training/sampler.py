@@ -61,6 +61,11 @@ class Sampler:
         self._copy_owners = moved(corpus.copy_owners)
         self._copy_lines = moved(corpus.copy_lines)
         self._power = moved(power_table())
+        _, tempos, pitches_bins = corpus.copy_lines.T
+        is_near = (np.abs(np.log2(tempos)) <= augmentation.MAX_TEMPO_OCTAVES) & (
+            np.abs(pitches_bins) <= PITCH_REACH_BINS
+        )
+        self._all_copies, self._near_copies = moved(np.arange(len(is_near))), moved(np.flatnonzero(is_near))
 
     def read(self, frames: Tensor, pitch_bins: Tensor) -> Tensor:
         """Return the corpus's power at `frames`, transposed up by `pitch_bins`."""
@@ -74,9 +79,11 @@ class Sampler:
 
     def waveform_edited(self, n_frames: int, random: BatchRandom, warp: Warp | None = None) -> Edited:
         """Crop the copies that were edited as waveforms. A `warp` replaces each copy's own tempo and pitch."""
-        if not len(self._copy_owners):
+        # Undoing a far change would leave much of the spectrogram missing, so a new warp is given only to near copies.
+        copies = self._near_copies if warp else self._all_copies
+        if not len(copies):
             return self.spectrogram_edited(n_frames, random, warp or augmentation.draw_warp(random, PITCH_REACH_BINS))
-        chosen = random.uniform(0, len(self._copy_owners)).long().clamp(max=len(self._copy_owners) - 1)
+        chosen = copies[random.uniform(0, len(copies)).long().clamp(max=len(copies) - 1)]
         first, length = self._copy_bounds[chosen], self._copy_bounds.diff()[chosen]
         start, own_tempo, own_pitch = self._copy_lines[chosen].unbind(3)
         tempo, pitch_bins = warp or (own_tempo, own_pitch)

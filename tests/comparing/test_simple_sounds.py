@@ -86,6 +86,17 @@ def test_another_alarm_with_the_same_rhythm_is_no_copy(folder):
     assert compare(folder / "other alarm.mp3", folder / "alarm.wav") == []
 
 
+def test_a_deep_tone_with_another_attack_is_no_sure_copy(tmp_path):
+    for seed in (1, 2):
+        attack = np.random.default_rng(seed).normal(0, 0.1, len(times_s(1.3))) * np.exp(-60 * times_s(1.3))
+        soundfile.write(tmp_path / f"{seed}.wav", (sine(60, 1.3) * np.exp(-4 * times_s(1.3)) + attack) / 2, RATE_HZ)
+
+    (found,) = compare(tmp_path / "1.wav", tmp_path / "2.wav")
+
+    assert found.kind.is_edited
+    assert found.score < 0.99
+
+
 def test_a_library_without_the_audio_still_answers_but_is_less_sure(empty, originals, folder, tmp_path):
     empty.add(moved := Path(shutil.copy(folder / "chirps.wav", tmp_path)))
     moved.unlink()

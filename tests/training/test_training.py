@@ -17,7 +17,7 @@ from acd_core.neural.sketch import contrast
 from acd_core.pairs import read_file_pairs
 from acd_core.training import export, pipeline, reading
 from acd_core.training.calibrate import calibrate
-from acd_core.training.corpus import Corpus, Recording, power_table, quantise
+from acd_core.training.corpus import Copy, Corpus, Recording, power_table, quantise
 from acd_core.training.finetune import network_of
 from acd_core.training.network import CONTEXT_FRAMES, HOP_FRAMES, Network
 from acd_core.training.pairs import Example, PairSampler
@@ -87,6 +87,19 @@ def test_resuming_gives_the_same_losses_as_running_on(tmp_path, trainer_of):
 
     assert list(islice(resumed.run(), 3)) == pytest.approx(list(islice(steady.run(), 3)), abs=1e-4)
     assert resumed.step == 6
+
+
+def test_only_near_copies_are_given_a_new_warp():
+    levels = np.full((400, 128), 200, np.uint8)
+    lines = {"near": (1.1, 2), "twice as fast": (2, 0), "an octave down": (1, -24)}
+    corpus = Corpus.join(Recording(name, levels, [Copy(levels, 0, *line)]) for name, line in lines.items())
+    sampler, random = Sampler(corpus, torch.device("cpu")), BatchRandom(torch.Generator().manual_seed(0), 50)
+
+    as_they_are = sampler.waveform_edited(20, random)
+    warped = sampler.waveform_edited(20, random, (random.uniform(0.9, 1.1), random.uniform(-2, 2)))
+
+    assert as_they_are.recordings.unique().tolist() == [0, 1, 2]
+    assert warped.recordings.unique().tolist() == [0]
 
 
 def test_an_export_that_differs_from_torch_is_refused():
