@@ -226,7 +226,7 @@ class Track:
         sound passes for a part of the copy.
         """
         first, stop = (
-            bisect(self._anchors, frame, key=lambda anchor: anchor[1])
+            bisect(self._anchors, float(frame), key=lambda anchor: anchor[1])
             for frame in (self.seed.start_frame - _NEAR_SEED_FRAMES, self.seed.stop_frame + _NEAR_SEED_FRAMES)
         )
         for row, frame, squared_agreement in self._anchors[first:stop]:
