@@ -103,9 +103,10 @@ class PairSearch:
         unsearched = [task for task in tasks if (task.query, task.query) not in self._records]
         positions = {recording: position for position, recording in enumerate(self._entries)}
         for mix, found in self._run(unsearched, positions, "Searching mixes"):
+            new = {reference: matches for reference, matches in found.items() if not self.matches(mix, reference)}
             # The pair of a mix with itself shows that it has been searched.
             with self._reader.catalogue.transaction(write=True):
-                self._save({mix: found | {mix: []}})
+                self._save({mix: new | {mix: []}})
 
     def compare(self, pairs: Iterable[Pair]) -> None:
         """Match each (query, reference) pair whose records are not known yet."""

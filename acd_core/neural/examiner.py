@@ -35,7 +35,7 @@ _MAX_LENGTH_S = 4.0
 # share of it counts above these log odds, a score of 0.9. That is about the rate at which false matches thin out among
 # the collections of benchmarks/like_sounds.py.
 _SURPLUS_SHARE, _TRUSTED_LOG_ODDS = 0.5, 2.2
-# A repeat that the waveforms show to be another take gets these log odds, a score of 0.01.
+# A repeat that proves to be another take gets these log odds, a score of 0.01.
 _OTHER_TAKE_LOG_ODDS = -4.6
 
 
@@ -65,12 +65,12 @@ class NeuralExaminer:
         self, alignment: Alignment, of_pair: Sequence[Alignment], query: Floats, reference: Floats
     ) -> Alignment:
         planes, facts = inputs(alignment, query, reference)
-        searched = _uncalibrated_log_odds(alignment)
-        if repeats.may_be_other_take(alignment, of_pair) and not repeats.shares_waveform(planes):
+        outputs = shipped_session("neural/examiner.onnx").run(None, {"planes": planes[None], "facts": facts[None]})
+        searched, correction = _uncalibrated_log_odds(alignment), float(outputs[0][0])
+        if repeats.may_be_other_take(alignment, of_pair) and repeats.is_other_take(planes, correction):
             log_odds = min(searched, _OTHER_TAKE_LOG_ODDS)
         elif _is_doubtful(alignment):
-            outputs = shipped_session("neural/examiner.onnx").run(None, {"planes": planes[None], "facts": facts[None]})
-            log_odds = _tempered(searched + float(outputs[0][0]))
+            log_odds = _tempered(searched + correction)
         else:
             return alignment
         *measures, _, log_chances = alignment.evidence

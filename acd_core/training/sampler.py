@@ -62,9 +62,8 @@ class Sampler:
         self._copy_lines = moved(corpus.copy_lines)
         self._power = moved(power_table())
         _, tempos, pitches_bins = corpus.copy_lines.T
-        is_near = (np.abs(np.log2(tempos)) <= augmentation.MAX_TEMPO_OCTAVES) & (
-            np.abs(pitches_bins) <= PITCH_REACH_BINS
-        )
+        is_near = np.abs(np.log2(tempos)) <= augmentation.MAX_TEMPO_OCTAVES
+        is_near &= np.abs(pitches_bins) <= PITCH_REACH_BINS
         self._all_copies, self._near_copies = moved(np.arange(len(is_near))), moved(np.flatnonzero(is_near))
 
     def read(self, frames: Tensor, pitch_bins: Tensor) -> Tensor:

@@ -92,18 +92,19 @@ def test_edited_copies_of_brief_words_are_still_found(empty, words, edit, amount
     assert [[match.reference for match in matches] for matches in found] == [[str(path)] for path in words]
 
 
-def test_a_verse_that_is_sung_again_is_no_copy_but_a_second_use_under_other_sound_is(empty, tmp_path):
+def test_a_verse_that_is_sung_again_is_no_copy_but_a_buried_or_vocoded_use_is(empty, tmp_path):
     verse, sung_again = (np.concatenate([take(word, number) for word in range(12)]) for number in (0, 1))
     between, verse_s = compose(1, 15), len(verse) / RATE_HZ
     buried = 0.3 * verse + compose(2, verse_s + 1)[: len(verse)]
-    query = write(tmp_path / "query.flac", np.concatenate([verse, between, sung_again, between, buried]) / 2)
+    parts = [verse, between, sung_again, between, buried, between, edited(verse, colours.vocoder, 100)]
+    query = write(tmp_path / "query.flac", np.concatenate(parts) / 2)
     empty.add(excerpt := write(tmp_path / "excerpt.flac", verse))
 
     with_audio = [round(match.query_start / (verse_s + 15)) for match in empty.match(query)]
     excerpt.unlink()
 
-    assert with_audio == [0, 2]
-    assert len(empty.match(query)) == 3
+    assert with_audio == [0, 2, 3]
+    assert len(empty.match(query)) == 4
 
 
 def test_surer_odds_from_the_search_count_only_in_part_once_a_match_is_examined():
