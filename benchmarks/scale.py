@@ -122,7 +122,7 @@ def main() -> None:
     parts = parser.add_subparsers(required=True)
     part = parts.add_parser("library", help="search the yardstick among more and more filler")
     add_yardstick_argument(part)
-    part.add_argument("filler", type=Path, help="a folder of 1,000 hours from filler.py")
+    part.add_argument("filler", type=Path, help="a folder from filler.py")
     part.add_argument("--hours", type=int, nargs="+", choices=SIZES, default=SIZES)
     part.add_argument("--suites", nargs="+", default=["easy", "hard"])
     part.set_defaults(run=libraries)
