@@ -132,6 +132,10 @@ def _rows_to_true_end(inside: Doubles, beyond: Doubles) -> int:
     return -n_past_cut
 
 
+def _trust(step: Doubles) -> float:
+    return share(step[AGREEMENT][1], step[FIDELITY][1])
+
+
 def _best_length(gains: Doubles) -> int:
     """Return how many of the first gains have the greatest sum."""
     return int(np.concatenate([[0], np.cumsum(gains)]).argmax())
@@ -158,11 +162,12 @@ class Track:
         self._anchors: list[Anchor] = [
             (row, float(self.line.frames(row)), agreement**2) for row in (self._start_row, self._stop_row)
         ]
-        trust = share(max_products, row_products.max_products(frames, CONTRAST))
-        self._talked_over_trust = _TALKED_OVER_TRUST_SHARE * trust if seed.z_score > SURE_Z_SCORE else 0
+        self._talked_over_trust = 0.0
         self._steps = [self._measure(row_products, frames)]
+        if seed.z_score > SURE_Z_SCORE:
+            self._talked_over_trust = _TALKED_OVER_TRUST_SHARE * _trust(self._steps[0])
         # This brings the contrast to the size of the template, so that plain steps weigh as much as the others.
-        self._contrast_scale = min(trust, 1)
+        self._contrast_scale = min(_trust(self._steps[0]), 1)
         self._drop = 0.0
         self.ended = False
 
@@ -348,12 +353,19 @@ class Track:
         # Silence in both files is neutral. Sound in only one of them counts against a copy.
         expected = np.maximum(max_products, 0.5 * self._typical_max_product * row_products.audible)
         of_contrast = row_products.along(frames, CONTRAST), row_products.max_products(frames, CONTRAST)
-        is_talked_over = share(max_products, of_contrast[1]) < self._talked_over_trust
+        is_talked_over = self._is_talked_over(share(max_products, of_contrast[1]), int(row_products.rows[0]))
         break_even = min(self._break_even, _TALKED_OVER_BREAK_EVEN) if is_talked_over else self._break_even
         gains = (products / break_even - expected) / (self._typical_max_product + 1e-9)
         return np.vstack(
             [gains, frames, np.full_like(frames, row_products.pitch_bins), products, max_products, *of_contrast]
         )
+
+    def _is_talked_over(self, trust: float, start_row: int) -> bool:
+        """Say whether a new step is under talk. The first such step does not count, as it may hold the copy's edge."""
+        if trust >= self._talked_over_trust:
+            return False
+        nearest = self._steps[:RECENT_STEPS] if start_row < self._start_row else self._steps[-RECENT_STEPS:]
+        return any(_trust(step) < self._talked_over_trust for step in nearest)
 
     @staticmethod
     def _drop_after(drop: float, gains: Doubles) -> float:
