@@ -172,7 +172,8 @@ _GATED_STORED = SearchBudget(
     n_neighbours=8, lookup_stride=3, n_candidates=16, n_unscreened=1, min_votes=0.08, min_similarity=0.8, min_z_score=12
 )
 # The chunks of a long recording take these in turn, so that two or three of those in a passage of 20 s are screened.
+# This search is most of the cost of `dupes`. On the tuning set, a wider one finds no more of those passages.
 LONG_STORED = [
-    SearchBudget(n_neighbours=24, n_candidates=64, n_unscreened=1, n_screened=1, n_weak_seeds=1, min_z_score=7),
+    SearchBudget(n_neighbours=16, lookup_stride=2, n_candidates=32, n_unscreened=0, n_screened=1, min_z_score=9),
     _GATED_STORED,
 ]
