@@ -16,7 +16,18 @@ if TYPE_CHECKING:
     from acd_core.errors import AcdError, DecodeError, InputError, LibraryError, UsageError
     from acd_core.hookspecs import hookimpl
     from acd_core.library import Library, compare
-    from acd_core.records import DEFAULT_THRESHOLD, Comparison, Duplicate, Effort, Event, Kind, Match, clock
+    from acd_core.records import (
+        DEFAULT_THRESHOLD,
+        Comparison,
+        Duplicate,
+        Effort,
+        Event,
+        Holding,
+        Kind,
+        Match,
+        Summary,
+        clock,
+    )
     from acd_core.storage.checkup import Checkup, check
     from acd_core.storage.entry import Entry
     from acd_core.tally import Tally
@@ -38,6 +49,7 @@ __all__ = [
     "Engine",
     "Entry",
     "Event",
+    "Holding",
     "Index",
     "InputError",
     "Kind",
@@ -47,6 +59,7 @@ __all__ = [
     "Raw",
     "Sound",
     "Storage",
+    "Summary",
     "Tally",
     "UsageError",
     "check",

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self
 
 from acd_core.audio import Audio, Raw, Readable
 from acd_core.comparing.replay import replayable
-from acd_core.decoding.sources import AudioLike, Clip, File, PathLike, absolute, gather, reading_cost_s
-from acd_core.duplicates.keeper_policy import KeeperPolicy, Key, MissingLabels
+from acd_core.decoding.sources import AudioLike, Clip, File, PathLike, Source, absolute, gather, reading_cost_s
+from acd_core.duplicates.keeper_policy import KeeperPolicy, Key, MissingLabels, folder_seniority
+from acd_core.duplicates.protection import Protection
 from acd_core.engine import ClipDescriptor
 from acd_core.errors import DecodeError, UsageError, cause_of
 from acd_core.plugins import CLIP_ENGINE, DEFAULT_ENGINE
-from acd_core.records import DEFAULT_THRESHOLD, Comparison, Duplicate, Effort, Match
+from acd_core.records import DEFAULT_THRESHOLD, Comparison, Duplicate, Effort, Match, Summary
 from acd_core.storage import catalogue
 from acd_core.storage.connection import FILE_NAME
 from acd_core.storage.entry import Entry, entries_under
@@ -135,16 +137,30 @@ class Library:
         tally = tally or Tally()
         sources = gather(queries, self._reader.plugins, tally, sample_rate_hz)
         work = partial(Reader.match, threshold=threshold)
-        cost_s = _MATCH_COST_RATIO * reading_cost_s(sources)
         with self._reader.for_workers(self.jobs) as reader:
-            results = zip(sources, parallel_map(work, sources, reader, jobs=self.jobs, cost_s=cost_s), strict=True)
-            for source, result in tally.track(results, "Matching", len(sources)):
-                if isinstance(result, Exception):
-                    tally.fail(source.name, result)
-                else:
-                    matches, is_damaged = result
-                    tally.read(source.name, damaged=is_damaged)
-                    yield from matches
+            yield from chain.from_iterable(self._for_each_query(work, sources, reader, tally))
+
+    def summarise(
+        self,
+        queries: Inputs,
+        *,
+        sample_rate_hz: int | None = None,
+        threshold: float = DEFAULT_THRESHOLD,
+        min_passage_s: float = 0.0,
+        tally: Tally | None = None,
+    ) -> Iterator[Summary]:
+        """Yield a verdict for each query that can be read. Passages of under `min_passage_s` do not count.
+
+        Nor do the queries' own files, if the library has them, since no file can stand in for itself.
+        """
+        from acd_core.summaries import Summariser
+
+        _check_threshold(threshold)
+        tally = tally or Tally()
+        sources = gather(queries, self._reader.plugins, tally, sample_rate_hz)
+        with self._reader.for_workers(self.jobs) as reader:
+            summariser = Summariser(reader, frozenset(source.name for source in sources), threshold, min_passage_s)
+            yield from self._for_each_query(Summariser.summarise, sources, summariser, tally)
 
     def watch(
         self, stream: Readable | PathLike | Clip, *, raw: Raw | None = None, threshold: float = DEFAULT_THRESHOLD
@@ -170,8 +186,9 @@ class Library:
         sample_rate_hz: int | None = None,
         threshold: float = DEFAULT_THRESHOLD,
         prefer: Key = KeeperPolicy.prefer,
-        seniority: Key = KeeperPolicy.seniority,
+        seniority: Key | None = None,
         missing_labels: MissingLabels | None = None,
+        protect: Iterable[PathLike] = (),
         tally: Tally | None = None,
     ) -> list[Duplicate]:
         """Add `audio` and group the copies within it. By default, group the copies within the whole library.
@@ -179,10 +196,11 @@ class Library:
         The files are first checked for changes, so that none is called a copy of one that has changed or gone. Among
         complete, unedited copies, the one with the greatest `prefer(entry)` is kept, and the least `seniority(entry)`
         wins a tie. A host that stores tags itself passes `missing_labels(copy, keeper)`, which names the tags that
-        only the copy has.
+        only the copy has. No file in the folders that `protect` names is removable.
         """
         _check_threshold(threshold)
         tally = tally or Tally()
+        protection = Protection(_as_iterable(protect))
         names = set()
         if audio is None:
             # Clips that were added from memory take part as they are stored, since they cannot be read again.
@@ -192,11 +210,11 @@ class Library:
         sources = gather(audio, self._reader.plugins, tally, sample_rate_hz)
         self._writer.add(sources, self.jobs, tally)
         names |= {source.name for source in sources} - tally.failures.keys()
-        policy = KeeperPolicy(prefer, seniority, missing_labels)
         clips = {source.name: source for source in sources if isinstance(source, Clip)}
 
         def search() -> list[Duplicate]:
             entries = [entry for entry in self.entries() if entry.path in names]
+            policy = KeeperPolicy(prefer, seniority or folder_seniority(entries), missing_labels, protection)
             return self._finder(policy, clips, threshold, tally).duplicates(entries)
 
         return self._catalogue.with_fixed_numbers(search)
@@ -293,6 +311,24 @@ class Library:
         The library answers as before until the very end, and an interrupted upgrade resumes.
         """
         return upgrade(self._writer, _read_model(model), self.jobs, tally or Tally())
+
+    def _for_each_query[Context, Result](
+        self,
+        work: Callable[[Context, Source], tuple[Result, bool] | Exception],
+        sources: Sequence[Source],
+        context: Context,
+        tally: Tally,
+    ) -> Iterator[Result]:
+        """Yield what `work` makes of each query, and count the query. `work` also says whether it is damaged."""
+        cost_s = _MATCH_COST_RATIO * reading_cost_s(sources)
+        outcomes = zip(sources, parallel_map(work, sources, context, jobs=self.jobs, cost_s=cost_s), strict=True)
+        for source, outcome in tally.track(outcomes, "Matching", len(sources)):
+            if isinstance(outcome, Exception):
+                tally.fail(source.name, outcome)
+            else:
+                result, is_damaged = outcome
+                tally.read(source.name, damaged=is_damaged)
+                yield result
 
     def _finder(self, policy: KeeperPolicy, clips: dict[str, Clip], threshold: float, tally: Tally) -> DuplicateFinder:
         # Importing this here spares `acd match` the time.

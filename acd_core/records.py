@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any, Literal, Self
 
@@ -86,6 +86,26 @@ class Match:
         values = {name: getattr(self, name) for name in self.field_names()}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
+    def turned(self) -> Self:
+        """Return the same match with the query and the reference exchanged."""
+        return replace(
+            self,
+            query=self.reference,
+            reference=self.query,
+            query_start=self.reference_start,
+            query_end=self.reference_end,
+            reference_start=self.query_start,
+            reference_end=self.query_end,
+            query_coverage=self.reference_coverage,
+            reference_coverage=self.query_coverage,
+            tempo=1 / self.tempo,
+            semitones=0 - self.semitones,
+        )
+
+    def is_briefer_than(self, min_s: float) -> bool:
+        """Say whether this is a passage of under `min_s`. A copy of a whole file is no passage, however short."""
+        return not self.whole_file and self.query_end - self.query_start < min_s
+
     def changes(self) -> list[str]:
         """Return phrases, such as "4% faster", for how the query's tempo and pitch differ from the reference's."""
         phrases = []
@@ -139,7 +159,7 @@ class Duplicate(Match):
     """A match within a collection.
 
     With a `group`, the query is a member of that group of copies, and the reference is the copy that the group is
-    compared with. With no `group`, the two files only share a passage.
+    compared with. With no `group`, the two files only share a passage, unless the query is an `image`.
     """
 
     group: int | None = None
@@ -149,8 +169,18 @@ class Duplicate(Match):
     reason: str = ""
     # As in `Comparison`.
     differences: tuple[str, ...] = ()
+    # Whether the query is an album image, and the reference one of the tracks that together hold its audio. The image
+    # has a record for each track, and all of them agree on `removable`.
+    image: bool = False
+    query_size_bytes: int = 0
+    reference_size_bytes: int = 0
     # Why the query must stay even for a user who accepts changed or poorer audio, as when it alone has a video.
     obstacle: str = field(default="", kw_only=True, metadata=_NOT_IN_OUTPUT)
+    # Why the reference was chosen as the keeper, if the query is removable although its audio is just as good.
+    preference: str = field(default="", kw_only=True, metadata=_NOT_IN_OUTPUT)
+
+    def is_briefer_than(self, min_s: float) -> bool:
+        return not self.image and super().is_briefer_than(min_s)
 
     def edit(self) -> str:
         return ", ".join(self.differences) or super().edit()
@@ -165,6 +195,44 @@ class Event(Match):
     occurrence: int
     # How many seconds of the stream had been heard when the event was reported.
     stream_time: float
+
+
+class Holding(StrEnum):
+    """What a library holds of a query."""
+
+    # Nothing.
+    NEW = "new"
+    # The same audio, at least as well.
+    HELD = "held"
+    # The same audio, in a file that falls short of the query.
+    BETTER = "better"
+    # Another version.
+    EDIT = "edit"
+    # Only a part, or else the query is only a part of what it holds.
+    PART = "part"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The verdict on one query, and the reference that it rests on. A new query has no reference."""
+
+    query: str
+    verdict: Holding
+    reference: str | None = None
+    # A sentence that explains the verdict.
+    reason: str = ""
+    # These four are those of the best match with the reference.
+    score: float | None = None
+    kind: Kind | None = None
+    query_coverage: float | None = None
+    reference_coverage: float | None = None
+
+    @classmethod
+    def field_names(cls) -> list[str]:
+        return [column.name for column in fields(cls)]
+
+    def record(self) -> dict[str, Any]:
+        return dict(vars(self))
 
 
 def clock(time_s: float, decimals: int = 0) -> str:

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 
 @hookimpl(trylast=True)
 def acd_commands(app: typer.Typer) -> None:
-    from acd_core.cli import research, searching, upkeep
+    from acd_core.cli import cleaning, research, searching, upkeep
 
     # acd_core/cli/help_pages.py decides the order and the headings under which the commands are listed.
-    for command in (searching.dupes, searching.compare, searching.match, searching.demo):
+    for command in (cleaning.clean, searching.dupes, searching.compare, searching.match, searching.demo):
         app.command()(command)
     for upkeep_command in (upkeep.index, upkeep.info, upkeep.remove, upkeep.check, upkeep.upgrade, upkeep.distinct):
         app.command()(upkeep_command)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -39,7 +40,7 @@ class Complaints(logging.Handler):
 
 def count(number: int, noun: str) -> str:
     """Return a number with its noun, as in "1 file" or "1,200 matches"."""
-    plural = f"{noun}es" if noun.endswith("ch") else f"{noun}s"
+    plural = f"{noun}es" if noun.endswith("ch") else re.sub(r"(?<=[^aeiou])y$", "ie", noun) + "s"
     return f"{number:,} {noun if number == 1 else plural}"
 
 

@@ -96,6 +96,11 @@ Db = Annotated[
         metavar="DIR", envvar="ACD_DB", help="The library's folder.", show_default="your data folder", file_okay=False
     ),
 ]
+Protect = Annotated[
+    list[Path] | None,
+    Option(metavar="DIR", help="Never remove anything from this folder. It may be repeated."),
+]
+MinSeconds = Annotated[float, Option(metavar="S", min=0, help="Leave out shared passages that are shorter than this.")]
 Formatted = Annotated[Format, Option("--format", help="A table for people, or records for programs.")]
 AnyFormat = Annotated[str, Option("--format", metavar="FORMAT", help=ANY_FORMAT_HELP)]
 Html = Annotated[

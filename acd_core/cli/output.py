@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -19,7 +18,7 @@ from rich.text import Text
 
 from acd_core.cli.console import ShownTally, count, say
 from acd_core.cli.options import Document, Format
-from acd_core.records import Comparison, Duplicate, Event, Kind, Match, clock
+from acd_core.records import Comparison, Duplicate, Event, Holding, Kind, Match, Summary, clock
 from acd_core.support.text import printable
 
 if TYPE_CHECKING:
@@ -29,9 +28,19 @@ if TYPE_CHECKING:
 stdout = Console(highlight=False)
 
 _COLOURS = {Kind.EXACT: "green", Kind.NEAR_EXACT: "green", Kind.EDITED_EASY: "yellow", Kind.EDITED_HARD: "magenta"}
+_HOLDING_COLOURS = {
+    Holding.NEW: "bold",
+    Holding.HELD: "green",
+    Holding.BETTER: "cyan",
+    Holding.EDIT: "yellow",
+    Holding.PART: "magenta",
+}
+_HOLDING_WIDTH = 8
+# This takes the place of a count of results, since "0 groups" would suggest that a mistyped folder holds no copies.
+NOTHING_SEARCHED = "No audio was read, so nothing was searched"
 # The kind and the score that begin a match's line are this many characters wide. The lines under it are indented alike.
-_VERDICT_WIDTH = 19
-_INDENT = " " * _VERDICT_WIDTH
+KIND_AND_SCORE_WIDTH = 19
+INDENT = " " * KIND_AND_SCORE_WIDTH
 _ENTRY_FIELDS = (
     "path",
     "duration_s",
@@ -48,13 +57,13 @@ _ENTRY_FIELDS = (
 def show_matches(matches: Iterable[Match], format_: Format, record_type: type[Match] = Match) -> None:
     """Show the matches of each query in order of time, once all of them have been found."""
     # The search ends before anything is printed, so that its progress bar is gone.
-    matches = _in_order_of_time(matches)
+    matches = in_order_of_time(matches)
     if format_ != Format.TABLE:
         write_records((match.record() for match in matches), record_type.field_names(), format_)
         return
     for match in matches:
-        line(_verdict(match), match.sentence(short(match.query), short(match.reference)), _coverage(match))
-        _show_differences(match)
+        line(kind_and_score(match), match.sentence(short(match.query), short(match.reference)), _coverage(match))
+        show_differences(match)
     say(count(len(matches), "match") if matches else "No copies found")
 
 
@@ -67,7 +76,7 @@ def write_matches_as_found(matches: Iterator[Match], format_: Format, tally: Sho
     waiting: list[Match] = []
 
     def write_waiting() -> None:
-        for match in _in_order_of_time(waiting):
+        for match in in_order_of_time(waiting):
             write(match.record())
         waiting.clear()
 
@@ -77,7 +86,7 @@ def write_matches_as_found(matches: Iterator[Match], format_: Format, tally: Sho
     write_waiting()
 
 
-def _in_order_of_time[M: Match](matches: Iterable[M]) -> list[M]:
+def in_order_of_time[M: Match](matches: Iterable[M]) -> list[M]:
     """Sort each query's matches by where they start in it. The queries keep their order."""
     by_query = defaultdict(list)
     for match in matches:
@@ -95,10 +104,12 @@ def show_events(events: Iterable[Event], format_: Format, file: TextIO) -> None:
         name = short(event.reference)
         if event.event == "start":
             story = ", ".join([f"{name}, from {clock(event.reference_start)}", *event.changes()])
-            console.print(Text.assemble(f"{clock(event.query_start):>8}  start  ", _verdict(event), story), style="dim")
+            console.print(
+                Text.assemble(f"{clock(event.query_start):>8}  start  ", kind_and_score(event), story), style="dim"
+            )
         else:
             story = event.sentence("the stream", name)
-            console.print(Text.assemble(f"{clock(event.query_end):>8}  end    ", _verdict(event), story))
+            console.print(Text.assemble(f"{clock(event.query_end):>8}  end    ", kind_and_score(event), story))
 
 
 def write_document(
@@ -133,59 +144,25 @@ def without_self_matches(events: Iterable[Event], query: os.stat_result, library
     return [event for event in events if event.reference not in own_names]
 
 
-def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], format_: Format) -> None:
-    """Show the groups of whole-file copies, and then the passages that each file shares, in order of time."""
-    grouped = [record for record in records if record.group]
-    passages = _in_order_of_time(record for record in records if not record.group)
+def show_summaries(summaries: Iterable[Summary], format_: Format) -> None:
+    """Show the verdict on each query. Records are written as they come, and the table once the search has ended."""
     if format_ != Format.TABLE:
-        write_records((record.record() for record in [*grouped, *passages]), Duplicate.field_names(), format_)
+        write_records((summary.record() for summary in summaries), Summary.field_names(), format_)
         return
-    by_path = {entry.path: entry for entry in entries}
-    for group, members in groupby(grouped, key=attrgetter("group")):
-        line((f"Group {group}", "bold"))
-        # A member that is matched in several parts has a record for each, and is shown once.
-        _show_group([next(parts) for _, parts in groupby(members, key=attrgetter("query"))], by_path)
-        line()
-    if passages:
-        line(("Shared passages", "bold"))
-        for record in passages:
-            line("  ", _verdict(record), record.sentence(short(record.query), short(record.reference)))
-        line()
-    n_groups = len({record.group for record in grouped})
-    say(f"{count(n_groups, 'group')} of whole-file copies, {count(len(passages), 'shared passage')}")
+    summaries = list(summaries)
+    for summary in summaries:
+        line((f"{summary.verdict:<{_HOLDING_WIDTH}}", _HOLDING_COLOURS[summary.verdict]), short(summary.query))
+        if summary.reference:
+            line(" " * _HOLDING_WIDTH, (f"{short(summary.reference)}: {printable(summary.reason)}", "dim"))
+    counts = Counter(summary.verdict for summary in summaries)
+    say(", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Holding if counts[verdict]) or NOTHING_SEARCHED)
 
 
-def _show_group(records: Sequence[Duplicate], by_path: Mapping[str, Entry]) -> None:
-    """Show each reference above its unedited copies, and again above its edits.
-
-    The edits stand apart because acd does not say which of two versions to keep.
-    """
-    queries = {record.query for record in records}
-    blocks = defaultdict(list)
-    for record in sorted(records, key=lambda record: (record.reference in queries, record.kind.is_edited)):
-        blocks[record.reference, record.kind.is_edited].append(record)
-    for (reference, is_edited), block in blocks.items():
-        if is_edited or not any(record.removable for record in block):
-            role = "compared with"
-        elif reference in queries:
-            role = "copies of"
-        else:
-            role = "keep (best copy)"
-        line((f"  {role:<{_VERDICT_WIDTH}}", "bold"), short(reference), _about(by_path[reference]))
-        for record in block:
-            changes = "".join(f", {change}" for change in record.changes())
-            line("  ", _verdict(record), short(record.query), changes, _about(by_path[record.query]))
-            if is_edited:
-                _show_differences(record, indent=2)
-            else:
-                line(_INDENT + "  ", f"{'removable' if record.removable else 'stays'}: {printable(record.reason)}")
-
-
-def _show_differences(match: Match, indent: int = 0) -> None:
+def show_differences(match: Match, indent: int = 0) -> None:
     """Show how two files differ, apart from the tempo and the pitch, which the match's own line gives."""
     differences = match.differences if isinstance(match, Comparison | Duplicate) else ()
     if rest := [each for each in differences if each not in match.changes()]:
-        line(_INDENT + " " * indent, ", ".join(rest))
+        line(INDENT + " " * indent, ", ".join(rest))
 
 
 def write_page(path: Path, matches: Sequence[Match], entries: Iterable[Entry] = (), **options: Any) -> None:
@@ -277,7 +254,7 @@ def short(path: str) -> str:
     return printable(path.removeprefix(os.path.join(os.getcwd(), "")))
 
 
-def _verdict(match: Match) -> tuple[str, str]:
+def kind_and_score(match: Match) -> tuple[str, str]:
     return f"{match.kind:<11}  {match.score:.2f}  ", _COLOURS[match.kind]
 
 
@@ -287,7 +264,3 @@ def _coverage(match: Match) -> tuple[str, str]:
     # The shares are rounded down, so that a copy with a part missing never shows 100%.
     of_query, of_reference = int(match.query_coverage * 100), int(match.reference_coverage * 100)
     return f"  (covers {of_query}% of the first file and {of_reference}% of the second)", "dim"
-
-
-def _about(entry: Entry) -> tuple[str, str]:
-    return f"  ({entry.describe()})", "dim"

@@ -21,8 +21,10 @@ from acd_core.cli.options import (
     Formatted,
     Html,
     Jobs,
+    MinSeconds,
     Model,
     Paths,
+    Protect,
     Threshold,
     resolve_format,
     workers,
@@ -35,9 +37,6 @@ if TYPE_CHECKING:
     from acd_core import Library
     from acd_core.cli.console import ShownTally
 
-# This takes the place of a count of results, since "0 groups" would suggest that a mistyped folder holds no copies.
-_NOTHING_SEARCHED = "No audio was read, so nothing was searched"
-
 
 def dupes(
     paths: Paths,
@@ -49,6 +48,8 @@ def dupes(
     ] = None,
     format_: Formatted = Format.TABLE,
     html: Html = None,
+    protect: Protect = None,
+    min_seconds: MinSeconds = 0,
     threshold: Threshold = DEFAULT_THRESHOLD,
     effort: Efforts = Effort.NORMAL,
     engine: EngineName = None,
@@ -58,8 +59,9 @@ def dupes(
 ) -> None:
     """Group the copies within a collection, and list the passages that files share."""
     decoder_process.prepare()
-    from acd_core.cli import console, default_verdicts, new_library, output, overwriting
+    from acd_core.cli import console, default_library, duplicates_output, new_library, output, overwriting
 
+    protect = protect or []
     chosen_workers = workers(jobs, cluster)
     opened: AbstractContextManager[Library]
     if db is None:
@@ -68,15 +70,16 @@ def dupes(
         new_library.check_before_creating(db, paths, engine=engine, model=model)
         opened = acd_core.Library(db, engine=engine, model=model, effort=effort, jobs=chosen_workers)
     with opened as library, console.counted() as tally:
-        with default_verdicts.followed(library) if db is None else nullcontext():
-            records = library.duplicates(paths, threshold=threshold, tally=tally)
+        with default_library.verdicts_followed(library) if db is None else nullcontext():
+            found = library.duplicates(paths, threshold=threshold, protect=protect, tally=tally)
             entries = library.entries()
+        records = [record for record in found if not record.is_briefer_than(min_seconds)]
         if format_ == Format.TABLE and not tally.found_audio:
-            console.say(_NOTHING_SEARCHED)
+            console.say(output.NOTHING_SEARCHED)
         else:
-            output.show_duplicates(records, entries, format_)
+            duplicates_output.show_duplicates(records, entries, format_)
         if html and overwriting.may_write_page(html, paths, tally):
-            output.write_page(html, records, entries, db=db, jobs=jobs, tally=tally)
+            output.write_page(html, records, entries, searched=paths, protect=protect, db=db, jobs=jobs, tally=tally)
 
 
 def match(
@@ -84,6 +87,10 @@ def match(
     db: Db = None,
     format_name: AnyFormat = Format.TABLE,
     html: Html = None,
+    summary: Annotated[
+        bool, Option("--summary", help="Give one verdict for each file: new, held, better, edit or part.")
+    ] = False,
+    min_seconds: MinSeconds = 0,
     threshold: Threshold = DEFAULT_THRESHOLD,
     effort: Efforts = Effort.NORMAL,
     model: Annotated[
@@ -102,27 +109,36 @@ def match(
         raise UsageError(f"--format {format_name} describes one file, so name only one")
     if not isinstance(format_, Format) and html:
         raise UsageError(f"--html does not go with --format {format_name}")
+    if summary and (html or not isinstance(format_, Format)):
+        raise UsageError(f"--summary does not go with {'--html' if html else f'--format {format_name}'}")
     with (
         acd_core.Library(db, create=False, model=model, effort=effort, jobs=workers(jobs, cluster)) as library,
         console.counted() as tally,
     ):
         if not isinstance(format_, Format):
-            _write_document(format_, library, paths[0], threshold, tally)
+            _write_document(format_, library, paths[0], threshold, min_seconds, tally)
             return
-        search = library.match_many(paths, threshold=threshold, tally=tally)
+        if summary:
+            summaries = library.summarise(paths, threshold=threshold, min_passage_s=min_seconds, tally=tally)
+            output.show_summaries(summaries, format_)
+            return
+        found = library.match_many(paths, threshold=threshold, tally=tally)
+        search = (match for match in found if not match.is_briefer_than(min_seconds))
         if format_ != Format.TABLE and not html:
             output.write_matches_as_found(search, format_, tally)
             return
         matches = list(search)
         if format_ == Format.TABLE and not tally.found_audio:
-            console.say(_NOTHING_SEARCHED)
+            console.say(output.NOTHING_SEARCHED)
         else:
             output.show_matches(matches, format_)
         if html and overwriting.may_write_page(html, paths, tally):
-            output.write_page(html, matches, library.entries(), jobs=jobs, tally=tally)
+            output.write_page(html, matches, library.entries(), searched=paths, jobs=jobs, tally=tally)
 
 
-def _write_document(document: Document, library: "Library", query: Path, threshold: float, tally: "ShownTally") -> None:
+def _write_document(
+    document: Document, library: "Library", query: Path, threshold: float, min_passage_s: float, tally: "ShownTally"
+) -> None:
     """Follow `query` as `acd stream` would, so that the two commands write the same document."""
     from acd_core.cli import output
 
@@ -132,7 +148,8 @@ def _write_document(document: Document, library: "Library", query: Path, thresho
     except (DecodeError, OSError) as error:
         tally.fail(str(query), error)
     else:
-        output.write_document(document, events, watch.heard_s, threshold, sys.stdout)
+        lasting = [event for event in events if not event.is_briefer_than(min_passage_s)]
+        output.write_document(document, lasting, watch.heard_s, threshold, sys.stdout)
         tally.read(str(query), damaged=watch.damaged)
 
 
@@ -154,7 +171,7 @@ def compare(
     matches = acd_core.compare(a, b, threshold=threshold, engine=engine, model=model, effort=effort)
     output.show_matches(matches, format_, Comparison)
     if html:
-        output.write_page(html, matches)
+        output.write_page(html, matches, searched=[a, b])
 
 
 def demo(

@@ -21,6 +21,7 @@ The modules share these terms:
 from __future__ import annotations
 
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -144,7 +145,7 @@ class _Comparison:
         found = Observations(residual_share=self._residual.share)
         shared_hz, cutoff = self._spectrum.find_cutoff(self._readers, self._audios)
         query, reference = map(Encoding.of, self._audios, self._readers, self._mixer.scales)
-        encodings = query, reference
+        encodings = replace(query, bitrate_kbps=query.bitrate_kbps or self._line.query_kbps), reference
         self._report_edits(found, shared_hz)
         shaped = None if found.differences else self._noise_shaped_side(encodings)
         if shaped is None:

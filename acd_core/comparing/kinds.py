@@ -18,7 +18,7 @@ _SAME_PITCH_SEMITONES = 0.3
 _MAX_FOLLOWED_CUT_S = 1.0
 # Two files are cuts of one recording if this share of each is covered. With less, they only share a passage, and
 # listing the rest as added or cut would say nothing useful.
-_MIN_CUT_COVERAGE = 0.5
+MIN_CUT_COVERAGE = 0.5
 _UNNAMED_DIFFERENCE = "filtered or mixed with other sound"
 
 
@@ -31,6 +31,8 @@ class Line:
     offset_s: float = 0.0
     # The part of the query to compare. By default the whole of both files is compared.
     span_s: tuple[float, float] | None = None
+    # The query's bitrate, if it is known. The comparison measures it only by reading to the end, which a span may not.
+    query_kbps: float = 0.0
 
 
 def is_at_same_speed(match: Match) -> bool:
@@ -55,7 +57,7 @@ def lines_to_compare(matches: Sequence[Match]) -> list[Line]:
     """Return a line for the whole pair, or else one for each passage that the rough judgement calls unedited."""
     if line := whole_line(matches):
         return [line]
-    return [_passage_line(match) for match in matches if match.kind == Kind.NEAR_EXACT]
+    return [passage_line(match) for match in matches if match.kind == Kind.NEAR_EXACT]
 
 
 def refined(
@@ -77,7 +79,7 @@ def refined(
     for match in matches:
         found = whole
         if found is None and match.kind == Kind.NEAR_EXACT:
-            found = observed(_passage_line(match))
+            found = observed(passage_line(match))
         differences = found.differences if found else []
         if differences or match.kind.is_edited:
             details = differences or _added_and_cut(matches, durations_s)
@@ -93,7 +95,7 @@ def _offset_s(match: Match) -> float:
     return round((match.reference_start + match.reference_end - match.query_start - match.query_end) / 2, 3)
 
 
-def _passage_line(match: Match) -> Line:
+def passage_line(match: Match) -> Line:
     span_s = match.query_start, match.query_end
     return Line(length_s=match.query_end - match.query_start, offset_s=_offset_s(match), span_s=span_s)
 
@@ -120,7 +122,7 @@ def _as_one_copy(matches: Sequence[Match]) -> Match:
 
 def _added_and_cut(matches: Sequence[Match], durations_s: tuple[float, float]) -> list[str]:
     """Describe the parts that only one of two cuts of a recording has."""
-    if min(matches[0].query_coverage, matches[0].reference_coverage) < _MIN_CUT_COVERAGE:
+    if min(matches[0].query_coverage, matches[0].reference_coverage) < MIN_CUT_COVERAGE:
         return []
     added = _gaps([(match.query_start, match.query_end) for match in matches], durations_s[0])
     cut = _gaps([(match.reference_start, match.reference_end) for match in matches], durations_s[1])

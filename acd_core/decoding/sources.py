@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import filecmp
 import os
+import re
 import stat
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -23,6 +25,10 @@ from acd_core.tally import Tally
 
 PathLike = str | os.PathLike[str]
 
+# `acd clean` keeps its records in a folder of this name, inside the folder that it moves copies to.
+CLEAN_RECORDS_NAME = ".acd-clean"
+# The system's trash, as Linux, macOS and Windows name it.
+_TRASH = re.compile(r".*/(\.Trash(es|-\d+)?|share/Trash|\$RECYCLE\.BIN)", re.IGNORECASE | re.DOTALL)
 _HASH_CHUNK_BYTES = 1 << 20
 # These give a rough CPU time for indexing a file. They are set by hand, and decide only how work is shared out.
 _COST_PER_FILE_S = 0.008
@@ -138,6 +144,26 @@ class Clip:
         return to_floats(samples.T if len(samples) > samples.shape[1] else samples)
 
 
+@dataclass(frozen=True)
+class Joined:
+    """Files that play one after another without a gap, as the tracks of an album do."""
+
+    files: Sequence[File]
+
+    @property
+    def name(self) -> str:
+        return str(self.files[0].path.parent)
+
+    def has_changed(self) -> bool:
+        return any(file.has_changed() for file in self.files)
+
+    def audio(self, plugins: pluggy.PluginManager) -> Audio:
+        """Open the files as one recording, which is lossy if any of them is."""
+        formats = [(audio.lossless, audio.codec) for audio in (file.audio(plugins) for file in self.files)]
+        lossless, codec = min(formats)
+        return Audio(chain.from_iterable(file.audio(plugins).blocks for file in self.files), codec, lossless)
+
+
 Source = File | Clip
 AudioLike = PathLike | Clip | PydubSegment | NDArray[Any]
 
@@ -154,9 +180,16 @@ def audio_suffixes(plugins: pluggy.PluginManager) -> set[str]:
     return set().union(*plugins.hook.acd_suffixes())
 
 
-def looks_like_audio(path: Path, suffixes: Collection[str]) -> bool:
+def looks_like_audio(path: PathLike, suffixes: Collection[str]) -> bool:
     # On a disk that is not its own, macOS keeps the metadata of "a.mp3" in a file called "._a.mp3".
-    return path.suffix.lower() in suffixes and not path.name.startswith("._")
+    name = os.path.basename(path)
+    return os.path.splitext(name)[1].lower() in suffixes and not name.startswith("._")
+
+
+def audio_under(folder: PathLike, suffixes: Collection[str]) -> Iterator[str]:
+    """Yield the paths in a folder, at any depth, that are named like audio. No file is opened."""
+    for parent, _, names in os.walk(folder):
+        yield from (os.path.join(parent, name) for name in names if looks_like_audio(name, suffixes))
 
 
 def gather(
@@ -228,7 +261,13 @@ def _walk(
             tally.fail(str(path), "it is not a regular file")
         elif (folder := path.resolve()) not in seen_folders:
             seen_folders.add(folder)
-            for name in sorted(os.listdir(folder)):
-                yield from _walk(folder / name, suffixes, seen_folders, tally)
+            names = sorted(os.listdir(folder))
+            # A discarded file must never become the keeper for which the last real copy is removed.
+            if not is_named and (CLEAN_RECORDS_NAME in names or _TRASH.fullmatch(folder.as_posix())):
+                tally.warn(f"{folder} holds discarded files, so it is not searched")
+                return
+            for name in names:
+                if name != CLEAN_RECORDS_NAME:
+                    yield from _walk(folder / name, suffixes, seen_folders, tally)
     except OSError as error:
         tally.fail(str(path), error)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 
 from acd_core.comparing.kinds import Line, lines_to_compare, refined, whole_line
 from acd_core.comparing.observations import Observations
-from acd_core.decoding.sources import Source
-from acd_core.duplicates.pair_cache import CloseComparisonCache, Pair
+from acd_core.decoding.sources import File, Joined, Source
+from acd_core.duplicates.pair_cache import CloseComparisonCache, Pair, Scope
 from acd_core.duplicates.pair_search import PairSearch, estimated_cost_s
 from acd_core.records import Comparison
 from acd_core.storage.entry import Entry
@@ -18,6 +18,10 @@ from acd_core.workers.parallel import Jobs, parallel_map
 
 # One close comparison is known by its pair of recordings, and by where the two line up.
 _AlignedPair = tuple[Pair, Line]
+# A pair, and what was compared of it.
+type Scoped = tuple[Pair, Scope]
+# The arguments of `Reader.compare_closely`.
+_Task = tuple[Source, Source | Joined, Line]
 
 # A rough guess at how many times faster than real time a pair is compared. It only affects the use of workers.
 _COMPARISON_SPEED = 300
@@ -66,6 +70,26 @@ class ClosePairs:
                     self._remember(pair, line, observations)
         self._run([aligned for aligned in wanted if aligned not in self._observed])
 
+    def compare_as(self, wanted: Mapping[Scoped, tuple[Sequence[int], Line]]) -> dict[Scoped, Observations]:
+        """Compare each key's query along a line, with some recordings joined end to end. Cache it under that key.
+
+        The comparisons that cannot be made, because a file has changed or is a clip, are left out of the result.
+        """
+        observed = {}
+        tasks: dict[Scoped, _Task] = {}
+        for (pair, scope), (parts, line) in wanted.items():
+            with self._reader.catalogue.transaction():
+                cached = self._load(pair, scope)
+            query, *sources = (self._source_of(self._entries[each]) for each in (pair[0], *parts))
+            files = [source for source in sources if isinstance(source, File)]
+            if cached:
+                observed[pair, scope] = cached
+            elif query and len(files) == len(parts):
+                tasks[pair, scope] = query, Joined(files), line
+        new = dict(self._results(tasks, (pair[0] for pair, _ in tasks)))
+        self._store([(*key, observations) for key, observations in new.items()])
+        return observed | new
+
     def whole(self, query: int, reference: int) -> Observations | None:
         """Return what `compare` observed in a pair, or None unless the two are whole-file copies at one speed."""
         matches = self._search.matches(query, reference)
@@ -92,9 +116,12 @@ class ClosePairs:
         # Differences are worded from the query's side, so only a result without any can be turned round.
         if opposite and not opposite.differences:
             return opposite.swapped()
+        return self._load(pair, line.span_s)
+
+    def _load(self, pair: Pair, scope: Scope) -> Observations | None:
         # A library of format 1 has no such cache until it is first written to.
         has_cache = self._reader.catalogue.has_table(CloseComparisonCache.TABLE)
-        return self._cache.load(pair, line.span_s) if has_cache else None
+        return self._cache.load(pair, scope) if has_cache else None
 
     def _remember(self, pair: Pair, line: Line, observations: Observations) -> None:
         self._observed[pair, line] = observations
@@ -104,36 +131,40 @@ class ClosePairs:
 
     def _run(self, wanted: list[_AlignedPair]) -> None:
         self._observed |= dict.fromkeys(wanted)
-        tasks = {}
+        tasks: dict[_AlignedPair, _Task] = {}
         for pair, line in wanted:
             query, reference = (self._source_of(self._entries[recording]) for recording in pair)
             if query and reference:
                 tasks[pair, line] = query, reference, line
-        if not tasks:
-            return
-        cost_s = estimated_cost_s((self._entries[pair[0]] for pair, _ in tasks), _COMPARISON_SPEED)
-        done = {}
+        done = []
         try:
-            with self._reader.for_workers(self._jobs) as reader:
-                results = parallel_map(_compare, list(tasks.values()), reader, jobs=self._jobs, cost_s=cost_s)
-                for aligned, result in self._tally.track(zip(tasks, results, strict=True), "Listening", len(tasks)):
-                    if isinstance(result, Exception):
-                        query, _, _ = tasks[aligned]
-                        self._tally.fail(query.name, result)
-                    else:
-                        done[aligned] = result
+            for (pair, line), observations in self._results(tasks, (pair[0] for pair, _ in tasks)):
+                self._remember(pair, line, observations)
+                done.append((pair, line.span_s, observations))
         finally:
             # An interrupted run keeps what it has done.
-            self._save(done)
+            self._store(done)
 
-    def _save(self, done: Mapping[_AlignedPair, Observations]) -> None:
-        for (pair, line), observations in done.items():
-            self._remember(pair, line, observations)
-        if done and not self._reader.catalogue.database.write_refusal:
+    def _results[Key](self, tasks: Mapping[Key, _Task], queries: Iterable[int]) -> Iterator[tuple[Key, Observations]]:
+        """Yield each task's key with its result. A task that fails goes to the tally instead."""
+        if not tasks:
+            return
+        cost_s = estimated_cost_s((self._entries[query] for query in queries), _COMPARISON_SPEED)
+        with self._reader.for_workers(self._jobs) as reader:
+            results = parallel_map(_compare, list(tasks.values()), reader, jobs=self._jobs, cost_s=cost_s)
+            for key, result in self._tally.track(zip(tasks, results, strict=True), "Listening", len(tasks)):
+                if isinstance(result, Exception):
+                    query, _, _ = tasks[key]
+                    self._tally.fail(query.name, result)
+                else:
+                    yield key, result
+
+    def _store(self, results: Sequence[tuple[Pair, Scope, Observations]]) -> None:
+        if results and not self._reader.catalogue.database.write_refusal:
             with self._reader.catalogue.transaction(write=True):
-                for (pair, line), observations in done.items():
-                    self._cache.store(pair, line.span_s, observations)
+                for result in results:
+                    self._cache.store(*result)
 
 
-def _compare(reader: Reader, task: tuple[Source, Source, Line]) -> Observations | Exception:
+def _compare(reader: Reader, task: _Task) -> Observations | Exception:
     return reader.compare_closely(*task)

@@ -10,19 +10,22 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from math import nan
-from typing import Any
 
 from acd_core.comparing.judge import judge, whole
 from acd_core.decoding.sources import Clip, Source
 from acd_core.duplicates.best_copies import find_keepers
 from acd_core.duplicates.close_pairs import ClosePairs
+from acd_core.duplicates.extras_cache import ExtrasCache
 from acd_core.duplicates.hidden_copies import likely_copies
+from acd_core.duplicates.image_records import ImageJudge
+from acd_core.duplicates.images import Image, find_images
 from acd_core.duplicates.keeper_policy import KeeperPolicy
 from acd_core.duplicates.masked_copies import masked_recordings, pairs_to_reverse
 from acd_core.duplicates.mixes import mixes
+from acd_core.duplicates.pair_cache import Pair
 from acd_core.duplicates.pair_search import PairSearch
 from acd_core.duplicates.passages import shared_passages
-from acd_core.duplicates.removable import RemovalRules
+from acd_core.duplicates.removable import RELIED_ON, RemovalRules
 from acd_core.engine import Boundary
 from acd_core.records import Comparison, Duplicate
 from acd_core.storage.components import connected_components
@@ -53,7 +56,8 @@ class DuplicateFinder:
         self._reader = reader
         self._policy = policy
         self._clips = clips
-        self._rules = RemovalRules(policy, self._source_of, reader.plugins)
+        self._extras = ExtrasCache(reader)
+        self._rules = RemovalRules(policy, self._extras.of)
         # The entry that stands for each recording. The search and the close comparison share this dict, so it is
         # filled in place.
         self._entries: dict[int, Entry] = {}
@@ -65,7 +69,7 @@ class DuplicateFinder:
         self._close = ClosePairs(reader, self._search, self._entries, self._source_of, jobs=jobs, tally=tally)
 
     def duplicates(self, entries: Iterable[Entry]) -> list[Duplicate]:
-        """Return the records of each group in turn, and then those of the passages that files merely share."""
+        """Return the records of each group in turn, then of album images, and then of passages that files share."""
         self._take_entries(entries)
         self._search.search()
         self._search.compare(likely_copies(self._search, self._entries, self._reader.catalogue))
@@ -79,13 +83,18 @@ class DuplicateFinder:
             for head, edits in edits_of.items()
         }
         passages = shared_passages(self._search, members_of, set(chain(*copies_of_mixes)), self._entries)
+        files_of = {keeper: self._files(keeper) for keeper in self._copies_of}
+        images = find_images(self._search, files_of)
+        passages = _without_tracks_of(images, passages, members_of)
         passages.sort(key=lambda pair: self._entries[pair[0]].path)
         self._close.compare([*((edit, head) for head, edits in edits_of.items() for edit in edits), *passages])
 
         groups = filter(None, (self._group_records(head, edits_of[head]) for head in self._by_path(edits_of)))
         records = [replace(record, group=number) for number, group in enumerate(groups, 1) for record in group]
+        records += ImageJudge(self._search, self._close, self._rules, self._extras, files_of).records(images, records)
         for query, reference in passages:
             records += self._records(self._entries[query], self._entries[reference])
+        self._extras.save()
         return records
 
     def compare(self, pairs: Sequence[tuple[Entry, Entry]]) -> list[Duplicate]:
@@ -152,6 +161,9 @@ class DuplicateFinder:
     def _version(self, keeper: int) -> list[int]:
         return [keeper, *self._copies_of[keeper]]
 
+    def _files(self, keeper: int) -> list[Entry]:
+        return [file for recording in self._version(keeper) for file in self._identical[recording]]
+
     def _group_records(self, head: int, edits: list[int]) -> list[Duplicate]:
         """Report each file of a group against its keeper, and the keeper of each edit against the head."""
         best, *identical = self._identical[head]
@@ -166,8 +178,9 @@ class DuplicateFinder:
                 records += self._identical_records(identical, self._entries[keeper], searched_as=member)
             else:
                 # Other copies name this file as their keeper, so it must not be called removable itself.
-                reason = "other copies were compared with it"
-                records += [replace(each, removable=False, reason=reason) if each.removable else each for each in own]
+                records += [
+                    replace(each, removable=False, reason=RELIED_ON) if each.removable else each for each in own
+                ]
                 records += self._identical_records(identical, best)
         return records
 
@@ -202,8 +215,7 @@ class DuplicateFinder:
         if not records:
             return []
         decision = self._rules.decide(query, reference, records, observations)
-        names: dict[str, Any] = {"query": query.path, "reference": reference.path}
-        return [Duplicate(**vars(record) | names | vars(decision)) for record in records]
+        return [decision.applied_to(record, query, reference) for record in records]
 
     def _exact_records(self, query: Entry, reference: Entry) -> list[Comparison]:
         """Return the record of two files with the same samples. There is none if they are silent or marked distinct."""
@@ -218,3 +230,12 @@ class DuplicateFinder:
 
     def _by_path(self, recordings: Iterable[int]) -> list[int]:
         return sorted(recordings, key=lambda recording: self._entries[recording].path)
+
+
+def _without_tracks_of(
+    images: Iterable[Image], passages: Iterable[Pair], members_of: Mapping[int, Sequence[int]]
+) -> list[Pair]:
+    """Drop the passages that lie between an image's group and one of its tracks', since the image reports them."""
+    head_of = {member: head for head, members in members_of.items() for member in (head, *members)}
+    reported = {frozenset((head_of[image.recording], head_of[track])) for image in images for track in image.tracks}
+    return [pair for pair in passages if frozenset(head_of[side] for side in pair) not in reported]

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from acd_core.duplicates.protection import Protection
 from acd_core.storage.entry import Entry
 
 # A function that gives an entry any value that can be sorted.
@@ -29,6 +32,9 @@ _MAX_TEMPO_RATIO = 1.45
 # set by hand, to allow for the measured start and end of the sound moving with the codec.
 _SAME_LENGTH_SHARE = 0.99
 _SAME_LENGTH_SLACK_S = 1
+# A folder with more audio files than this is taken for a heap, such as one of downloads, and not for an album. It is
+# set by hand, to allow for a double album of short tracks.
+_MAX_ALBUM_TRACKS = 60
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,8 @@ class KeeperPolicy:
     seniority: Key = lambda entry: entry.modified_ns or 0
     # A host that keeps labels of its own passes this function. By default the files' tags and covers are read.
     missing_labels: MissingLabels | None = None
+    # No protected file is removable, and each is kept in preference to its equals elsewhere.
+    protection: Protection = field(default_factory=Protection)
 
     def likeliest_best(self, copies: Collection[Entry]) -> Entry:
         """Guess which copy the others should be compared with first. A wrong guess only costs time."""
@@ -78,6 +86,21 @@ class KeeperPolicy:
         keeper, *others = version
         prefers_lossy = any(other.lossless and self.prefer(other) < self.prefer(keeper) for other in others)
         return bool(others) and (keeper.lossless or prefers_lossy)
+
+
+def folder_seniority(entries: Iterable[Entry]) -> Key:
+    """Return a `seniority` that keeps albums together: the fullest album wins, then the older folder, then the file.
+
+    By the files' own ages alone, the keepers of an album that is held twice could be spread over both its folders.
+    """
+    times_ns = defaultdict(list)
+    for entry in entries:
+        times_ns[os.path.dirname(entry.path)].append(entry.modified_ns or 0)
+    rank_of = {
+        folder: (-len(times) if len(times) <= _MAX_ALBUM_TRACKS else -1, min(times), folder)
+        for folder, times in times_ns.items()
+    }
+    return lambda entry: (rank_of[os.path.dirname(entry.path)], entry.modified_ns or 0)
 
 
 def _nominal_quality(entry: Entry) -> tuple[bool, int, int]:

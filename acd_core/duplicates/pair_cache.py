@@ -10,7 +10,9 @@ code version and, for a search, the effort. A result with other rules than the p
   was compared on request. `records` is a JSON list of the pair's matches at `threshold`, and may be empty.
   A mix that has been searched by its audio has a row with itself as the reference.
 - `compared_closely` has a row for each close comparison. `span` is the start and end in seconds of the compared part
-  of the query, or null for the whole of both files, and `observations` is the result. Both are JSON.
+  of the query, or null for the whole of both files, and `observations` is the result. Both are JSON. For an album
+  image, `reference` is its first track, and `span` lists the numbers of all its tracks. Where it is compared with
+  one track alone, `span` ends with its bitrate.
 
 The triggers `forget_findings` and `forget_close_findings` delete a recording's rows when the recording is deleted.
 Rows of `compared` that have it as the reference stay, to show that their queries must be searched again.
@@ -30,6 +32,8 @@ from acd_core.storage.cached_records import parse_records
 
 # The numbers of two recordings: a query and its reference.
 type Pair = tuple[int, int]
+# What a close comparison of a pair covered, as the column `span` has it.
+type Scope = tuple[float, ...] | None
 
 
 class PairCache:
@@ -82,15 +86,15 @@ class CloseComparisonCache:
         self._database = database
         self._rules = code_version
 
-    def load(self, pair: Pair, span_s: tuple[float, float] | None) -> Observations | None:
+    def load(self, pair: Pair, scope: Scope) -> Observations | None:
         """Return a stored result, or None if it is absent or damaged. The pair is then simply compared again."""
         statement = "SELECT observations FROM compared_closely WHERE (query, reference, span, rules) = (?, ?, ?, ?)"
-        row = self._database.execute(statement, (*pair, json.dumps(span_s), self._rules)).fetchone()
+        row = self._database.execute(statement, (*pair, json.dumps(scope), self._rules)).fetchone()
         try:
             return Observations(**json.loads(row[0])) if row else None
         except (ValueError, TypeError):
             return None
 
-    def store(self, pair: Pair, span_s: tuple[float, float] | None, observations: Observations) -> None:
-        row = (*pair, json.dumps(span_s), self._rules, json.dumps(asdict(observations)))
+    def store(self, pair: Pair, scope: Scope, observations: Observations) -> None:
+        row = (*pair, json.dumps(scope), self._rules, json.dumps(asdict(observations)))
         self._database.execute("INSERT OR REPLACE INTO compared_closely VALUES (?, ?, ?, ?, ?)", row)

@@ -72,15 +72,17 @@ class Remover:
     def prove(self, copies: Sequence[File], keepers: Collection[File]) -> None:
         """Raise RemovalError where `delete` would, but leave the copies in place.
 
-        The copies are renamed and put back. That updates their change times, and so their stamps.
+        Different sizes prove that the files differ. Otherwise the copies are renamed and put back, which updates their
+        change times, and so their stamps.
         """
-        if all(os.access(copy.path.parent, os.W_OK) for copy in copies):
-            with self._set_aside(copies, keepers):
-                return
-        # A copy in a read-only folder cannot be renamed, but different sizes also prove that the files differ.
         check_unchanged([*copies, *keepers])
-        if {copy.stamp.size_bytes for copy in copies} & {keeper.stamp.size_bytes for keeper in keepers}:
+        keeper_sizes = {keeper.stamp.size_bytes for keeper in keepers}
+        if keepers and keeper_sizes.isdisjoint(copy.stamp.size_bytes for copy in copies):
+            return
+        if not all(os.access(copy.path.parent, os.W_OK) for copy in copies):
             raise RemovalError("its folder is read-only, so it cannot be told from its keeper's own file")
+        with self._set_aside(copies, keepers):
+            pass
 
     @contextmanager
     def moving(self, path: Path, destination: Path) -> Iterator[None]:

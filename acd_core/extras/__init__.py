@@ -13,6 +13,8 @@ from acd_core.extras.tag_names import RawTag, Tag, named_tags
 VIDEO = "video"
 AUDIO_TRACK = "another audio track"
 COVER = "a cover"
+CHAPTERS = "chapters"
+CUE_SHEET = "a cue sheet"
 # Containers round a chapter's start to a millisecond or a CD frame, and some add the encoder's delay to it.
 CHAPTER_TOLERANCE_S = 0.1
 
@@ -69,13 +71,22 @@ class Extras:
         """
         missing = list(self.streams)
         if not all(_has_chapter(keeper, chapter) for chapter in self.chapters):
-            missing.append("chapters")
+            missing.append(CHAPTERS)
         if self.cue_sheet and self.cue_sheet != keeper.cue_sheet:
-            missing.append("a cue sheet")
+            missing.append(CUE_SHEET)
         if self.has_cover and not keeper.has_cover:
             missing.append(COVER)
         kept_names = {tag.name for tag in keeper.tags}
         return missing + [tag_phrase(tag.name) for tag in self.tags if tag.name not in kept_names]
+
+    def has_tag(self, name: str) -> bool:
+        return any(tag.name == name for tag in self.tags)
+
+    @property
+    def track_number(self) -> int | None:
+        return next(
+            (int(tag.text) for tag in self.tags if tag.name == "track" and tag.text and _is_number(tag.text)), None
+        )
 
     def without_labels(self) -> Extras:
         """Return a copy without the tags and the cover, for a program such as beets that judges those itself."""
@@ -85,6 +96,10 @@ class Extras:
 def tag_phrase(name: str) -> str:
     """Return the phrase by which `Extras.missing_from` names a tag."""
     return f"the tag {name}"
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"\s*[0-9]{1,9}\s*", text))
 
 
 def _joined(first: Tag, second: Tag) -> Tag:

@@ -8,19 +8,22 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
-from acd_core.audio import Floats
+from acd_core.audio import Block, Floats, listen
+from acd_core.comparing.quality import QualityMeter
+from acd_core.decoding.sources import File
 from acd_core.edits.ffmpeg import encode
-from acd_core.errors import DecodeError
-from acd_core.excerpts import cut, read_mono
+from acd_core.errors import DecodeError, cause_of
+from acd_core.excerpts import cut
+from acd_core.plugins import installed_plugins
+from acd_core.report.formats import Format
+from acd_core.report.spans import Span
 from acd_core.spectra import Spectra, band_weights, mel
-
-# A start and an end, in seconds.
-type Span = tuple[float, float]
 
 # The excerpts are encoded as Opus, which works at this rate.
 _RATE_HZ = 48_000
@@ -32,6 +35,7 @@ _WINDOW_SAMPLES = 2048
 _N_BANDS = 112
 _LOW_HZ = 30
 _HIGH_HZ = 20_000
+_AXIS_HZ = (200, 1000, 3000, 8000, 16_000)
 # The colours, as red, green and blue, run from this far under the loudest point up to that point.
 _RANGE_DB = 75
 _COLOURS = np.array([(8, 8, 24), (62, 22, 104), (164, 48, 104), (240, 124, 48), (252, 246, 184)])
@@ -55,9 +59,10 @@ class Quality:
 
 @dataclass(frozen=True)
 class Media:
-    """A file's length, and its picture and excerpts as data URLs. An excerpt from beyond the file's end is ""."""
+    """What reading a file gave. The picture and the excerpts are data URLs."""
 
-    duration_s: float
+    format: Format
+    content_hash: bytes
     picture: str
     excerpts: list[str]
 
@@ -66,19 +71,58 @@ def make_media(quality: Quality, path_and_spans: tuple[str, Sequence[Span]]) -> 
     """Draw a file and encode its spans. An error is returned and not raised, so that the other files carry on."""
     path, spans_s = path_and_spans
     spectrogram = _Spectrogram(quality.n_columns)
+    meter = _FormatMeter()
     try:
-        parts = spectrogram.add_in_passing(read_mono(path, _RATE_HZ))
-        excerpts = cut(parts, spans_s, _RATE_HZ)
+        file = File.at(Path(path))
+        audio = file.audio(installed_plugins())
+        sounds = listen(map(meter.measured, audio.blocks), _RATE_HZ)
+        parts = spectrogram.add_in_passing(sound.narrowband for sound in sounds)
+        # The padding keeps the two sides of a difference in step where one of them has not begun, or has ended.
+        excerpts = cut(parts, spans_s, _RATE_HZ, padded=True)
         # The picture also needs the audio after the last excerpt.
         for _ in parts:
             pass
-    except DecodeError as error:
-        return error
+        content_hash = file.content_hash()
+    except (DecodeError, OSError) as error:
+        return DecodeError(cause_of(error))
+    if file.has_changed():
+        return DecodeError("it changed while it was being read")
+    duration_s = spectrogram.n_samples / _RATE_HZ
     return Media(
-        duration_s=spectrogram.n_samples / _RATE_HZ,
+        format=Format(
+            codec=audio.codec,
+            lossless=audio.lossless,
+            bitrate_kbps=(audio.coded or file.stamp).size_bytes * 8 / 1000 / max(duration_s, 1 / _RATE_HZ),
+            sample_rate_hz=meter.rate_hz,
+            bit_depth=meter.quality.bit_depth,
+            n_channels=meter.n_channels,
+            duration_s=duration_s,
+            size_bytes=file.stamp.size_bytes,
+        ),
+        content_hash=content_hash,
         picture=_data_url("image/jpeg", spectrogram.jpeg(quality.jpeg_quantiser)),
         excerpts=[_excerpt_url(excerpt, quality.kbps) for excerpt in excerpts],
     )
+
+
+def frequency_axis() -> list[tuple[int, float]]:
+    """Return the frequencies to label on a picture, each with its height as a share of the picture's."""
+    centres_hz = _mel_weights().T @ np.fft.rfftfreq(_WINDOW_SAMPLES, 1 / _RATE_HZ) / _mel_weights().sum(axis=0)
+    heights = (np.arange(_N_BANDS) + 0.5) / _N_BANDS
+    return [(hz, float(np.interp(hz, centres_hz, heights))) for hz in _AXIS_HZ]
+
+
+class _FormatMeter:
+    """Notes the format of the blocks that pass it. A query is in no library, so nothing else knows its format."""
+
+    def __init__(self) -> None:
+        self.quality = QualityMeter()
+        self.rate_hz = self.n_channels = 0
+
+    def measured(self, block: Block) -> Block:
+        self.quality.feed(block)
+        self.rate_hz, self.n_channels = block.sample_rate_hz, len(block.samples)
+        return block
 
 
 class _Spectrogram:

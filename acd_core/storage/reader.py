@@ -16,7 +16,7 @@ from acd_core.comparing.kinds import Line, lines_to_compare, refined, whole_line
 from acd_core.comparing.observations import Observations
 from acd_core.comparing.profile import Profile, Profiler
 from acd_core.comparing.replay import read_ahead, replayable, stop_keeping
-from acd_core.decoding.sources import File, PathLike, Source, absolute
+from acd_core.decoding.sources import File, Joined, PathLike, Source, absolute
 from acd_core.engine import Alignment, Engine, LiveMatcher, Matcher, Storage, by_recording
 from acd_core.errors import DecodeError, UsageError
 from acd_core.odds import EVEN_ODDS_SCORE
@@ -48,7 +48,9 @@ class Analysed:
     analysis: Any
 
 
-class _SearchResult(NamedTuple):
+class SearchResult(NamedTuple):
+    """What the search finds for one query, before any close comparison."""
+
     matches: MatchesByRecording
     # The duration is 0 if no recording could match, because the query's profile is then never made.
     query_duration_s: float
@@ -180,7 +182,7 @@ class Reader:
     def match(self, source: Source, threshold: float) -> tuple[list[Match], bool] | Exception:
         """Return the records of the files that hold some of `source`, best first, and whether `source` is damaged."""
         with replayable(source) as source, self.catalogue.transaction():
-            found = self._search(source, threshold, self.unchanged_file)
+            found = self.search(source, threshold, self.unchanged_file)
             if isinstance(found, Exception):
                 return found
             checked = {
@@ -199,7 +201,7 @@ class Reader:
     def compare(self, query: Source, reference: Source, threshold: float) -> tuple[list[Comparison], bool] | Exception:
         """Work as `match` does, and add the differences to each record. The library must hold only `reference`."""
         with replayable(query) as query, self.catalogue.transaction():
-            found = self._search(query, threshold, lambda _: reference)
+            found = self.search(query, threshold, lambda _: reference)
             if isinstance(found, Exception):
                 return found
             named = [
@@ -211,7 +213,7 @@ class Reader:
             records = self._with_differences(query, reference, named, durations_s)
         return records if isinstance(records, Exception) else (records, found.is_query_damaged)
 
-    def compare_closely(self, query: Source, reference: Source, line: Line) -> Observations | Exception:
+    def compare_closely(self, query: Source, reference: Source | Joined, line: Line) -> Observations | Exception:
         """Read both sides, and compare their samples where `line` says that they line up."""
         from acd_core.comparing.close import compare_closely
 
@@ -220,7 +222,7 @@ class Reader:
             observations = compare_closely(query_audio, reference.audio(self.plugins), line)
         except (DecodeError, OSError) as error:
             return error
-        if any(isinstance(source, File) and source.has_changed() for source in (query, reference)):
+        if any(isinstance(source, File | Joined) and source.has_changed() for source in (query, reference)):
             return DecodeError(f"it or {reference.name} changed while the two were compared")
         return observations
 
@@ -270,7 +272,8 @@ class Reader:
 
         return self._reencodes.of(query, wanted, compare)
 
-    def _search(self, source: Source, threshold: float, audio_of: AudioOf) -> _SearchResult | Exception:
+    def search(self, source: Source, threshold: float, audio_of: AudioOf) -> SearchResult | Exception:
+        """Search the whole library for `source`. Use it inside a transaction."""
         try:
             # The matcher is made first, so that the engine loads while the decoder process is still starting.
             matcher = self.engine.matcher(None, self.effort)
@@ -284,7 +287,7 @@ class Reader:
         identical = self.catalogue.with_samples(profiler.samples_hash)
         as_long = set(self._reencodes.as_long_as(profiler.duration_s))
         if not (identical or as_long) and all(alignment.score < threshold for alignment in alignments):
-            return _SearchResult({}, 0, audio.damaged())
+            return SearchResult({}, 0, audio.damaged())
         profile = profiler.profile()
         alignments += [whole(profile, recording) for recording in identical]
         matches = self.judge(profile, alignments, threshold)
@@ -292,7 +295,7 @@ class Reader:
         for recording, match in self.reencodes(profile, source, unexplained, audio_of):
             if match.score >= threshold:
                 matches[recording] = [match]
-        return _SearchResult(matches, profile.duration_s, audio.damaged())
+        return SearchResult(matches, profile.duration_s, audio.damaged())
 
     def _examined(self, alignments: list[Alignment], source: Source, audio_of: AudioOf) -> list[Alignment]:
         examiner = self.engine.examiner()

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from acd_core.cli.demo_music import compose
@@ -120,3 +121,13 @@ def test_an_album_of_flacs_that_were_made_from_mp3s_goes_for_the_real_one(bare, 
     bare.dupes("-a", "-d", "--yes")
 
     assert bare.listed("$album") == {"Real"}
+
+
+def test_an_image_is_a_copy_of_the_album_of_its_tracks(bare, tmp_path, songs):
+    album(tmp_path / "in/Tracks", songs[:3])
+    album(tmp_path / "in/Image", [np.concatenate(songs[:3])])
+    bare("import", "-A", tmp_path / "in")
+
+    assert "Shared passages" in bare.dupes("-d", "--yes").stdout
+    assert "an image of 3 tracks" in bare.dupes("-a", "-d", "--yes").stdout
+    assert bare.files() == {"01 Tracks1.flac", "02 Tracks2.flac", "03 Tracks3.flac"}

@@ -59,7 +59,7 @@ class AlbumGrouper:
                     self._add_copy(member, song=group.keeper.id)
 
     def groups(self, threshold: float) -> list[Group]:
-        """Return the groups, in the order of their keepers' names."""
+        """Return the groups, whose members are at least `threshold` likely to be copies."""
         candidates = [(keeper, album, self._pair_tracks(album, keeper)) for keeper, album in self._candidates()]
         to_compare = [(file, kept) for _, _, pairs in candidates for file, kept in pairs.values() if file is not kept]
         matches_of = defaultdict(list)
@@ -87,7 +87,7 @@ class AlbumGrouper:
             elif not member.obstacle:
                 songs_being_merged |= songs_to_merge
             groups.setdefault(keeper.id, Group(keeper)).members.append(member)
-        return sorted(groups.values(), key=lambda group: describe.name(group.keeper))
+        return list(groups.values())
 
     def _add_copy(self, member: Member, *, song: Id) -> None:
         self._song_of[song] = song

@@ -65,7 +65,8 @@ def _reloaded(member: Member, keeper: Item | Album) -> tuple[Item | Album, Item 
 
 def _copy_files(member: Member) -> list[File]:
     """Return the member's own files, under each of their names."""
-    files = [*(file for file, _ in member.pairs), *member.extra_files]
+    # An album image is in one pair for each of its tracks.
+    files = dict.fromkeys([*(file for file, _ in member.pairs), *member.extra_files])
     return [name for file in files for name in file.stamped()]
 
 

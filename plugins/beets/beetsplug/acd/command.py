@@ -16,6 +16,7 @@ from . import describe, fields, listing, settings
 from .acting import Target, act
 from .albums import AlbumGrouper
 from .groups import group_tracks
+from .images import with_images
 from .losses import LossForecast
 from .members import items_of
 from .tracks import Tracks
@@ -69,7 +70,8 @@ def _run(lib: Library, config: ConfigView, options: Values, query: list[str], ta
         tracks = Tracks(lib.items(), index, tally, losses)
         if is_verdict:
             tracks.mark_distinct(items_of(selected[0]), items_of(selected[1]), distinct=not options.undo_distinct)
-        groups, passages = group_tracks(tracks, tracks.duplicates(threshold, item_tiebreak), item_tiebreak)
+        records = tracks.duplicates(threshold, item_tiebreak)
+        groups, passages = group_tracks(tracks, records, item_tiebreak)
         fields.update(lib, tracks.items, groups, store=not options.pretend)
         if is_verdict:
             verdict = "are not duplicates" if options.distinct else "may be duplicates again"
@@ -77,6 +79,7 @@ def _run(lib: Library, config: ConfigView, options: Values, query: list[str], ta
             return True
         if by_album:
             groups = AlbumGrouper(lib.albums(), tracks, groups, album_tiebreak, merge=actions.merge).groups(threshold)
+            groups = sorted(with_images(groups, tracks, records), key=lambda group: describe.name(group.keeper))
             passages = []
     if query:
         groups, passages = _narrowed({model.id for model in selected}, groups, passages)

@@ -55,7 +55,9 @@ def group_tracks(tracks: Tracks, records: Iterable[Duplicate], tiebreak: Tiebrea
     """Return the groups, in the order of their keepers' paths, and the passages that join no group."""
     whole: RecordsByPair = defaultdict(list)
     partial: RecordsByPair = defaultdict(list)
-    for record in records:
+    for found in records:
+        # Among tracks, an album image is only a long file that each of its tracks is a passage of.
+        record = found.turned() if found.image else found
         pair = tracks.files[record.query], tracks.files[record.reference]
         (whole if record.group else partial)[pair].append(record)
     groups: dict[TrackFile, Group] = {}

@@ -1,9 +1,9 @@
-"""Lets `acd dupes` without --db follow the verdicts that `acd distinct` has stored in the default library."""
+"""What `dupes` and `clean` take from the default library when they are given no --db, such as its verdicts."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -12,10 +12,11 @@ from acd_core.errors import AcdError, LibraryError
 from acd_core.library import Library
 from acd_core.storage.catalogue import Catalogue, locate
 from acd_core.storage.verdicts import Link, Verdict, store_links
+from acd_core.support.files import is_within
 
 
 @contextmanager
-def followed(temporary: Library) -> Iterator[None]:
+def verdicts_followed(temporary: Library) -> Iterator[None]:
     """Copy the default library's verdicts into `temporary`, and afterwards copy back the links that it has added.
 
     A verdict that was stored in format 1, on a file outside the library, knows the file only by a hash of its samples.
@@ -36,6 +37,17 @@ def followed(temporary: Library) -> Iterator[None]:
             catalogue = Catalogue(directory)
             with closing(catalogue.database), catalogue.transaction(write=True):
                 store_links(catalogue.database, added)
+
+
+def holding(paths: Sequence[str]) -> Path | None:
+    """Return the default library, if it holds files at each of the paths. Other paths are not added to it unasked."""
+    with suppress(LibraryError):
+        if directory := _default_directory():
+            with Library(directory, create=False) as default:
+                held = [entry.path for entry in default.entries()]
+            if all(any(is_within(name, [path]) for name in held) for path in paths):
+                return directory
+    return None
 
 
 def _default_directory() -> Path | None:
