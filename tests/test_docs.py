@@ -16,7 +16,7 @@ from tests.helpers.programs import ROOT, acd
 GUIDES = ROOT / "docs/guides"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 # The other guides need audio that the demo does not make, a download or a server.
-GUIDES_ON_DEMO_AUDIO = ["duplicates.md", "matching.md", "compare.md", "beets.md", "streams.md", "test-set.md"]
+GUIDES_ON_DEMO_AUDIO = ["cleaning.md", "duplicates.md", "matching.md", "compare.md", "beets.md", "streams.md", "test-set.md"]
 # Transcripts show this folder in place of the one that they were run in.
 SHOWN_FOLDER = "/home/me"
 END_OF_COMMAND = "exit status of the command:"
@@ -98,33 +98,26 @@ def links(page):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """A folder in which the demo was run, not to be changed, and what the demo printed."""
+    """A folder in which the demo was run, not to be changed."""
     folder = tmp_path_factory.mktemp("demo")
-    return folder, acd("demo", "--keep", "music", "--html", "report.html", cwd=folder).stdout
+    acd("demo", "--keep", "music", "--html", "report.html", cwd=folder)
+    return folder
 
 
 @pytest.fixture
 def folder(demo, tmp_path):
     """The folder that a reader of a guide starts in."""
-    demo_folder, _ = demo
-    shutil.copytree(demo_folder / "music", tmp_path / "music")
+    shutil.copytree(demo / "music", tmp_path / "music")
     return tmp_path
 
 
-@pytest.mark.slow
-def test_the_readmes_transcript_is_what_the_demo_prints(demo):
-    _, printed = demo
-    shown = code_blocks(ROOT / "README.md")["text"]
-    first_line = shown.splitlines()[0]
-
-    assert_same_output(printed[printed.index(first_line) :], shown)
+def test_the_readmes_transcript_is_part_of_a_guides_which_is_run():
+    assert code_blocks(ROOT / "README.md")["text"] in code_blocks(GUIDES / "cleaning.md")["console"]
 
 
 @pytest.mark.slow
 def test_the_demo_writes_its_report(demo):
-    demo_folder, _ = demo
-
-    assert "mixtape.flac" in (demo_folder / "report.html").read_text()
+    assert "mixtape.flac" in (demo / "report.html").read_text()
 
 
 @pytest.mark.slow
