@@ -19,6 +19,9 @@ _MIN_SHOWN_SEMITONES = 0.05
 _DECIMAL_BELOW_PERCENT = 3
 _DECIMAL_BELOW_S = 3
 
+# The usual reason in the summary of a new query.
+NOT_HELD = "the library holds none of it"
+
 # This marks a field that is for Python only, and is left out of JSON and CSV output.
 _NOT_IN_OUTPUT = {"derived": True}
 

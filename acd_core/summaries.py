@@ -12,7 +12,7 @@ from acd_core.comparing.observations import SIDES, Observations
 from acd_core.comparing.replay import replayable
 from acd_core.decoding.sources import Source
 from acd_core.errors import DecodeError
-from acd_core.records import Holding, Kind, Match, Summary, span
+from acd_core.records import NOT_HELD, Holding, Kind, Match, Summary, span
 from acd_core.storage.entry import Entry
 from acd_core.storage.reader import Reader, SearchResult
 
@@ -60,7 +60,7 @@ class Summariser:
             if (own := [match for match in matches if not match.is_briefer_than(self.min_passage_s)])
         }
         if not lasting:
-            reason = "the library holds only brief passages of it" if found.matches else "the library holds none of it"
+            reason = "the library holds only brief passages of it" if found.matches else NOT_HELD
             return Summary(source.name, Holding.NEW, reason=reason)
         query = _Query(
             source, found.query_duration_s, found.is_query_damaged, source.audio(self.reader.plugins).lossless

@@ -15,7 +15,7 @@ N_NOTES, NOTE_S = 12, 0.125
 
 
 def tune(seed: int) -> np.ndarray:
-    """Return a brief tune of random chords. A preview's cost depends on the number of files, and not on their length."""
+    """Return a brief tune of random chords. A preview's cost depends on the number of files, not their length."""
     times_s = np.arange(round(NOTE_S * RATE_HZ)) / RATE_HZ
     chords_hz = np.random.default_rng(seed).uniform(150, 3000, (N_NOTES, 5, 1))
     return 0.15 * (np.sin(2 * np.pi * chords_hz * times_s).sum(axis=1) * np.hanning(len(times_s))).ravel()

@@ -16,7 +16,15 @@ from tests.helpers.programs import ROOT, acd
 GUIDES = ROOT / "docs/guides"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 # The other guides need audio that the demo does not make, a download or a server.
-GUIDES_ON_DEMO_AUDIO = ["cleaning.md", "duplicates.md", "matching.md", "compare.md", "beets.md", "streams.md", "test-set.md"]
+GUIDES_ON_DEMO_AUDIO = [
+    "cleaning.md",
+    "duplicates.md",
+    "matching.md",
+    "compare.md",
+    "beets.md",
+    "streams.md",
+    "test-set.md",
+]
 # Transcripts show this folder in place of the one that they were run in.
 SHOWN_FOLDER = "/home/me"
 END_OF_COMMAND = "exit status of the command:"

@@ -43,14 +43,11 @@ class Outcome:
 def apply_plan(plan: Plan, destination: Destination, outcome: Outcome, tally: Tally) -> None:
     """Move the copies and then their companions, and remove the folders that this has emptied."""
     suffixes = audio_suffixes(installed_plugins())
-    # Each folder is finished before the next, so that an interrupted run leaves few covers without their audio.
-    steps = sorted([*plan.removals, *plan.companions], key=lambda each: (each.copy.path.parent, not each.keepers))
-    # A folder's companions wait for its subfolders too.
-    steps.sort(key=lambda each: -len(each.copy.path.parts))
+    steps = sorted([*plan.removals, *plan.companions], key=_order)
     with destination.receiving(plan):
         try:
             for step in tally.track(steps, "Moving", len(steps)):
-                is_still_needed = not step.keepers and any(audio_under(step.copy.path.parent, suffixes))
+                is_still_needed = step.is_companion and any(audio_under(step.copy.path.parent, suffixes))
                 if not is_still_needed:
                     _move(step, destination, outcome)
                 if outcome.is_full:
@@ -59,14 +56,19 @@ def apply_plan(plan: Plan, destination: Destination, outcome: Outcome, tally: Ta
             remove_empty_folders({file.path.parent for file in outcome.moved}, plan.searched)
 
 
+def _order(removal: Removal) -> tuple[int, str, bool]:
+    """Sort subfolders first, and each folder's companions straight after its audio, so that few are ever left alone."""
+    return -len(removal.copy.path.parts), str(removal.copy.path.parent), removal.is_companion
+
+
 def _move(removal: Removal, destination: Destination, outcome: Outcome) -> None:
     try:
         if not os.access(removal.copy.path.parent, os.W_OK):
             raise RemovalError("its folder is read-only")
-        if removal.keepers:
-            destination.remover.prove([removal.copy], removal.keepers)
-        else:
+        if removal.is_companion:
             check_unchanged([removal.copy])
+        else:
+            destination.remover.prove([removal.copy], removal.keepers)
         destination.take(removal.copy)
         outcome.moved.append(removal.copy)
     except (RemovalError, OSError) as error:

@@ -22,10 +22,12 @@ from filelock import FileLock
 
 from acd_core.cleaning.moving import PARTIAL_NAME, move_file
 from acd_core.cleaning.plan import Plan
-from acd_core.decoding.sources import CLEAN_RECORDS_NAME, File, PathLike, absolute
+from acd_core.decoding.discarded import CLEAN_RECORDS_NAME
+from acd_core.decoding.sources import File, PathLike, absolute, audio_suffixes, audio_under
 from acd_core.duplicates.protection import Protection
 from acd_core.duplicates.removal import RemovalError, Remover
 from acd_core.errors import InputError, UsageError, cause_of
+from acd_core.plugins import installed_plugins
 from acd_core.storage.drives import drive_finder
 from acd_core.support.files import is_within, remove_empty_folders, replace_file
 from acd_core.tally import Tally
@@ -66,14 +68,13 @@ class HoldingFolder:
         self._destinations: dict[str, Path] = {}
 
     def check_apart_from(self, searched: Sequence[str], protection: Protection) -> None:
-        """Raise UsageError if a keeper could lie in this folder, which its owner will one day delete as a whole."""
+        """Raise UsageError if this folder holds anything that must stay, since its owner may delete it as a whole."""
         if inside := [path for path in searched if is_within(path, [self.path])]:
             raise UsageError(f"the copies cannot go to {self.path}, because {inside[0]} is to be cleaned")
-        if protection.covers(str(self.path)):
-            raise UsageError(f"the copies cannot go to {self.path}, because it is protected")
-        is_in_use = self.path.is_dir() and any(self.path.iterdir()) and not self._records.is_dir()
-        if is_in_use and is_within(self.path, searched):
-            raise UsageError(f"{self.path} is part of what is to be cleaned: name a new folder for the copies")
+        if protection.covers(str(self.path)) or any(is_within(each, [self.path]) for each in protection.folders):
+            raise UsageError(f"the copies cannot go to {self.path}, because it is protected, or a folder in it is")
+        if not self._records.is_dir() and self._holds_audio():
+            raise UsageError(f"the copies cannot go to {self.path}, because it holds other audio: name a new folder")
 
     @contextmanager
     def receiving(self, plan: Plan) -> Iterator[None]:
@@ -115,7 +116,8 @@ class HoldingFolder:
                 with suppress(OSError):
                     (folder / PARTIAL_NAME).unlink()
             remove_empty_folders(folders, [self.path])
-            if not undone.failures:
+            # A file that is absent may only have been renamed, and can still be put back once it has its name again.
+            if not undone.failures and not (undone.absent and self._holds_audio()):
                 shutil.rmtree(self._records)
         return undone
 
@@ -149,6 +151,9 @@ class HoldingFolder:
             return place not in taken and (is_half_moved or not os.path.lexists(place))
 
         return next(filter(is_free, chain([wanted], (wanted.with_stem(f"{wanted.stem} ({n})") for n in count(2)))))
+
+    def _holds_audio(self) -> bool:
+        return any(audio_under(self.path, audio_suffixes(installed_plugins())))
 
     def _key(self, place: Path) -> str:
         return place.relative_to(self.path).as_posix()

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acd_core.cleaning.companions import companions_in
+from acd_core.decoding.discarded import discard_finder
 from acd_core.decoding.sources import File, audio_suffixes, audio_under, looks_like_audio
 from acd_core.duplicates.protection import Protection
 from acd_core.duplicates.removable import PROTECTED
 from acd_core.plugins import installed_plugins
 from acd_core.records import Duplicate
 from acd_core.storage.entry import Entry
-from acd_core.support.files import links_under
+from acd_core.support.files import is_within, links_under
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Removal:
     copy: File
     keepers: tuple[File, ...]
     reason: str
+
+    @property
+    def is_companion(self) -> bool:
+        return not self.keepers
 
 
 class Gap(NamedTuple):
@@ -73,28 +78,41 @@ def make_plan(removals: Iterable[Removal], searched: Sequence[str], protection: 
     """Plan those of the removals that touch no protected file, and break no link among the `searched` paths."""
     plan = Plan(searched)
     link_to = {os.path.realpath(link): link for link in links_under(searched)}
-    by_folder = defaultdict(list)
+    is_discarded = discard_finder()
     for removal in sorted(removals, key=lambda removal: removal.copy.name):
         path = removal.copy.name
         if protection.covers(path):
             plan.held_back[path] = PROTECTED
+        elif any(is_discarded(keeper.name) for keeper in removal.keepers):
+            plan.held_back[path] = "its keeper has been discarded"
         elif os.path.islink(path):
             plan.held_back[path] = "it is a link, which takes up no space"
         elif path in link_to:
             plan.held_back[path] = f"the link {link_to[path]} leads to it"
         else:
             plan.removals.append(removal)
-            by_folder[os.path.dirname(path)].append(removal)
+    _add_companions_and_gaps(plan, protection)
+    return plan
+
+
+def _add_companions_and_gaps(plan: Plan, protection: Protection) -> None:
     suffixes = audio_suffixes(installed_plugins())
     leaving = {removal.copy.name for removal in plan.removals}
+    by_folder = defaultdict(list)
+    for removal in plan.removals:
+        by_folder[os.path.dirname(removal.copy.name)].append(removal)
+    # An album of several discs has its cover in the folder above theirs.
+    by_parent = defaultdict(list)
     for folder, own in by_folder.items():
-        if any(path not in leaving for path in audio_under(folder, suffixes)):
-            plan.gaps += _gap_in(folder, own, suffixes)
-        else:
-            kept_folders = {keeper.path.parent for removal in own for keeper in removal.keepers}
-            found = companions_in(Path(folder), [removal.copy.path for removal in own], kept_folders)
+        if (parent := os.path.dirname(folder)) not in by_folder and is_within(parent, plan.searched):
+            by_parent[parent] += own
+    for folder, own in (by_folder | by_parent).items():
+        if all(path in leaving for path in audio_under(folder, suffixes)):
+            keepers = [keeper.path for removal in own for keeper in removal.keepers]
+            found = companions_in(Path(folder), [removal.copy.path for removal in own], keepers)
             plan.companions += [Removal(file, (), reason) for file, reason in found if not protection.covers(file.name)]
-    return plan
+        elif folder in by_folder:
+            plan.gaps += _gap_in(folder, own, suffixes)
 
 
 def _gap_in(folder: str, removals: Sequence[Removal], suffixes: Collection[str]) -> list[Gap]:

@@ -46,7 +46,8 @@ def clean(
         raise UsageError("name either the files and folders to clean, or a --plan")
     if to and trash:
         raise UsageError("the copies go either --to a folder or to the --trash")
-    decoder_process.prepare()
+    if paths:
+        decoder_process.prepare()
     from acd_core.cli import cleaning_run
 
     if undo:

@@ -20,6 +20,7 @@ from acd_core.cleaning.trash import Trash
 from acd_core.cli import default_library, new_library
 from acd_core.cli.console import ShownTally, complain, count, say
 from acd_core.cli.output import NOTHING_SEARCHED, short
+from acd_core.decoding.discarded import holds_discarded_files
 from acd_core.decoding.sources import absolute
 from acd_core.duplicates.protection import Protection
 from acd_core.errors import LibraryError, UsageError
@@ -42,6 +43,10 @@ class CleaningRun:
 
     def search(self, paths: Sequence[Path], db: Path | None, effort: Effort, jobs: int | None) -> None:
         """Search `paths` as `dupes` does, and take away the removable copies."""
+        # A pattern such as * also names the folder that an earlier run has moved copies to.
+        for path in (discarded := [path for path in paths if holds_discarded_files(str(absolute(path)))]):
+            complain(f"{path} holds discarded files, so it is not searched")
+        paths = [path for path in paths if path not in discarded]
         searched = [str(absolute(path)) for path in paths]
         protection = Protection(self._protect)
         self._check_destination(searched, protection, has_moves=True)
@@ -76,7 +81,8 @@ class CleaningRun:
         if decisions.n_gone:
             say(f"{count(decisions.n_gone, 'file')} of the plan had gone already")
         plan = make_plan(decisions.removals, decisions.searched, protection)
-        db = db or decisions.db
+        if db is None and decisions.db and new_library.library_exists(decisions.db):
+            db = decisions.db
         with Library(db, create=False) if db else nullcontext() as library:
             if not self._agreed(plan, decisions.distinct):
                 return
@@ -148,7 +154,7 @@ class CleaningRun:
         say(f"Moved {len(outcome.moved):,} of {count(len(plan.files), 'file')}{self._place}, {decimal(n_bytes)}")
         if outcome.moved and isinstance(self._destination, HoldingFolder):
             folder = shlex.quote(short(str(self._destination.path)))
-            say(f"Delete that folder to free the space, or put everything back with `acd clean --undo {folder}`")
+            say(f"Delete them from there to free the space, or put them back with `acd clean --undo {folder}`")
 
 
 def undo(folder: Path) -> None:
@@ -181,7 +187,7 @@ def _preview(plan: Plan, distinct: Sequence[tuple[str, str]]) -> Iterator[str]:
 
 
 def _keepers(removal: Removal) -> str:
-    if not removal.keepers:
+    if removal.is_companion:
         return ""
     more = f" and {len(removal.keepers) - 1} more" if len(removal.keepers) > 1 else ""
     return f"; keeping {short(removal.keepers[0].name)}{more}"

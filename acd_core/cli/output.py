@@ -18,7 +18,7 @@ from rich.text import Text
 
 from acd_core.cli.console import ShownTally, count, say
 from acd_core.cli.options import Document, Format
-from acd_core.records import Comparison, Duplicate, Event, Holding, Kind, Match, Summary, clock
+from acd_core.records import NOT_HELD, Comparison, Duplicate, Event, Holding, Kind, Match, Summary, clock
 from acd_core.support.text import printable
 
 if TYPE_CHECKING:
@@ -154,6 +154,8 @@ def show_summaries(summaries: Iterable[Summary], format_: Format) -> None:
         line((f"{summary.verdict:<{_HOLDING_WIDTH}}", _HOLDING_COLOURS[summary.verdict]), short(summary.query))
         if summary.reference:
             line(" " * _HOLDING_WIDTH, (f"{short(summary.reference)}: {printable(summary.reason)}", "dim"))
+        elif summary.reason != NOT_HELD:
+            line(" " * _HOLDING_WIDTH, (summary.reason, "dim"))
     counts = Counter(summary.verdict for summary in summaries)
     say(", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Holding if counts[verdict]) or NOTHING_SEARCHED)
 

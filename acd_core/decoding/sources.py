@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import filecmp
 import os
-import re
 import stat
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -19,16 +18,13 @@ import xxhash
 from numpy.typing import NDArray
 
 from acd_core.audio import MAX_CHANNELS, MAX_RATE_HZ, MIN_RATE_HZ, Audio, Floats, split, to_floats
+from acd_core.decoding.discarded import CLEAN_RECORDS_NAME, holds_discarded_files
 from acd_core.errors import UsageError
 from acd_core.support.files import Stamp
 from acd_core.tally import Tally
 
 PathLike = str | os.PathLike[str]
 
-# `acd clean` keeps its records in a folder of this name, inside the folder that it moves copies to.
-CLEAN_RECORDS_NAME = ".acd-clean"
-# The system's trash, as Linux, macOS and Windows name it.
-_TRASH = re.compile(r".*/(\.Trash(es|-\d+)?|share/Trash|\$RECYCLE\.BIN)", re.IGNORECASE | re.DOTALL)
 _HASH_CHUNK_BYTES = 1 << 20
 # These give a rough CPU time for indexing a file. They are set by hand, and decide only how work is shared out.
 _COST_PER_FILE_S = 0.008
@@ -261,12 +257,10 @@ def _walk(
             tally.fail(str(path), "it is not a regular file")
         elif (folder := path.resolve()) not in seen_folders:
             seen_folders.add(folder)
-            names = sorted(os.listdir(folder))
-            # A discarded file must never become the keeper for which the last real copy is removed.
-            if not is_named and (CLEAN_RECORDS_NAME in names or _TRASH.fullmatch(folder.as_posix())):
+            if not is_named and holds_discarded_files(str(folder)):
                 tally.warn(f"{folder} holds discarded files, so it is not searched")
                 return
-            for name in names:
+            for name in sorted(os.listdir(folder)):
                 if name != CLEAN_RECORDS_NAME:
                     yield from _walk(folder / name, suffixes, seen_folders, tally)
     except OSError as error:

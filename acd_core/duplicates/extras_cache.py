@@ -19,6 +19,8 @@ from acd_core.storage.reader import Reader
 from acd_core.support.files import Stamp, replace_file
 
 _FILE_NAME = "extras.cache"
+# A cue sheet's first title comes well within this. It is set by hand.
+_MAX_CUE_CHARACTERS = 20_000
 
 
 class _Stored(msgspec.Struct):
@@ -70,7 +72,15 @@ class ExtrasCache:
             if extras:
                 self._stored.files[path] = entry.stamp, extras
                 self._has_new = True
-        return extras
+        return replace(extras, cue_file=text) if extras and (text := _cue_beside(entry.path)) else extras
+
+
+def _cue_beside(path: str) -> str:
+    for cue_path in filter(os.path.isfile, (f"{os.path.splitext(path)[0]}.cue", f"{path}.cue")):
+        # Only its keywords are looked at. Those are ASCII, which this reads in any encoding once the zeros are gone.
+        with suppress(OSError), open(cue_path, encoding="latin-1") as file:
+            return file.read(_MAX_CUE_CHARACTERS).replace("\0", "")
+    return ""
 
 
 def _without_texts(extras: Extras) -> Extras:

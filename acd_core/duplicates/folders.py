@@ -39,6 +39,7 @@ def folder_copies(records: Sequence[Duplicate]) -> list[FolderCopy]:
     """Return the folders that are wholly copies, by name. A tree that copies another is given once, by its top."""
     suffixes = audio_suffixes(installed_plugins())
     removable = removable_paths(records)
+    keepers = {record.reference for record in records if record.removable}
     images = {record.query for record in records if record.image}
     size_of = {record.query: record.query_size_bytes for record in records}
     size_of |= {record.reference: record.reference_size_bytes for record in records}
@@ -61,7 +62,9 @@ def folder_copies(records: Sequence[Duplicate]) -> list[FolderCopy]:
     for folder, others in holders.items():
         # Of two folders that copy each other, only one is called the copy.
         originals = [other for other in others if folder not in holders.get(other, ()) or worth(other) < worth(folder)]
-        if originals:
+        # A folder that only holds the better copies is no copy, even if another has all of its tracks and more.
+        holds_only_keepers = removable.isdisjoint(files_in[folder]) and not keepers.isdisjoint(files_in[folder])
+        if originals and not holds_only_keepers:
             files = tuple(files_in[folder])
             n_removable, size_bytes = len(removable.intersection(files)), sum(size_of[path] for path in files)
             copies.append(FolderCopy(folder, min(originals, key=worth), files, n_removable, size_bytes))

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import count
 from typing import Any
 
 from acd_core.duplicates.protection import Protection
@@ -32,9 +35,6 @@ _MAX_TEMPO_RATIO = 1.45
 # set by hand, to allow for the measured start and end of the sound moving with the codec.
 _SAME_LENGTH_SHARE = 0.99
 _SAME_LENGTH_SLACK_S = 1
-# A folder with more audio files than this is taken for a heap, such as one of downloads, and not for an album. It is
-# set by hand, to allow for a double album of short tracks.
-_MAX_ALBUM_TRACKS = 60
 
 
 @dataclass(frozen=True)
@@ -93,14 +93,24 @@ def folder_seniority(entries: Iterable[Entry]) -> Key:
 
     By the files' own ages alone, the keepers of an album that is held twice could be spread over both its folders.
     """
-    times_ns = defaultdict(list)
+    files_in = defaultdict(list)
     for entry in entries:
-        times_ns[os.path.dirname(entry.path)].append(entry.modified_ns or 0)
-    rank_of = {
-        folder: (-len(times) if len(times) <= _MAX_ALBUM_TRACKS else -1, min(times), folder)
-        for folder, times in times_ns.items()
-    }
-    return lambda entry: (rank_of[os.path.dirname(entry.path)], entry.modified_ns or 0)
+        files_in[os.path.dirname(entry.path)].append(entry)
+
+    @cache
+    def rank(folder: str) -> tuple[int, int, str]:
+        files = files_in[folder]
+        return -_n_album_tracks(files), min(file.modified_ns or 0 for file in files), folder
+
+    return lambda entry: (rank(os.path.dirname(entry.path)), entry.modified_ns or 0)
+
+
+def _n_album_tracks(files: Sequence[Entry]) -> int:
+    """Count a folder's tracks if most of its files are numbered from 1 up. A heap, as of downloads, gives 0."""
+    stems = (os.path.splitext(os.path.basename(file.path))[0] for file in files)
+    numbers = {int(digits) for stem in stems for digits in re.findall(r"[0-9]{1,4}", stem)}
+    n_tracks = min(len(files), next(number for number in count(1) if number not in numbers) - 1)
+    return n_tracks if n_tracks > max(1, len(files) / 2) else 0
 
 
 def _nominal_quality(entry: Entry) -> tuple[bool, int, int]:

@@ -121,7 +121,9 @@ class RemovalRules:
             PROTECTED: lambda a, b: is_protected(a.path) and not is_protected(b.path),
             # A song must not be removed in favour of its own music video, although the video holds all of it.
             "it holds only the audio": lambda a, b: self._has_other_streams(b) and not self._has_other_streams(a),
-            "it has more tags or a cover": lambda a, b: len(self._lost_with(a, b)) > len(self._lost_with(b, a)),
+            "it has more tags, or a cover or cue sheet": lambda a, b: (
+                len(self._lost_with(a, b)) > len(self._lost_with(b, a))
+            ),
             "it is not a link": lambda a, b: os.path.islink(b.path) and not os.path.islink(a.path),
             # Only the audio counts, or the lengths of titles could split an album between folders.
             "it is smaller": lambda a, b: _audio_size(a) < _SMALLER_SIZE_SHARE * _audio_size(b),
@@ -151,8 +153,8 @@ class RemovalRules:
         lost = [phrase for phrase in first if all(phrase in other for other in others)]
         # Chapters and a cue sheet say where each track starts, and what it is called. Files with titles say the same.
         own, *of_tracks = (self._extras(entry) or Extras() for entry in (image, *tracks))
-        has_names = own.cue_sheet or any(chapter.title for chapter in own.chapters)
-        if len(own.chapters) <= len(tracks) and (not has_names or all(each.has_tag("title") for each in of_tracks)):
+        are_names_kept = not own.names_its_parts or all(each.has_tag("title") for each in of_tracks)
+        if are_names_kept and len(own.chapters) <= len(tracks):
             return [phrase for phrase in lost if phrase not in (CHAPTERS, CUE_SHEET)]
         return lost
 

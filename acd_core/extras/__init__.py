@@ -35,6 +35,8 @@ class Extras:
     cue_sheet: str = ""
     has_cover: bool = False
     tags: tuple[Tag, ...] = ()
+    # The text of a cue sheet that lies beside the file and is named after it. A decoder leaves this empty.
+    cue_file: str = ""
 
     @classmethod
     def of(
@@ -72,12 +74,18 @@ class Extras:
         missing = list(self.streams)
         if not all(_has_chapter(keeper, chapter) for chapter in self.chapters):
             missing.append(CHAPTERS)
-        if self.cue_sheet and self.cue_sheet != keeper.cue_sheet:
+        lacks_cue_file = self.cue_file and not (keeper.cue_file or keeper.cue_sheet)
+        if lacks_cue_file or (self.cue_sheet and self.cue_sheet != keeper.cue_sheet):
             missing.append(CUE_SHEET)
         if self.has_cover and not keeper.has_cover:
             missing.append(COVER)
         kept_names = {tag.name for tag in keeper.tags}
         return missing + [tag_phrase(tag.name) for tag in self.tags if tag.name not in kept_names]
+
+    @property
+    def names_its_parts(self) -> bool:
+        """Whether its chapters or a cue sheet give titles to parts of the audio."""
+        return "TITLE" in (self.cue_sheet + self.cue_file).upper() or any(chapter.title for chapter in self.chapters)
 
     def has_tag(self, name: str) -> bool:
         return any(tag.name == name for tag in self.tags)

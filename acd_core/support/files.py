@@ -32,13 +32,17 @@ def is_within(path: str | Path, folders: Iterable[str | Path]) -> bool:
 
 
 def links_under(paths: Iterable[str]) -> Iterator[str]:
-    """Yield the symbolic links that are among the paths, or at any depth under them."""
-    for path in paths:
+    """Yield the symbolic links that are among the paths, or at any depth under them. Links to folders are followed."""
+    waiting, seen = list(paths), set()
+    while waiting:
+        path = waiting.pop()
         if os.path.islink(path):
             yield path
-            continue
-        with suppress(OSError), os.scandir(path) as entries:
-            yield from links_under([each.path for each in entries if each.is_symlink() or each.is_dir()])
+            path = os.path.realpath(path)
+        if path not in seen:
+            seen.add(path)
+            with suppress(OSError), os.scandir(path) as entries:
+                waiting += [each.path for each in entries if each.is_symlink() or each.is_dir()]
 
 
 def remove_empty_folders(folders: Iterable[Path], tops: Collection[str | Path]) -> None:

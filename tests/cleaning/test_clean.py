@@ -75,7 +75,9 @@ def test_a_protected_folder_is_untouched_under_any_of_its_names(collection, insi
     collection.plan(ALBUM | {"other.mp3": "best/1.flac"})
     (collection.root / "link").symlink_to(collection.music / "lossy")
     (collection.music / "shelf").mkdir()
-    (collection.music / "shelf/album").symlink_to(collection.music / "lossy")
+    (collection.root / "far").mkdir()
+    (collection.music / "shelf/far").symlink_to(collection.root / "far")
+    (collection.root / "far/album").symlink_to(collection.music / "lossy")
 
     result = inside(*collection.clean, "--protect", collection.root / name)
 
@@ -92,7 +94,8 @@ def test_a_mistyped_protected_folder_stops_the_run(collection, inside):
 
 def test_covers_cue_sheets_and_lyrics_go_only_with_the_last_of_their_audio(collection, inside):
     companions = {"lossy/Folder.JPG", "lossy/a.cue", "lossy/1.lrc", "lossy/2.txt"}
-    collection.add(*companions, "lossy/holiday.jpg", "lossy/notes.txt")
+    collection.add(*companions, "lossy/back garden.jpg", "lossy/notes.txt", "lossy/game.bin", "best/3.lrc")
+    collection.add("lossy/game.cue", text='FILE "game.bin" BINARY')
     collection.plan({"lossy/1.mp3": "best/1.flac"})
     collection.add("lossy/2.mp3")
 
@@ -101,8 +104,17 @@ def test_covers_cue_sheets_and_lyrics_go_only_with_the_last_of_their_audio(colle
 
     collection.plan({"lossy/2.mp3": "best/2.flac"})
 
-    assert "a cover, whose audio all goes, and the folder that is kept has none" in inside(*collection.clean).stdout
+    assert "a lyrics file, whose audio all goes; the keepers have no such file" in inside(*collection.clean).stdout
     assert collection.moved() == {*ALBUM, *companions}
+
+
+def test_the_cover_above_an_albums_discs_goes_with_the_last_disc(collection, inside):
+    collection.add("set/front cover.png")
+    collection.plan({"set/CD1/1.mp3": "best/1.flac", "set/CD2/1.mp3": "best/2.flac"})
+
+    inside(*collection.clean)
+
+    assert os.listdir(collection.music) == ["best"]
 
 
 def test_a_cover_stays_for_audio_in_a_subfolder(collection, inside):
@@ -217,12 +229,31 @@ def test_another_file_is_not_taken_for_a_plan(collection, inside, text):
         inside(*collection.clean)
 
 
-@pytest.mark.parametrize("folder", ["music", ".", "music/best"])
-def test_the_copies_cannot_go_where_a_keeper_may_be(collection, inside, folder):
-    collection.plan(ALBUM)
+@pytest.mark.parametrize("folder", ["music", ".", "music/best", "elsewhere", "backup"])
+def test_the_copies_cannot_go_among_files_that_must_stay(collection, inside, folder):
+    collection.add("../elsewhere/song.mp3", "../backup/safe/notes.txt")
+    collection.plan(ALBUM, protect=[str(collection.root / "backup/safe")])
 
-    with pytest.raises(UsageError, match="to be cleaned"):
+    with pytest.raises(UsageError, match="the copies cannot go"):
         inside("clean", "--plan", collection.plan_file, "--to", collection.root / folder, "--yes")
+
+
+def test_no_copy_goes_in_favour_of_a_discarded_file(collection, inside):
+    collection.plan({"a.mp3": ".Trash-1000/files/a.flac"})
+
+    assert "its keeper has been discarded" in inside(*collection.clean).stdout
+    assert collection.moved() == set()
+
+
+def test_an_undo_that_misses_renamed_files_can_be_tried_again(collection, inside):
+    collection.plan(ALBUM)
+    inside(*collection.clean)
+    renamed = (collection.out / "music").rename(collection.out / "renamed")
+    assert inside(*collection.undo).status == 1
+
+    renamed.rename(collection.out / "music")
+
+    assert inside(*collection.undo).stderr == "Put back 2 files\n"
 
 
 def test_discarded_files_are_searched_only_if_they_are_named(collection, inside):

@@ -86,3 +86,22 @@ def test_a_tag_that_is_added_between_two_runs_is_not_lost(music, inside):
     file.save()
 
     assert "nothing to move" in inside("clean", "music", "--db", "db").stderr
+
+
+def test_an_album_is_not_broken_up_for_an_older_and_larger_heap(music, inside):
+    for number, name in enumerate("abc"):
+        write(music / f"downloads/{name}.flac", hum(number))
+    os.utime(shutil.copy(music / "album/1.flac", music / "downloads"), (0, 0))
+
+    inside("clean", "music", "--to", "out", "--yes")
+
+    assert set(contents("out/music")) == {"downloads/1.flac"}
+
+
+def test_of_two_equal_copies_the_one_with_a_cue_sheet_is_kept(music, inside):
+    shutil.copy(music / "album/1.flac", music / "rip.flac")
+    (music / "rip.cue").write_text('FILE "rip.flac" WAVE')
+
+    inside("clean", "music", "--to", "out", "--yes")
+
+    assert set(contents("out/music")) == {"album/1.flac"}

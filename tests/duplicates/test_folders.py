@@ -41,11 +41,18 @@ def test_only_the_poorer_of_two_like_folders_is_the_copy(records, found):
     assert found(records(album("a", "z"))) == [("a", "z")]
 
 
-def test_a_folder_with_a_file_of_its_own_is_no_copy_although_its_original_is(records, found, tmp_path):
+def test_a_folder_with_a_file_of_its_own_is_no_copy(records, found, tmp_path):
     copies = records(album("a", "z"))
     (tmp_path / "a/unreadable.mp3").write_text("")
 
     assert ("a", "z") not in found(copies)
+
+
+def test_the_masters_are_no_copy_of_a_fuller_lossy_folder(records, found, tmp_path):
+    copies = records(album("lossy", "masters"))
+    (tmp_path / "lossy/3.mp3").write_text("")
+
+    assert found(copies) == []
 
 
 def test_edits_do_not_make_a_copy(records, found):
