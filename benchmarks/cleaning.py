@@ -1,7 +1,6 @@
 """Times `acd clean` on a collection that is held twice: its previews, the moves, and their undoing."""
 
 import argparse
-import shutil
 from pathlib import Path
 from statistics import median
 
@@ -21,12 +20,12 @@ def tune(seed: int) -> np.ndarray:
     return 0.15 * (np.sin(2 * np.pi * chords_hz * times_s).sum(axis=1) * np.hanning(len(times_s))).ravel()
 
 
-def build(music: Path, n_tracks: int) -> None:
+def build(music: Path, n_tracks: int, *, is_lossy: bool) -> None:
     for number in range(n_tracks):
-        path = music / "albums" / str(number // TRACKS_PER_ALBUM) / f"{number}.flac"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(path, tune(number), RATE_HZ)
-    shutil.copytree(music / "albums", music / "backup", copy_function=shutil.copy)
+        for tree, suffix in {"albums": "flac", "backup": "ogg" if is_lossy else "flac"}.items():
+            path = music / tree / str(number // TRACKS_PER_ALBUM) / f"{number}.{suffix}"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            soundfile.write(path, tune(number), RATE_HZ, compression_level=0.2)
 
 
 def main() -> None:
@@ -35,10 +34,11 @@ def main() -> None:
         "work", type=Path, metavar="WORK", help="gets the files and the library, which later runs reuse"
     )
     parser.add_argument("--moves", type=int, default=10_000)
+    parser.add_argument("--lossy", action="store_true", help="make the second copies in Ogg Vorbis")
     arguments = parser.parse_args()
     music, db, out, preview = (arguments.work / name for name in ("music", "db", "out", "preview.txt"))
     if not music.exists():
-        build(music, arguments.moves)
+        build(music, arguments.moves, is_lossy=arguments.lossy)
     clean = [*ACD, "clean", music, "--db", db, "--to", out]
 
     print(f"indexing: {run(*ACD, 'index', music, '--db', db).wall_s:.1f} s", flush=True)

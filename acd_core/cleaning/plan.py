@@ -77,7 +77,8 @@ def removals_of(records: Iterable[Duplicate], entries: Iterable[Entry]) -> list[
 def make_plan(removals: Iterable[Removal], searched: Sequence[str], protection: Protection) -> Plan:
     """Plan those of the removals that touch no protected file, and break no link among the `searched` paths."""
     plan = Plan(searched)
-    link_to = {os.path.realpath(link): link for link in links_under(searched)}
+    links = set(links_under(searched))
+    link_to = {os.path.realpath(link): link for link in sorted(links)}
     is_discarded = discard_finder()
     for removal in sorted(removals, key=lambda removal: removal.copy.name):
         path = removal.copy.name
@@ -85,7 +86,7 @@ def make_plan(removals: Iterable[Removal], searched: Sequence[str], protection: 
             plan.held_back[path] = PROTECTED
         elif any(is_discarded(keeper.name) for keeper in removal.keepers):
             plan.held_back[path] = "its keeper has been discarded"
-        elif os.path.islink(path):
+        elif path in links:
             plan.held_back[path] = "it is a link, which takes up no space"
         elif path in link_to:
             plan.held_back[path] = f"the link {link_to[path]} leads to it"

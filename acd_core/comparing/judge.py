@@ -78,7 +78,7 @@ def judge(query: Profile, reference: Profile, alignments: Sequence[Alignment], b
     if not alignments or not len(query.audible_times_s) or not len(reference.audible_times_s):
         return []
     if query.samples_hash == reference.samples_hash:
-        return [_record(whole(query), Kind.EXACT, Coverage(query=1.0, reference=1.0, missing_s=0.0))]
+        return [exact_match(query.duration_s)]
     extended = [_extended_to_edges(alignment, query, reference) for alignment in alignments]
     # Engines pad a recording with silence. An alignment that lay wholly in that padding has no length left.
     if not (extended := [alignment for alignment in extended if alignment.query_start_s < alignment.query_end_s]):
@@ -123,6 +123,12 @@ def judge_occurrence(
     )
     kind = _kind(recent, reference, joined, boundary, may_be_unedited=len(parts) == 1)
     return _record(joined.delayed(start_s), kind, coverage)
+
+
+def exact_match(duration_s: float) -> Match:
+    """Return the record of two recordings that have the same samples, and are not silent."""
+    spans_s = (0.0, round(duration_s, 3)) * 2
+    return Match("", "", 1.0, Kind.EXACT, *spans_s, 1.0, 1.0, tempo=1.0, semitones=0.0, whole_file=True)
 
 
 def whole(profile: Profile, recording: int = 0) -> Alignment:

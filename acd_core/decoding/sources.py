@@ -59,10 +59,7 @@ class File:
 
     def has_changed(self) -> bool:
         """Say whether the path now has another stamp, or leads to no file."""
-        try:
-            return File.at(self.path).stamp != self.stamp
-        except OSError:
-            return True
+        return not self.stamp.fits(self.path)
 
     def content_hash(self) -> bytes:
         """Hash all of the file's bytes, including its tags."""
@@ -176,10 +173,10 @@ def audio_suffixes(plugins: pluggy.PluginManager) -> set[str]:
     return set().union(*plugins.hook.acd_suffixes())
 
 
-def looks_like_audio(path: PathLike, suffixes: Collection[str]) -> bool:
+def looks_like_audio(name: str, suffixes: Collection[str]) -> bool:
     # On a disk that is not its own, macOS keeps the metadata of "a.mp3" in a file called "._a.mp3".
-    name = os.path.basename(path)
-    return os.path.splitext(name)[1].lower() in suffixes and not name.startswith("._")
+    stem, dot, ending = name.rpartition(".")
+    return bool(stem) and (dot + ending).lower() in suffixes and not name.startswith("._")
 
 
 def audio_under(folder: PathLike, suffixes: Collection[str]) -> Iterator[str]:
@@ -245,7 +242,7 @@ def _walk(
     path: Path, suffixes: Collection[str], seen_folders: set[Path], tally: Tally, *, is_named: bool = False
 ) -> Iterator[tuple[Path, os.stat_result]]:
     """Yield the audio files at or under `path`. A file that the user named is yielded whatever its suffix."""
-    is_wanted = is_named or looks_like_audio(path, suffixes)
+    is_wanted = is_named or looks_like_audio(str(path).rpartition(os.sep)[2], suffixes)
     try:
         if not is_wanted and not path.is_dir():
             tally.skip_not_audio(str(path))
@@ -260,8 +257,9 @@ def _walk(
             if not is_named and holds_discarded_files(str(folder)):
                 tally.warn(f"{folder} holds discarded files, so it is not searched")
                 return
-            for name in sorted(os.listdir(folder)):
-                if name != CLEAN_RECORDS_NAME:
-                    yield from _walk(folder / name, suffixes, seen_folders, tally)
+            # The paths from `iterdir` already know their text, and joining each name to the folder would parse it anew.
+            for child in sorted(folder.iterdir(), key=str):
+                if not str(child).endswith(CLEAN_RECORDS_NAME):
+                    yield from _walk(child, suffixes, seen_folders, tally)
     except OSError as error:
         tally.fail(str(path), error)

@@ -11,11 +11,11 @@ from dataclasses import replace
 from itertools import chain
 from math import nan
 
-from acd_core.comparing.judge import judge, whole
+from acd_core.comparing.judge import exact_match
 from acd_core.decoding.sources import Clip, Source
 from acd_core.duplicates.best_copies import find_keepers
 from acd_core.duplicates.close_pairs import ClosePairs
-from acd_core.duplicates.extras_cache import ExtrasCache
+from acd_core.duplicates.file_facts import FileFacts
 from acd_core.duplicates.hidden_copies import likely_copies
 from acd_core.duplicates.image_records import ImageJudge
 from acd_core.duplicates.images import Image, find_images
@@ -26,7 +26,6 @@ from acd_core.duplicates.pair_cache import Pair
 from acd_core.duplicates.pair_search import PairSearch
 from acd_core.duplicates.passages import shared_passages
 from acd_core.duplicates.removable import RELIED_ON, RemovalRules
-from acd_core.engine import Boundary
 from acd_core.records import Comparison, Duplicate
 from acd_core.storage.components import connected_components
 from acd_core.storage.entry import Entry
@@ -56,8 +55,8 @@ class DuplicateFinder:
         self._reader = reader
         self._policy = policy
         self._clips = clips
-        self._extras = ExtrasCache(reader)
-        self._rules = RemovalRules(policy, self._extras.of)
+        self._facts = FileFacts(reader)
+        self._rules = RemovalRules(policy, self._facts.extras)
         # The entry that stands for each recording. The search and the close comparison share this dict, so it is
         # filled in place.
         self._entries: dict[int, Entry] = {}
@@ -91,10 +90,10 @@ class DuplicateFinder:
 
         groups = filter(None, (self._group_records(head, edits_of[head]) for head in self._by_path(edits_of)))
         records = [replace(record, group=number) for number, group in enumerate(groups, 1) for record in group]
-        records += ImageJudge(self._search, self._close, self._rules, self._extras, files_of).records(images, records)
+        records += ImageJudge(self._search, self._close, self._rules, self._facts, files_of).records(images, records)
         for query, reference in passages:
             records += self._records(self._entries[query], self._entries[reference])
-        self._extras.save()
+        self._facts.save()
         return records
 
     def compare(self, pairs: Sequence[tuple[Entry, Entry]]) -> list[Duplicate]:
@@ -219,10 +218,9 @@ class DuplicateFinder:
 
     def _exact_records(self, query: Entry, reference: Entry) -> list[Comparison]:
         """Return the record of two files with the same samples. There is none if they are silent or marked distinct."""
-        profile = self._reader.catalogue.profile(query.recording)
-        if not profile or self._search.are_distinct(query, reference):
+        if self._search.are_distinct(query, reference) or not self._facts.is_audible(query):
             return []
-        return [Comparison(**vars(match)) for match in judge(profile, profile, [whole(profile)], Boundary())]
+        return [Comparison(**vars(exact_match(query.duration_s)))]
 
     def _source_of(self, entry: Entry) -> Source | None:
         """Return the audio that an entry was made from, or None if it has changed or gone."""

@@ -11,7 +11,7 @@ from itertools import chain, filterfalse
 from acd_core.comparing.kinds import Line, passage_line
 from acd_core.comparing.observations import QUERY, REFERENCE, UNDECIDED, Observations
 from acd_core.duplicates.close_pairs import ClosePairs, Scoped
-from acd_core.duplicates.extras_cache import ExtrasCache
+from acd_core.duplicates.file_facts import FileFacts
 from acd_core.duplicates.images import Image, keep_their_order, matches_either_way
 from acd_core.duplicates.pair_search import PairSearch
 from acd_core.duplicates.removable import RELIED_ON, Decision, RemovalRules
@@ -27,13 +27,13 @@ class ImageJudge:
         search: PairSearch,
         close: ClosePairs,
         rules: RemovalRules,
-        extras: ExtrasCache,
+        facts: FileFacts,
         files_of: Mapping[int, Sequence[Entry]],
     ) -> None:
         self._search = search
         self._close = close
         self._rules = rules
-        self._extras = extras
+        self._facts = facts
         self._files_of = files_of
 
     def records(self, images: Sequence[Image], of_groups: Sequence[Duplicate]) -> list[Duplicate]:
@@ -56,7 +56,7 @@ class ImageJudge:
             comparisons = [self._comparisons(image, track, observed.get(image)) for track in image.tracks]
             decision = self._rules.decide_image(own, tracks, list(chain(*comparisons)), observed.get(image))
             neighbours = [file for file in files_in[os.path.dirname(image.files[0].path)] if file is not own]
-            if decision.removable and not keep_their_order(image.files, neighbours, self._extras.of):
+            if decision.removable and not keep_their_order(image.files, neighbours, self._facts.extras):
                 decision = _staying("neither the names nor the tags of its tracks give their order")
             elif decision.removable and (own.path in relied_on or any(each.path in removable for each in tracks)):
                 decision = _staying(RELIED_ON)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from acd_core.comparing.profile import Profile
 from acd_core.decoding.sources import File
 from acd_core.duplicates.pair_cache import Pair, PairCache
-from acd_core.engine import Alignment, AnyOf
+from acd_core.engine import Alignment, AnyOf, by_recording
 from acd_core.errors import DecodeError
 from acd_core.records import Effort, Kind, Match
 from acd_core.storage.components import connected_components
@@ -241,7 +241,17 @@ class _Searcher:
                 return candidates
         unlikely = {reference: matches for reference, matches in candidates.items() if reference not in among}
         found = self._by_audio(task.query, profile, among)
-        return found if isinstance(found, Exception) else unlikely | found
+        if isinstance(found, Exception):
+            return found
+        # The search by audio can pass over a brief passage of a long file. That must not undo a sure, unedited match.
+        overlooked = {
+            reference: candidates[reference]
+            for reference, alignments in by_recording(stored or []).items()
+            if reference not in found
+            and [match.kind for match in candidates.get(reference, [])] == [Kind.NEAR_EXACT]
+            and not self.reader.would_examine(alignments)
+        }
+        return unlikely | overlooked | found
 
     def _by_audio(self, query: int, profile: Profile, among: Collection[int]) -> MatchesByRecording | Exception:
         entry = self.entries[query]

@@ -6,7 +6,7 @@ import filecmp
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cmp_to_key
+from functools import cache, cmp_to_key
 from typing import Any
 
 from acd_core.comparing.observations import QUERY, REFERENCE, Observations
@@ -115,6 +115,7 @@ class RemovalRules:
     def _list_preferences(self) -> dict[str, Callable[[Entry, Entry], bool]]:
         """Return the reasons to keep the first of two equally good files, strongest first, each with its test."""
         policy, is_protected = self._policy, self._policy.protection.covers
+        is_link = cache(os.path.islink)
         return {
             "it is not damaged": lambda a, b: b.damaged and not a.damaged,
             "you prefer it": lambda a, b: policy.prefer(a) > policy.prefer(b),
@@ -124,7 +125,7 @@ class RemovalRules:
             "it has more tags, or a cover or cue sheet": lambda a, b: (
                 len(self._lost_with(a, b)) > len(self._lost_with(b, a))
             ),
-            "it is not a link": lambda a, b: os.path.islink(b.path) and not os.path.islink(a.path),
+            "it is not a link": lambda a, b: is_link(b.path) and not is_link(a.path),
             # Only the audio counts, or the lengths of titles could split an album between folders.
             "it is smaller": lambda a, b: _audio_size(a) < _SMALLER_SIZE_SHARE * _audio_size(b),
             "it is in the fuller album, or is older": lambda a, b: policy.seniority(a) < policy.seniority(b),

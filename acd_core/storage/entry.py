@@ -62,7 +62,7 @@ class Entry:
         """
         if self.is_clip:
             return os.path.isfile(self.path)
-        return File(Path(self.path), self.stamp).has_changed()
+        return not self.stamp.fits(self.path)
 
     def unchanged_file(self) -> File | None:
         """Return the file to decode again, or None if it has changed or the entry is a clip from memory."""

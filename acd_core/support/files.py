@@ -25,6 +25,13 @@ class Stamp(NamedTuple):
     def of(cls, status: os.stat_result) -> Stamp:
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
+    def fits(self, path: str | Path) -> bool:
+        """Say whether a path leads to a file that has this stamp now."""
+        try:
+            return Stamp.of(os.stat(path)) == self
+        except OSError:
+            return False
+
 
 def is_within(path: str | Path, folders: Iterable[str | Path]) -> bool:
     """Say whether a path is one of the folders or lies under one. Only the names are compared."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from acd_core import Library
@@ -9,7 +10,8 @@ from acd_core.cli.demo_music import sped_up
 from acd_core.neural.calibration import UNEXAMINED
 from acd_core.neural.engine import NeuralEngine
 from acd_core.neural.evidence import N_MEASURES
-from tests.helpers.sounds import write
+from acd_core.storage.reader import Reader
+from tests.helpers.sounds import seconds, write
 
 pytestmark = pytest.mark.slow
 
@@ -59,3 +61,13 @@ def test_an_unlikely_candidate_is_settled_by_a_later_run_at_a_lower_threshold(li
 
     assert record.score > 0.99
     assert record.group == 1
+
+
+def test_a_sure_unedited_passage_stands_if_the_search_by_audio_overlooks_it(empty, folder, tunes, monkeypatch):
+    write(folder / "song.flac", tunes[0])
+    write(folder / "show.flac", np.concatenate([seconds(tunes[1], 0, 24), seconds(tunes[0], 20, 30)]))
+    monkeypatch.setattr(Reader, "align", lambda *_: [])
+
+    (record,) = empty.duplicates(folder)
+
+    assert record.query_start == pytest.approx(24, abs=0.5)

@@ -44,7 +44,7 @@ def has_audio_suffix(path: Path) -> bool:
 def audio_among(paths: Iterable[Path]) -> list[Path]:
     """Return the paths that are not folders, and that a search of their folder would take to be audio."""
     suffixes = audio_suffixes(installed_plugins())
-    return [path for path in paths if looks_like_audio(path, suffixes) and not path.is_dir()]
+    return [path for path in paths if looks_like_audio(path.name, suffixes) and not path.is_dir()]
 
 
 def content_hash(name: str) -> bytes:
