@@ -19,7 +19,8 @@ from acd_core.cleaning.plan import Plan, Removal, make_plan, removals_of
 from acd_core.cleaning.trash import Trash
 from acd_core.cli import default_library, new_library
 from acd_core.cli.console import ShownTally, complain, count, say
-from acd_core.cli.output import NOTHING_SEARCHED, short
+from acd_core.cli.lines import short
+from acd_core.cli.output import NOTHING_SEARCHED
 from acd_core.decoding.discarded import holds_discarded_files
 from acd_core.decoding.sources import absolute
 from acd_core.duplicates.protection import Protection

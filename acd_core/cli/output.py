@@ -17,17 +17,17 @@ from rich.table import Table
 from rich.text import Text
 
 from acd_core.cli.console import ShownTally, count, say
+from acd_core.cli.lines import kind_and_score, show_differences, stdout
+from acd_core.cli.lines import line as line
+from acd_core.cli.lines import short as short
 from acd_core.cli.options import Document, Format
-from acd_core.records import NOT_HELD, Comparison, Duplicate, Event, Holding, Kind, Match, Summary, clock
+from acd_core.records import NOT_HELD, Duplicate, Event, Holding, Match, Summary, clock
 from acd_core.support.text import printable
 
 if TYPE_CHECKING:
     from acd_core import Entry, Library
 
 
-stdout = Console(highlight=False)
-
-_COLOURS = {Kind.EXACT: "green", Kind.NEAR_EXACT: "green", Kind.EDITED_EASY: "yellow", Kind.EDITED_HARD: "magenta"}
 _HOLDING_COLOURS = {
     Holding.NEW: "bold",
     Holding.HELD: "green",
@@ -38,9 +38,6 @@ _HOLDING_COLOURS = {
 _HOLDING_WIDTH = 8
 # This takes the place of a count of results, since "0 groups" would suggest that a mistyped folder holds no copies.
 NOTHING_SEARCHED = "No audio was read, so nothing was searched"
-# The kind and the score that begin a match's line are this many characters wide. The lines under it are indented alike.
-KIND_AND_SCORE_WIDTH = 19
-INDENT = " " * KIND_AND_SCORE_WIDTH
 _ENTRY_FIELDS = (
     "path",
     "duration_s",
@@ -57,7 +54,7 @@ _ENTRY_FIELDS = (
 def show_matches(matches: Iterable[Match], format_: Format, record_type: type[Match] = Match) -> None:
     """Show the matches of each query in order of time, once all of them have been found."""
     # The search ends before anything is printed, so that its progress bar is gone.
-    matches = in_order_of_time(matches)
+    matches = _in_order_of_time(matches)
     if format_ != Format.TABLE:
         write_records((match.record() for match in matches), record_type.field_names(), format_)
         return
@@ -76,7 +73,7 @@ def write_matches_as_found(matches: Iterator[Match], format_: Format, tally: Sho
     waiting: list[Match] = []
 
     def write_waiting() -> None:
-        for match in in_order_of_time(waiting):
+        for match in _in_order_of_time(waiting):
             write(match.record())
         waiting.clear()
 
@@ -86,7 +83,7 @@ def write_matches_as_found(matches: Iterator[Match], format_: Format, tally: Sho
     write_waiting()
 
 
-def in_order_of_time[M: Match](matches: Iterable[M]) -> list[M]:
+def _in_order_of_time[M: Match](matches: Iterable[M]) -> list[M]:
     """Sort each query's matches by where they start in it. The queries keep their order."""
     by_query = defaultdict(list)
     for match in matches:
@@ -144,6 +141,19 @@ def without_self_matches(events: Iterable[Event], query: os.stat_result, library
     return [event for event in events if event.reference not in own_names]
 
 
+def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], format_: Format) -> None:
+    """Show the groups of whole-file copies, then the images, then the passages that files share, in order of time."""
+    from acd_core.cli import duplicates_table
+
+    grouped = [record for record in records if record.group]
+    of_images = [record for record in records if record.image]
+    passages = _in_order_of_time(record for record in records if not record.group and not record.image)
+    if format_ == Format.TABLE:
+        duplicates_table.show(grouped, of_images, passages, entries)
+    else:
+        write_records((each.record() for each in (*grouped, *of_images, *passages)), Duplicate.field_names(), format_)
+
+
 def show_summaries(summaries: Iterable[Summary], format_: Format) -> None:
     """Show the verdict on each query. Records are written as they come, and the table once the search has ended."""
     if format_ != Format.TABLE:
@@ -158,13 +168,6 @@ def show_summaries(summaries: Iterable[Summary], format_: Format) -> None:
             line(" " * _HOLDING_WIDTH, (summary.reason, "dim"))
     counts = Counter(summary.verdict for summary in summaries)
     say(", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Holding if counts[verdict]) or NOTHING_SEARCHED)
-
-
-def show_differences(match: Match, indent: int = 0) -> None:
-    """Show how two files differ, apart from the tempo and the pitch, which the match's own line gives."""
-    differences = match.differences if isinstance(match, Comparison | Duplicate) else ()
-    if rest := [each for each in differences if each not in match.changes()]:
-        line(INDENT + " " * indent, ", ".join(rest))
 
 
 def write_page(path: Path, matches: Sequence[Match], entries: Iterable[Entry] = (), **options: Any) -> None:
@@ -244,20 +247,6 @@ class _PipeConsole(Console):
     def on_broken_pipe(self) -> None:
         """Let the caller handle a closed pipe, on which rich itself would exit."""
         raise BrokenPipeError
-
-
-def line(*parts: str | tuple[str, str]) -> None:
-    """Print a line of plain strings and (string, style) pairs. It is never wrapped, so that a path can be copied."""
-    stdout.print(Text.assemble(*parts), soft_wrap=True)
-
-
-def short(path: str) -> str:
-    """Return a path fit to print, relative to the current folder if it lies inside it."""
-    return printable(path.removeprefix(os.path.join(os.getcwd(), "")))
-
-
-def kind_and_score(match: Match) -> tuple[str, str]:
-    return f"{match.kind:<11}  {match.score:.2f}  ", _COLOURS[match.kind]
 
 
 def _coverage(match: Match) -> tuple[str, str]:

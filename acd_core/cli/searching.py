@@ -59,7 +59,7 @@ def dupes(
 ) -> None:
     """Group the copies within a collection, and list the passages that files share."""
     decoder_process.prepare()
-    from acd_core.cli import console, default_library, duplicates_output, new_library, output, overwriting
+    from acd_core.cli import console, default_library, new_library, output, overwriting
 
     protect = protect or []
     chosen_workers = workers(jobs, cluster)
@@ -77,7 +77,7 @@ def dupes(
         if format_ == Format.TABLE and not tally.found_audio:
             console.say(output.NOTHING_SEARCHED)
         else:
-            duplicates_output.show_duplicates(records, entries, format_)
+            output.show_duplicates(records, entries, format_)
         if html and overwriting.may_write_page(html, paths, tally):
             output.write_page(html, records, entries, searched=paths, protect=protect, db=db, jobs=jobs, tally=tally)
 

@@ -246,7 +246,9 @@ class _Searcher:
         # The search by audio can pass over a brief passage of a long file. That must not undo a sure, unedited match.
         overlooked = {
             reference: candidates[reference]
-            for reference, alignments in by_recording(stored or []).items()
+            for reference, alignments in by_recording(
+                each for each in stored or [] if each.score >= self.threshold
+            ).items()
             if reference not in found
             and [match.kind for match in candidates.get(reference, [])] == [Kind.NEAR_EXACT]
             and not self.reader.would_examine(alignments)

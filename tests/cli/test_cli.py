@@ -127,7 +127,16 @@ def test_a_terminal_gets_a_progress_bar(tmp_path, music):
 def test_the_demo_really_finds_what_it_planted():
     records = acd("demo", "--format", "jsonl").records
 
-    assert list(records[0]) == [*FIELDS, "group", "removable", "reason", "differences"]
+    assert list(records[0]) == [
+        *FIELDS,
+        "group",
+        "removable",
+        "reason",
+        "differences",
+        "image",
+        "query_size_bytes",
+        "reference_size_bytes",
+    ]
     assert [(os.path.basename(record["query"]), record["kind"], record["group"]) for record in records] == [
         ("harbour-muffled.flac", "edited-easy", 1),
         ("sunrise-copy.wav", "exact", 2),

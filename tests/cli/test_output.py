@@ -7,7 +7,7 @@ import json
 import pytest
 
 from acd_core import Duplicate, Kind, Match
-from acd_core.cli import duplicates_output, output
+from acd_core.cli import output
 from acd_core.cli.console import ShownTally
 from acd_core.cli.options import Format
 
@@ -75,7 +75,7 @@ def test_shared_passages_are_in_order_of_time(capsys, format_):
         for start_s, name in [(30, "late.flac"), (10, "early.flac")]
     ]
 
-    duplicates_output.show_duplicates(passages, [], format_)
+    output.show_duplicates(passages, [], format_)
 
     shown = capsys.readouterr().out
     assert shown.index("early.flac") < shown.index("late.flac")

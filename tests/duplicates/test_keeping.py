@@ -237,13 +237,13 @@ def test_a_cut_is_named_in_the_references_time():
 
 
 @pytest.mark.slow
-def test_the_fields_about_removal_and_differences_come_last_in_json_and_csv(master, folder):
+def test_the_fields_about_removal_and_differences_follow_the_matchs_own_in_json_and_csv(master, folder):
     encoded(master, folder / "good", "flac")
     ffmpeg(master, folder / "other.flac", "-af", f"{DAMAGE['swap'](0)},{DAMAGE['dropout'](5)}")
 
     (record,) = acd("dupes", folder, "--format", "jsonl").records
     (row,) = csv.DictReader(acd("compare", folder / "other.flac", master, "--format", "csv").stdout.splitlines())
 
-    assert list(record)[-4:] == ["group", "removable", "reason", "differences"]
+    assert list(record)[12:16] == ["group", "removable", "reason", "differences"]
     assert record["differences"] == ["channels swapped", "0:05.0-0:05.1 silent"]
     assert list(row.items())[-1] == ("differences", "channels swapped; 0:05.0-0:05.1 silent")

@@ -65,9 +65,9 @@ def test_an_unlikely_candidate_is_settled_by_a_later_run_at_a_lower_threshold(li
 
 def test_a_sure_unedited_passage_stands_if_the_search_by_audio_overlooks_it(empty, folder, tunes, monkeypatch):
     write(folder / "song.flac", tunes[0])
-    write(folder / "show.flac", np.concatenate([seconds(tunes[1], 0, 24), seconds(tunes[0], 20, 30)]))
+    write(folder / "show.flac", np.concatenate([seconds(tunes[1], 0, 20), seconds(tunes[0], 4, 20)]))
     monkeypatch.setattr(Reader, "align", lambda *_: [])
 
     (record,) = empty.duplicates(folder)
 
-    assert record.query_start == pytest.approx(24, abs=0.5)
+    assert record.query_start == pytest.approx(20, abs=0.5)

@@ -35,7 +35,7 @@ from tests.helpers.sounds import seconds, write
 pytestmark = pytest.mark.slow
 
 
-def test_a_trained_model_is_used_by_index_and_match(tmp_path, music, tunes):
+def test_a_trained_model_is_used_by_index_and_match(tmp_path, music, tunes, inside):
     for number in range(36):
         write(tmp_path / "audio" / f"{number}.flac", compose(number, 8))
     model = tmp_path / "mine.onnx"
@@ -45,8 +45,8 @@ def test_a_trained_model_is_used_by_index_and_match(tmp_path, music, tunes):
     assert first.status == 0, first.stderr
     assert "ONNX Runtime agrees with torch" in first.stderr
     assert first.stderr.endswith("36 files read, 0 failed\n")
-    assert "Resuming the descriptor after step 30" in acd(*command, "--steps", 32).stderr
-    assert "holds a run on other files" in acd(*command, music).stderr
+    with pytest.raises(AcdError, match="holds a run on other files"):
+        inside(*command, music)
 
     acd("index", music, "--db", tmp_path / "db", "--model", model)
     query = write(tmp_path / "query.wav", seconds(tunes[2], 10, 16))
@@ -55,7 +55,7 @@ def test_a_trained_model_is_used_by_index_and_match(tmp_path, music, tunes):
     assert not acd("info", "--db", tmp_path / "db", "--format", "jsonl").records[0]["model_is_shipped"]
 
     assert any(Tuning.of(model.read_bytes()).calibration.weights)
-    acd(*command, "--steps", 32, "--queries", 0)
+    assert "Resuming the descriptor after step 30" in inside(*command, "--steps", 32, "--queries", 0).stderr
     assert not any(Tuning.of(model.read_bytes()).calibration.weights)
 
 

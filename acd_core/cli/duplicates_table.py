@@ -11,31 +11,20 @@ from operator import attrgetter
 from rich.filesize import decimal
 
 from acd_core.cli.console import count, say
-from acd_core.cli.options import Format
-from acd_core.cli.output import (
-    INDENT,
-    KIND_AND_SCORE_WIDTH,
-    in_order_of_time,
-    kind_and_score,
-    line,
-    short,
-    show_differences,
-    write_records,
-)
+from acd_core.cli.lines import INDENT, KIND_AND_SCORE_WIDTH, kind_and_score, line, short, show_differences
 from acd_core.duplicates.folders import FolderCopy, folder_copies, removable_paths, space_to_gain_bytes
 from acd_core.records import Duplicate, clock
 from acd_core.storage.entry import Entry
 from acd_core.support.text import printable
 
 
-def show_duplicates(records: Sequence[Duplicate], entries: Iterable[Entry], format_: Format) -> None:
-    """Show the groups of whole-file copies, then the images, then the passages that files share, in order of time."""
-    grouped = [record for record in records if record.group]
-    of_images = [record for record in records if record.image]
-    passages = in_order_of_time(record for record in records if not record.group and not record.image)
-    if format_ != Format.TABLE:
-        write_records((each.record() for each in (*grouped, *of_images, *passages)), Duplicate.field_names(), format_)
-        return
+def show(
+    grouped: Sequence[Duplicate],
+    of_images: Sequence[Duplicate],
+    passages: Sequence[Duplicate],
+    entries: Iterable[Entry],
+) -> None:
+    records = [*grouped, *of_images]
     by_path = {entry.path: entry for entry in entries}
     for group, members in groupby(grouped, key=attrgetter("group")):
         line((f"Group {group}", "bold"))
