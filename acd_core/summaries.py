@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 from acd_core.comparing.kinds import MIN_CUT_COVERAGE, refined, whole_line
@@ -65,13 +66,19 @@ class Summariser:
         query = _Query(
             source, found.query_duration_s, found.is_query_damaged, source.audio(self.reader.plugins).lossless
         )
-        summaries = [
-            self._against(query, reference, matches)
+        of_others = {
+            reference: matches
             for recording, matches in lasting.items()
             if (reference := min(self._references(recording), key=Entry.has_changed, default=None))
-        ]
+        }
+        summaries = [self._against(query, reference, matches) for reference, matches in of_others.items()]
         reason = "the library holds it only in the files that are being asked about"
-        return min(summaries, key=_rank, default=Summary(source.name, Holding.NEW, reason=reason))
+        best = min(summaries, key=_rank, default=Summary(source.name, Holding.NEW, reason=reason))
+        if best.verdict != Holding.PART or len(summaries) == 1:
+            return best
+        # An album image is only a part against each of its tracks, although the library may have all of them.
+        share = _covered_s(chain.from_iterable(of_others.values())) / query.duration_s
+        return replace(best, reason=f"{best.reason}; {len(summaries)} files hold {share:.0%} of it between them")
 
     def _references(self, recording: int) -> Iterator[Entry]:
         """Yield a recording's entries, except for the queries themselves and links to them."""
@@ -124,6 +131,15 @@ def _describe_part(longest: Match, n_records: int) -> str:
     own, theirs = span(longest.query_start, longest.query_end), span(longest.reference_start, longest.reference_end)
     more = [f"the longest of {n_records} passages"] if n_records > 1 else []
     return ", ".join([f"its {own} is {theirs} of the library's file", *longest.changes(), *more])
+
+
+def _covered_s(matches: Iterable[Match]) -> float:
+    """Return how much of the query lies in at least one of the matches."""
+    covered_s = reached_s = 0.0
+    for start_s, end_s in sorted((match.query_start, match.query_end) for match in matches):
+        covered_s += max(0, end_s - max(start_s, reached_s))
+        reached_s = max(reached_s, end_s)
+    return covered_s
 
 
 def _rank(summary: Summary) -> tuple[int, float, float]:

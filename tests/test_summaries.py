@@ -71,3 +71,13 @@ def test_a_file_that_has_been_moved_out_of_the_library_is_not_held(root, empty, 
 
     assert summary.verdict == Holding.BETTER
     assert "changed or gone" in summary.reason
+
+
+def test_an_image_of_held_tracks_is_a_part_that_they_hold_together(root, tmp_path):
+    image = write(tmp_path / "image.flac", np.concatenate([compose(500 + number, 12) for number in range(2)]))
+
+    with Library(root / "db") as library:
+        (summary,) = library.summarise(image)
+
+    assert summary.verdict == Holding.PART
+    assert summary.reason.endswith("hold 100% of it between them")

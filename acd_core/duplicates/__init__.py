@@ -7,6 +7,6 @@ The modules share these terms:
 - A *group* is the versions of one whole file. Its *head* is the keeper of the version that is taken for the original.
 
 `groups.DuplicateFinder` runs the stages in order: `pair_search`, `hidden_copies`, `masked_copies`, `mixes`,
-`best_copies` (with `close_pairs`), the grouping itself, `passages`, `images` and `removable`. `folders` sums the
+`best_copies` (with `close_pairs`), the grouping itself, `images`, `passages` and `removable`. `folders` sums the
 records up. Only `removal` touches the user's files.
 """

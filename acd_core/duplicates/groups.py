@@ -18,11 +18,10 @@ from acd_core.duplicates.close_pairs import ClosePairs
 from acd_core.duplicates.file_facts import FileFacts
 from acd_core.duplicates.hidden_copies import likely_copies
 from acd_core.duplicates.image_records import ImageJudge
-from acd_core.duplicates.images import Image, find_images
+from acd_core.duplicates.images import find_images
 from acd_core.duplicates.keeper_policy import KeeperPolicy
 from acd_core.duplicates.masked_copies import masked_recordings, pairs_to_reverse
 from acd_core.duplicates.mixes import mixes
-from acd_core.duplicates.pair_cache import Pair
 from acd_core.duplicates.pair_search import PairSearch
 from acd_core.duplicates.passages import shared_passages
 from acd_core.duplicates.removable import RELIED_ON, RemovalRules
@@ -81,10 +80,9 @@ class DuplicateFinder:
             head: [*self._copies_of[head], *chain.from_iterable(map(self._version, edits))]
             for head, edits in edits_of.items()
         }
-        passages = shared_passages(self._search, members_of, set(chain(*copies_of_mixes)), self._entries)
         files_of = {keeper: self._files(keeper) for keeper in self._copies_of}
         images = find_images(self._search, files_of)
-        passages = _without_tracks_of(images, passages, members_of)
+        passages = shared_passages(self._search, members_of, set(chain(*copies_of_mixes)), images, self._entries)
         passages.sort(key=lambda pair: self._entries[pair[0]].path)
         self._close.compare([*((edit, head) for head, edits in edits_of.items() for edit in edits), *passages])
 
@@ -228,12 +226,3 @@ class DuplicateFinder:
 
     def _by_path(self, recordings: Iterable[int]) -> list[int]:
         return sorted(recordings, key=lambda recording: self._entries[recording].path)
-
-
-def _without_tracks_of(
-    images: Iterable[Image], passages: Iterable[Pair], members_of: Mapping[int, Sequence[int]]
-) -> list[Pair]:
-    """Drop the passages that lie between an image's group and one of its tracks', since the image reports them."""
-    head_of = {member: head for head, members in members_of.items() for member in (head, *members)}
-    reported = {frozenset((head_of[image.recording], head_of[track])) for image in images for track in image.tracks}
-    return [pair for pair in passages if frozenset(head_of[side] for side in pair) not in reported]

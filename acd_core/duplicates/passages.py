@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import permutations
 
+from acd_core.duplicates.images import Image
 from acd_core.duplicates.pair_cache import Pair
 from acd_core.duplicates.pair_search import PairSearch, longest_first
 from acd_core.records import Match
@@ -31,24 +32,32 @@ _LOOSER_FIDELITY_SHARE = 0.9
 
 
 def shared_passages(
-    search: PairSearch, members_of: Mapping[int, Sequence[int]], mixes: Collection[int], entries: Mapping[int, Entry]
+    search: PairSearch,
+    members_of: Mapping[int, Sequence[int]],
+    mixes: Collection[int],
+    images: Collection[Image],
+    entries: Mapping[int, Entry],
 ) -> list[Pair]:
     """Return the (query, reference) pairs to report. `members_of` maps each group's head to its other recordings."""
     head_of = {member: head for head, members in members_of.items() for member in (head, *members)}
     rank_of = {recording: rank for rank, recording in enumerate(longest_first(entries))}
     group_rank = {head: min(rank_of[member] for member in (head, *members)) for head, members in members_of.items()}
+    image_heads = {head_of[image.recording] for image in images}
+    # An album image reports its own tracks, so those pairs are left out here.
+    of_images = {frozenset((head_of[image.recording], head_of[track])) for image in images for track in image.tracks}
 
     def heads(pair: Pair) -> Pair:
         """Return the heads of a pair's groups. The group with the longer file comes second, as the reference."""
         reference, query = sorted((head_of[side] for side in pair), key=group_rank.__getitem__)
         return query, reference
 
-    def preference(query: int, reference: int) -> tuple[float, bool, int]:
-        """Sort first the reference that covers most of the query, then one that has copies, then the longest."""
+    def preference(query: int, reference: int) -> tuple[float, bool, bool, int]:
+        """Sort by how much of the query is covered, then tracks before images, those with copies, and the longest."""
         coverage = round(search.matches(query, reference)[0].query_coverage, _COVERAGE_DECIMALS)
-        return -coverage, not members_of[reference], group_rank[reference]
+        return -coverage, reference in image_heads, not members_of[reference], group_rank[reference]
 
-    linked = sorted({pair for pair in map(heads, search.pairs_where(lambda match: True)) if pair[0] != pair[1]})
+    matched = set(map(heads, search.pairs_where(lambda match: True)))
+    linked = sorted(pair for pair in matched if pair[0] != pair[1] and frozenset(pair) not in of_images)
     search.compare(linked)
 
     # A copy of a group's member may differ too much from the head to match it. It is reported against that member.

@@ -127,3 +127,10 @@ def test_a_file_with_a_track_of_its_own_is_no_image(empty, folder, songs):
     write(folder / "deluxe.flac", np.concatenate([*songs, compose(499, 9)]))
 
     assert [record.image for record in empty.duplicates(folder)] == [False] * 3
+
+
+def test_an_excerpt_is_reported_against_its_track_and_not_the_image(empty, folder, songs):
+    write(folder / "image.flac", np.concatenate(songs))
+    write(folder / "excerpt.flac", seconds(songs[1], 2, 7))
+
+    assert [Path(each.reference).name for each in empty.duplicates(folder) if not each.image] == ["10.flac"]

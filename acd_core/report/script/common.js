@@ -43,7 +43,7 @@ function tell(...parts) {
   select("#message").replaceChildren(...parts);
 }
 
-// A space that is doubled, is at either end of a word between slashes, or is not the ordinary one.
+// A space that is doubled, is at either end of a name, or is not the ordinary one.
 const ODD_SPACE = /((?<=^|\s)\s|\s(?=\s|$)|[^\S ]|\u200b)/;
 
 // Returns a path as an element. Each folder's name, and the file's stem and suffix, keep their places even if they
@@ -56,7 +56,7 @@ function nameElement(path) {
 
 // Returns a badge that tells a whole copy from a partial one.
 function extentElement({ whole_file, image }) {
-  const [className, text] = image ? ["image", "album image"] : whole_file ? ["whole", "whole"] : ["part", "part"];
+  const [className, text] = image ? ["image", "in an image"] : whole_file ? ["whole", "whole"] : ["part", "part"];
   return element("span", { className: `extent ${className}` }, text);
 }
 

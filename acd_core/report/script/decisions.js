@@ -38,9 +38,10 @@ function obstacleTo(decision, side) {
 function clashOf({ decision, side, copy, keepers }) {
   const others = allRemovals().filter((removal) => removal.decision !== decision);
   const dependent = others.find((removal) => removal.keepers.includes(copy));
-  if (dependent) return [`${SIDE_NAMES[side]} is the keeper of `, nameElement(dependent.copy.name), ". Keep that first."];
+  const advice = ". Keep that first.";
+  if (dependent) return [`${SIDE_NAMES[side]} is the keeper of `, nameElement(dependent.copy.name), advice];
   const gone = others.find((removal) => keepers.includes(removal.copy));
-  return gone ? [nameElement(gone.copy.name), " is to be removed itself. Keep that first."] : null;
+  return gone ? [nameElement(gone.copy.name), " is to be removed itself", advice] : null;
 }
 
 function choose(choice) {
@@ -117,14 +118,20 @@ function savePlan() {
   select("#saved").hidden = false;
 }
 
+// Returns the words for a decision in the pair's row of the list. The row of an album image names a track.
+function fateOf({ decision, matches }) {
+  if (decision.choice === DISTINCT) return "not a duplicate";
+  if (decision.choice === REMOVE[QUERY]) return matches[0].image ? "remove the image" : "remove";
+  return decision.choice === KEEP ? "" : "remove the other";
+}
+
 function drawDecisions() {
   const leaving = new Set(allRemovals().map((removal) => removal.copy));
   const n_bytes = [...leaving].reduce((sum, file) => sum + file.freed_bytes, 0);
   select("#gain").textContent = `${plural(leaving.size, "file")} to remove, ${size(n_bytes)} to gain`;
-  const labels = { [KEEP]: "", [DISTINCT]: "not a duplicate", [REMOVE[QUERY]]: "remove", [REMOVE[REFERENCE]]: "remove the other" };
-  for (const { fate, decision } of data.pairs) {
+  for (const pair of data.pairs) {
     // Writing the same text again would make the browser lay out the whole list.
-    if (fate.textContent !== labels[decision.choice]) fate.textContent = labels[decision.choice];
+    if (pair.fate.textContent !== fateOf(pair)) pair.fate.textContent = fateOf(pair);
   }
   const decision = now.pair.decision;
   for (const side of SIDES) {
@@ -132,7 +139,9 @@ function drawDecisions() {
     const obstacle = obstacleTo(decision, side);
     Object.assign(select(`#choices [value=${REMOVE[side]}]`), { disabled: Boolean(obstacle), title: obstacle });
   }
-  for (const button of selectAll("#choices button")) button.setAttribute("aria-pressed", button.value === decision.choice);
+  for (const button of selectAll("#choices button")) {
+    button.setAttribute("aria-pressed", button.value === decision.choice);
+  }
 }
 
 function startDecisions() {

@@ -25,20 +25,24 @@ function describeSearch() {
 // A group has a section for each file that its members were compared with.
 function sectionOf(pair) {
   const { group, image, removable } = pair.matches[0];
-  const titled = (caption, side) => [`${caption} ${pair.files[side]}`, caption, fileOf(pair, side).name, [otherSide(side)]];
+  const titled = (caption, side) => {
+    return { key: `${caption} ${pair.files[side]}`, caption, title: fileOf(pair, side).name, sides: [otherSide(side)] };
+  };
   if (!data.is_dupes) return titled("Matches of", QUERY);
   if (image) return titled("Album image", QUERY);
   if (group) return titled(`Group ${group} · ${removable ? "copies of" : "compared with"}`, REFERENCE);
-  return ["", "", "Shared passages", SIDES];
+  return { key: "", caption: "", title: "Shared passages", sides: SIDES };
 }
 
 function fillList() {
-  for (const pairs of Map.groupBy(data.pairs, (pair) => sectionOf(pair)[0]).values()) {
-    const [, caption, title, namedSides] = sectionOf(pairs[0]);
+  for (const pairs of Map.groupBy(data.pairs, (pair) => sectionOf(pair).key).values()) {
+    const { caption, title, sides } = sectionOf(pairs[0]);
     const heading = element("h3", {}, element("small", { className: "faint" }, caption), nameElement(title));
     const section = element("section", {}, heading);
-    for (const pair of pairs) section.append(makeRow(pair, namedSides));
-    for (const pair of pairs) listedPairs.push(pair);
+    for (const pair of pairs) {
+      section.append(makeRow(pair, sides));
+      listedPairs.push(pair);
+    }
     select("#list").append(section);
   }
   const groups = new Set(data.pairs.map((pair) => pair.matches[0].group).filter(Boolean));
@@ -57,7 +61,8 @@ function makeRow(pair, namedSides) {
     show(pair, match);
     select("#pair").scrollIntoView({ block: "start" });
   };
-  pair.searchText = folded([...SIDES.map((side) => fileOf(pair, side).name), match.kind, extent.textContent].join("\n"));
+  const bothNames = SIDES.map((side) => fileOf(pair, side).name);
+  pair.searchText = folded([...bothNames, match.kind, extent.textContent].join("\n"));
   return pair.row;
 }
 

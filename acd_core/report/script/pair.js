@@ -102,7 +102,8 @@ function drawMatch(match) {
 
 function describeVerdict({ removable, reason, preference, whole_file, image, differences, obstacle }) {
   if (removable && image) return `acd would remove the image A: ${reason}.`;
-  if (removable) return `acd would remove A: ${reason}. ${preference ? `B is the keeper because ${preference}` : "B is the copy to keep"}.`;
+  const keeper = preference ? `B is the keeper because ${preference}` : "B is the copy to keep";
+  if (removable) return `acd would remove A: ${reason}. ${keeper}.`;
   if (!whole_file || !differences.length) return `acd would keep both: ${reason}.`;
   return `acd would keep both, since they are different versions.${obstacle ? ` As for A, ${obstacle}.` : ""}`;
 }
@@ -166,7 +167,8 @@ function playFromClick(side, event) {
 }
 
 function startPairView() {
-  const tick = ([hz, height]) => element("span", { style: `bottom: ${100 * height}%` }, hz < 1000 ? `${hz} Hz` : `${hz / 1000} kHz`);
+  const label = (hz) => (hz < 1000 ? `${hz} Hz` : `${hz / 1000} kHz`);
+  const tick = ([hz, height]) => element("span", { style: `bottom: ${100 * height}%` }, label(hz));
   for (const side of SIDES) {
     selectAll(".axis")[side].append(...data.axis.map(tick));
     selectAll("figure")[side].onclick = (event) => playFromClick(side, event);
