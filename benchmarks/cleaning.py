@@ -41,8 +41,8 @@ def main() -> None:
         build(music, arguments.moves, is_lossy=arguments.lossy)
     clean = [*ACD, "clean", music, "--db", db, "--to", out]
 
-    print(f"indexing: {run(*ACD, 'index', music, '--db', db).wall_s:.1f} s", flush=True)
-    print(f"the first preview, which searches: {run(*clean).wall_s:.1f} s", flush=True)
+    print(f"indexing: {run(*ACD, 'index', music, '--db', db).cpu_s:.0f} CPU s", flush=True)
+    print(f"the first preview, which searches: {run(*clean).cpu_s:.0f} CPU s", flush=True)
     later = [run(*clean, out=preview) for _ in range(3)]
     print(f"a later preview: {median(each.wall_s for each in later):.1f} s, {later[0].private_mb:.0f} MB")
     print(f"  {preview.read_text().splitlines()[-1]}")

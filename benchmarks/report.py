@@ -3,14 +3,16 @@
 import argparse
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import soundfile
-from measure import ACD, run
 from playwright.sync_api import sync_playwright
 
+from acd_core import Library
 from acd_core.cli.demo_music import RATE_HZ, compose
+from acd_core.report import write_report
 
 N_GROUPS, LENGTH_S = 1000, 20
 
@@ -26,15 +28,21 @@ def main() -> None:
             tune = np.rint(compose(number, LENGTH_S) * 32_767).astype(np.int16)
             for name in (f"Track {number:04}.flac", f"Track {number:04} (copy).wav"):
                 soundfile.write(music / name, tune, RATE_HZ)
-    shutil.rmtree(work / "db", ignore_errors=True)
-    print("dupes:", run(*ACD, "dupes", music, "--db", work / "db"))
-    print("the page:", run(*ACD, "dupes", music, "--db", work / "db", "--html", path))
-    print(f"{path.stat().st_size / 1e6:.0f} MB")
+    with Library(work / "db") as library:
+        library.add(music)
+        entries = library.entries()
+        # Each copy's name sorts just before its original's. The pairs are known, so nothing need be searched.
+        pairs = library.compare(zip(entries[::2], entries[1::2], strict=True))
+    records = [replace(record, group=number) for number, record in enumerate(pairs, 1)]
+    started_s = time.monotonic()
+    write_report(path, records, entries, jobs=1)
+    print(f"writing: {time.monotonic() - started_s:.0f} s, {path.stat().st_size / 1e6:.0f} MB")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         steps = {
             "open": lambda: page.goto(path.as_uri()),
             "next pair": lambda: page.keyboard.press("j"),
+            "decide": lambda: page.keyboard.press("s"),
             "filter": lambda: page.fill("#filter", "track 099"),
             "choose the last": lambda: page.locator("#list button:visible").last.click(),
             "play": lambda: page.keyboard.press("Space") or page.wait_for_function("() => now.place > 0"),

@@ -143,5 +143,6 @@ def _about_the_longest(versions: Sequence[Version]) -> list[Version]:
 
 
 def _all_with_greatest[T](things: Collection[T], key: Callable[[T], Any]) -> list[T]:
-    greatest = max(map(key, things))
-    return [thing for thing in things if key(thing) == greatest]
+    keys = list(map(key, things))
+    greatest = max(keys)
+    return [thing for thing, own in zip(things, keys, strict=True) if own == greatest]

@@ -65,7 +65,7 @@ class Verdicts:
 
     def are_distinct(self, one: bytes, other: bytes) -> bool:
         """Say whether a verdict covers the audio with these two hashes of samples."""
-        return self._key((one, other)) in self._distinct
+        return bool(self._distinct) and self._key((one, other)) in self._distinct
 
     def pairs(self) -> set[frozenset[bytes]]:
         """Return each verdict by the hashes that the library's files have now, or else by those it was given with."""
