@@ -103,7 +103,7 @@ def _add_companions_and_gaps(plan: Plan, protection: Protection) -> None:
     for removal in plan.removals:
         by_folder[os.path.dirname(removal.copy.name)].append(removal)
     # An album of several discs has its cover in the folder above theirs.
-    by_parent = defaultdict(list)
+    by_parent: defaultdict[str, list[Removal]] = defaultdict(list)
     for folder, own in by_folder.items():
         if (parent := os.path.dirname(folder)) not in by_folder and is_within(parent, plan.searched):
             by_parent[parent] += own
