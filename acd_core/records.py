@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any, Literal, Self
@@ -236,6 +236,16 @@ class Summary:
 
     def record(self) -> dict[str, Any]:
         return dict(vars(self))
+
+
+def longest_match[M: Match](matches: Iterable[M]) -> M:
+    """Return the match that spans the most of its query."""
+    return max(matches, key=lambda match: match.query_end - match.query_start)
+
+
+def all_differences(records: Iterable[Comparison]) -> str:
+    """Join the differences of one pair's records into a phrase, each once."""
+    return ", ".join(dict.fromkeys(each for record in records for each in record.differences))
 
 
 def clock(time_s: float, decimals: int = 0) -> str:

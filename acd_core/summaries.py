@@ -13,7 +13,7 @@ from acd_core.comparing.observations import SIDES, Observations
 from acd_core.comparing.replay import replayable
 from acd_core.decoding.sources import Source
 from acd_core.errors import DecodeError
-from acd_core.records import NOT_HELD, Holding, Kind, Match, Summary, span
+from acd_core.records import NOT_HELD, Holding, Kind, Match, Summary, all_differences, longest_match, span
 from acd_core.storage.entry import Entry
 from acd_core.storage.reader import Reader, SearchResult
 
@@ -93,8 +93,8 @@ class Summariser:
         observations = compared if isinstance(compared, Observations) else None
         durations_s = query.duration_s, reference.duration_s
         records = refined(matches, {line: observations}.get, self.reader.engine.boundary(), durations_s)
-        best = max(records, key=lambda record: record.query_end - record.query_start)
-        differences = ", ".join(dict.fromkeys(each for record in records for each in record.differences))
+        best = longest_match(records)
+        differences = all_differences(records)
         if differences and min(best.query_coverage, best.reference_coverage) >= MIN_CUT_COVERAGE:
             verdict, reason = Holding.EDIT, differences
         elif best.whole_file:

@@ -15,7 +15,7 @@ from acd_core.duplicates.file_facts import FileFacts
 from acd_core.duplicates.images import Image, keep_their_order, matches_either_way
 from acd_core.duplicates.pair_search import PairSearch
 from acd_core.duplicates.removable import RELIED_ON, Decision, RemovalRules
-from acd_core.records import Comparison, Duplicate, Kind, Match
+from acd_core.records import Comparison, Duplicate, Kind, Match, longest_match
 from acd_core.storage.entry import Entry
 
 
@@ -96,8 +96,7 @@ class ImageJudge:
         return of_wholes
 
     def _longest_match(self, image: Image, track: int) -> Match:
-        matches = matches_either_way(self._search, image.recording, track)
-        return max(matches, key=lambda match: match.query_end - match.query_start)
+        return longest_match(matches_either_way(self._search, image.recording, track))
 
     def _comparisons(self, image: Image, track: int, of_whole: Observations | None) -> list[Comparison]:
         if of_whole and not of_whole.differences:

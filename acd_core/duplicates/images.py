@@ -17,7 +17,7 @@ from acd_core.comparing.judge import NEARLY_WHOLE_MISSING_SHARE, WHOLE_FILE_MISS
 from acd_core.comparing.kinds import is_at_same_speed
 from acd_core.duplicates.pair_search import PairSearch
 from acd_core.extras import Extras
-from acd_core.records import Match
+from acd_core.records import Match, longest_match
 from acd_core.storage.components import connected_components
 from acd_core.storage.entry import Entry
 
@@ -105,7 +105,7 @@ def _place(matches: Sequence[Match]) -> _Place | None:
     """Place the query, if all of it plays at its own speed as just one part of the reference."""
     if not matches:
         return None
-    longest = max(matches, key=lambda match: match.query_end - match.query_start)
+    longest = longest_match(matches)
     is_part = longest.reference_coverage < 1 - NEARLY_WHOLE_MISSING_SHARE <= longest.query_coverage
     if not (is_part and is_at_same_speed(longest)):
         return None

@@ -12,7 +12,7 @@ from typing import Any
 from acd_core.comparing.observations import QUERY, REFERENCE, Observations
 from acd_core.duplicates.keeper_policy import KeeperPolicy
 from acd_core.extras import CHAPTERS, CUE_SHEET, Extras
-from acd_core.records import Comparison, Duplicate, Kind
+from acd_core.records import Comparison, Duplicate, Kind, all_differences
 from acd_core.storage.entry import Entry
 from acd_core.support.text import listed
 
@@ -64,7 +64,7 @@ class RemovalRules:
         if not records[0].whole_file:
             return Decision(removable=False, reason=_ONLY_PARTLY_SHARED, obstacle=_ONLY_PARTLY_SHARED)
         obstacle = self._obstacle(copy, [keeper])
-        if differences := _differences(records):
+        if differences := all_differences(records):
             return Decision(removable=False, reason=f"an edit: {differences}", obstacle=obstacle)
         if obstacle:
             return Decision(removable=False, reason=obstacle, obstacle=obstacle)
@@ -79,7 +79,7 @@ class RemovalRules:
         self, image: Entry, tracks: Sequence[Entry], records: Sequence[Comparison], observations: Observations | None
     ) -> Decision:
         """Judge an album image by its records, and by its close comparison with the tracks joined end to end."""
-        if differences := _differences(records):
+        if differences := all_differences(records):
             reason = f"an edit of its tracks: {differences}"
         elif observations and observations.differences:
             reason = "its tracks do not join up into exactly its audio"
@@ -185,10 +185,6 @@ def _judge_quality(observations: Observations | None, keeper: str = "its keeper 
     if keeper_shortfalls := observations.shortfalls[REFERENCE]:
         return Decision(removable=False, reason=f"{keeper} short: {', '.join(keeper_shortfalls)}")
     return Decision(removable=True, reason=_describe_shortfalls(observations.shortfalls[QUERY]))
-
-
-def _differences(records: Sequence[Comparison]) -> str:
-    return ", ".join(dict.fromkeys(each for record in records for each in record.differences))
 
 
 def _describe_shortfalls(shortfalls: Sequence[str]) -> str:
