@@ -12,7 +12,7 @@ from acd_core.comparing.kinds import MIN_CUT_COVERAGE, refined, whole_line
 from acd_core.comparing.observations import SIDES, Observations
 from acd_core.comparing.replay import replayable
 from acd_core.decoding.sources import Source
-from acd_core.errors import DecodeError
+from acd_core.errors import DecodeError, cause_of
 from acd_core.records import NOT_HELD, Holding, Kind, Match, Summary, all_differences, longest_match, span
 from acd_core.storage.entry import Entry
 from acd_core.storage.reader import Reader, SearchResult
@@ -89,8 +89,10 @@ class Summariser:
 
     def _against(self, query: _Query, reference: Entry, matches: Sequence[Match]) -> Summary:
         line, file = whole_line(matches), reference.unchanged_file()
-        compared = self.reader.compare_closely(query.source, file, line) if line and file else None
-        observations = compared if isinstance(compared, Observations) else None
+        observations = self.reader.compare_closely(query.source, file, line) if line and file else None
+        if isinstance(observations, Exception):
+            # Going by the formats instead could call an edit held.
+            raise DecodeError(f"it could not be compared with {reference.path}: {cause_of(observations)}")
         durations_s = query.duration_s, reference.duration_s
         records = refined(matches, {line: observations}.get, self.reader.engine.boundary(), durations_s)
         best = longest_match(records)

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from acd_core import Holding, Library
+from acd_core import DecodeError, Holding, Library, Tally
 from acd_core.cli.demo_music import compose, sped_up
+from acd_core.storage.reader import Reader
 from tests.helpers.programs import ffmpeg
 from tests.helpers.sounds import hum, seconds, write
 
@@ -81,3 +82,13 @@ def test_an_image_of_held_tracks_is_a_part_that_they_hold_together(root, tmp_pat
 
     assert summary.verdict == Holding.PART
     assert summary.reason.endswith("hold 100% of it between them")
+
+
+def test_a_query_gets_no_verdict_if_its_close_comparison_fails(root, monkeypatch):
+    monkeypatch.setattr(Reader, "compare_closely", lambda *_: DecodeError("its decoder crashed"))
+    tally = Tally()
+
+    with Library(root / "db", jobs=1) as library:
+        assert list(library.summarise(root / "new/held.mp3", tally=tally)) == []
+
+    assert "could not be compared" in tally.failures[str(root / "new/held.mp3")]
