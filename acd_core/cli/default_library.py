@@ -12,7 +12,6 @@ from acd_core.errors import AcdError, LibraryError
 from acd_core.library import Library
 from acd_core.storage.catalogue import Catalogue, locate
 from acd_core.storage.verdicts import Link, Verdict, store_links
-from acd_core.support.files import is_within
 
 
 @contextmanager
@@ -43,10 +42,10 @@ def holding(paths: Sequence[str]) -> Path | None:
     """Return the default library, if it holds files at each of the paths. Other paths are not added to it unasked."""
     with suppress(LibraryError):
         if directory := _default_directory():
-            with Library(directory, create=False) as default:
-                held = [entry.path for entry in default.entries()]
-            if all(any(is_within(name, [path]) for name in held) for path in paths):
-                return directory
+            catalogue = Catalogue(directory)
+            with closing(catalogue.database), catalogue.transaction():
+                if not catalogue.is_blank and all(map(catalogue.holds_any_under, paths)):
+                    return directory
     return None
 
 

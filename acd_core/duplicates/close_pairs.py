@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 
-from acd_core.comparing.kinds import Line, lines_to_compare, refined, whole_line
+from acd_core.comparing.kinds import Line, lines_to_compare, refined
 from acd_core.comparing.observations import Observations
 from acd_core.decoding.sources import File, Joined, Source
 from acd_core.duplicates.pair_cache import CloseComparisonCache, Pair, Scope
@@ -58,6 +58,8 @@ class ClosePairs:
         self.flawed: set[int] = set()
         with reader.catalogue.transaction():
             self._boundary = reader.engine.boundary()
+            # A library of format 1 has no such cache until it is first written to.
+            self._has_cache = reader.catalogue.has_table(CloseComparisonCache.TABLE)
 
     def compare(self, pairs: Iterable[Pair]) -> None:
         """Compare each (query, reference) pair closely, unless this run or an earlier one has done so."""
@@ -92,9 +94,8 @@ class ClosePairs:
 
     def whole(self, query: int, reference: int) -> Observations | None:
         """Return what `compare` observed in a pair, or None unless the two are whole-file copies at one speed."""
-        matches = self._search.matches(query, reference)
-        line = whole_line(matches)
-        return self._observed.get(((query, reference), line)) if line and matches[0].whole_file else None
+        observations = self._observed_whole.get((query, reference))
+        return observations if observations and self._search.matches(query, reference)[0].whole_file else None
 
     def records(self, query: int, reference: int) -> list[Comparison]:
         """Return a compared pair's records with their differences. The names of the files are not filled in."""
@@ -119,9 +120,7 @@ class ClosePairs:
         return self._load(pair, line.span_s)
 
     def _load(self, pair: Pair, scope: Scope) -> Observations | None:
-        # A library of format 1 has no such cache until it is first written to.
-        has_cache = self._reader.catalogue.has_table(CloseComparisonCache.TABLE)
-        return self._cache.load(pair, scope) if has_cache else None
+        return self._cache.load(pair, scope) if self._has_cache else None
 
     def _remember(self, pair: Pair, line: Line, observations: Observations) -> None:
         self._observed[pair, line] = observations

@@ -52,10 +52,8 @@ class KeeperPolicy:
 
     def likeliest_best(self, copies: Collection[Entry]) -> Entry:
         """Guess which copy the others should be compared with first. A wrong guess only costs time."""
-        copies = _all_with_greatest(copies, lambda entry: not entry.damaged)
-        copies = _all_with_greatest(copies, self.prefer)
-        copies = _all_with_greatest(copies, _nominal_quality)
-        return min(copies, key=self.seniority)
+        best = _all_with_greatest(copies, lambda copy: (not copy.damaged, self.prefer(copy), _nominal_quality(copy)))
+        return best[0] if len(best) == 1 else min(best, key=self.seniority)
 
     def original(
         self, versions: Sequence[Version], flawed: Collection[int], detuning_cents: Callable[[Entry], float]

@@ -70,6 +70,9 @@ class PairSearch:
             self._verdicts = reader.catalogue.verdicts()
             self._earlier_candidates = self._cache.candidate_pairs()
             self._records = self._cache.records(threshold)
+        # The records that `matches` returns, each with its pair. Many stages go through them all, so they are listed
+        # once, and again after more are saved.
+        self._counted: list[tuple[Pair, Match]] | None = None
 
     def search(self) -> None:
         """Search each recording against the others, unless an earlier run did."""
@@ -138,7 +141,9 @@ class PairSearch:
 
     def pairs_where(self, condition: Callable[[Match], bool]) -> list[Pair]:
         """List, in order, the pairs that have a record which meets `condition`."""
-        return [pair for pair in sorted(self._records) if any(map(condition, self.matches(*pair)))]
+        if self._counted is None:
+            self._counted = [(pair, match) for pair in sorted(self._records) for match in self.matches(*pair)]
+        return list(dict.fromkeys(pair for pair, match in self._counted if condition(match)))
 
     def unedited_labels(self) -> dict[int, int]:
         """Label each recording with the first of those that a chain of unedited whole-file matches joins it to."""
@@ -180,6 +185,7 @@ class PairSearch:
     def _save(self, results: Mapping[int, MatchesByRecording]) -> None:
         records = {(query, reference): matches for query in results for reference, matches in results[query].items()}
         self._records |= records
+        self._counted = None
         self._cache.store(records, self._threshold)
 
     def _run(

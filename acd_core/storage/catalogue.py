@@ -66,6 +66,8 @@ class Catalogue:
         if frozen and not (directory / FILE_NAME).exists():
             raise LibraryError(f"a worker cannot see {directory}: --db must be on a disk that all of them share")
         self._read_only = not connection.may_write(directory)
+        # Each of these holds at most one value, under the state of the library that it was read in.
+        self._cached_entries: dict[object, list[Entry]] = {}
         self._cached_verdicts: dict[object, Verdicts] = {}
         with as_library_errors(directory):
             self.database = self._connect()
@@ -121,8 +123,11 @@ class Catalogue:
         return Settings(*self.database.execute("SELECT engine, engine_folder FROM settings").fetchone())
 
     def entries(self) -> list[Entry]:
-        """List every file and clip, in order of name."""
-        return list(map(_entry_from_row, self.database.execute(f"{_SELECT_ENTRIES} ORDER BY name")))
+        """List every file and clip, in order of name. They are read again only when the library has changed."""
+        if (state := self._state()) not in self._cached_entries:
+            rows = self.database.execute(f"{_SELECT_ENTRIES} ORDER BY name")
+            self._cached_entries = {state: list(map(_entry_from_row, rows))}
+        return list(self._cached_entries[state])
 
     def entry(self, name: str) -> Entry | None:
         row = self.database.execute(f"{_SELECT_ENTRIES} WHERE name = ?", (os.fsencode(name),)).fetchone()
@@ -142,6 +147,12 @@ class Catalogue:
         query = "SELECT size_bytes, modified_ns, changed_ns FROM files WHERE name = ?"
         row = self.database.execute(query, (os.fsencode(name),)).fetchone()
         return Stamp(*row) if row else None
+
+    def holds_any_under(self, path: str) -> bool:
+        """Say whether the library has a file at an absolute path, or anywhere in a folder at that path."""
+        folder = os.fsencode(os.path.join(path, ""))
+        query = "SELECT 1 FROM files WHERE name = ? OR substr(name, 1, ?) = ?"
+        return bool(self.database.execute(query, (os.fsencode(path), len(folder), folder)).fetchone())
 
     def names(self, recording: int) -> list[str]:
         """List the files that hold a recording, in order of name."""
@@ -225,11 +236,8 @@ class Catalogue:
 
     def verdicts(self) -> Verdicts:
         """Return the user's verdicts. They are read from the file again only when the library has changed."""
-        database = self.database
-        # `data_version` changes when another connection writes, and `total_changes` when this one does.
-        state = (database, database.execute("PRAGMA data_version").fetchone(), database.total_changes)
-        if state not in self._cached_verdicts:
-            self._cached_verdicts = {state: Verdicts(database, has_links=self.has_table(verdicts.LINKS_TABLE))}
+        if (state := self._state()) not in self._cached_verdicts:
+            self._cached_verdicts = {state: Verdicts(self.database, has_links=self.has_table(verdicts.LINKS_TABLE))}
         return self._cached_verdicts[state]
 
     def links(self, entry: Entry) -> set[Link]:
@@ -241,7 +249,11 @@ class Catalogue:
         """Make `other` a copy of this catalogue in one step, even while it is being read. Use no transaction."""
         with as_library_errors(other.directory), other._current_connection(write=True):
             self.database.backup(other.database)
-        other._cached_verdicts = {}
+        other._cached_entries, other._cached_verdicts = {}, {}
+
+    def _state(self) -> object:
+        # `data_version` changes when another connection writes, and `total_changes` when this one does.
+        return self.database, self.database.execute("PRAGMA data_version").fetchone(), self.database.total_changes
 
     def _connect(self) -> connection.Connection:
         if self._frozen:
