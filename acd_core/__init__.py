@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from acd_core.errors import AcdError, DecodeError, InputError, LibraryError, UsageError
     from acd_core.hookspecs import hookimpl
     from acd_core.library import Library, compare
+    from acd_core.logs import LogEntry, Total, play_log, totals
     from acd_core.records import (
         DEFAULT_THRESHOLD,
+        Airing,
         Comparison,
         Duplicate,
         Effort,
@@ -25,17 +27,24 @@ if TYPE_CHECKING:
         Holding,
         Kind,
         Match,
+        Piece,
+        Play,
         Summary,
         clock,
     )
+    from acd_core.recurring.finder import repeats
+    from acd_core.recurring.results import Repeats
     from acd_core.storage.checkup import Checkup, check
     from acd_core.storage.entry import Entry
+    from acd_core.syncing.finder import TimeMap, sync
     from acd_core.tally import Tally
+    from acd_core.watch import Watch
     from acd_core.workers.parallel import Cluster
 
 __all__ = [
     "DEFAULT_THRESHOLD",
     "AcdError",
+    "Airing",
     "Alignment",
     "Audio",
     "Block",
@@ -55,22 +64,34 @@ __all__ = [
     "Kind",
     "Library",
     "LibraryError",
+    "LogEntry",
     "Match",
+    "Piece",
+    "Play",
     "Raw",
+    "Repeats",
     "Sound",
     "Storage",
     "Summary",
     "Tally",
+    "TimeMap",
+    "Total",
     "UsageError",
+    "Watch",
     "check",
     "clock",
     "compare",
     "hookimpl",
+    "play_log",
+    "repeats",
+    "sync",
+    "totals",
 ]
 # A name is looked for in each of these modules in turn, so the quickest to import come first.
 _MODULES = (
     "errors",
     "records",
+    "logs",
     "tally",
     "hookspecs",
     "audio",
@@ -80,6 +101,8 @@ _MODULES = (
     "storage.entry",
     "library",
     "storage.checkup",
+    "syncing.finder",
+    "recurring.finder",
 )
 
 # This package is imported before any module of acd or of a plugin, in every process, so the call is made here.

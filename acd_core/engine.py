@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from acd_core.audio import Floats, Sound
 from acd_core.errors import UsageError
 from acd_core.records import Effort, Kind
+from acd_core.records import Span as Span
 from acd_core.tally import Tally
 
 # A copy may be hidden for up to MAX_PAUSE_S, by talk or a dropout, and still count as one copy. It must then come back
@@ -27,9 +28,6 @@ from acd_core.tally import Tally
 # and smaller ones split a song at each announcement over it.
 MAX_PAUSE_S = 10.0
 MAX_SLIP_S = 0.15
-
-# A start and an end, in seconds.
-type Span = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -74,10 +72,11 @@ class Alignment:
     def joined(self, later: Alignment) -> Alignment:
         """Return one alignment that spans this one and `later`, with any pause between them as a gap.
 
-        The score and evidence come from the surer of the two, and the tempo, pitch and fidelity from the longer.
+        The score and evidence come from the surer of the two, and the pitch and fidelity from the longer. So does the
+        tempo, unless the joined spans disagree with it.
         """
         pauses_s = [(self.query_end_s, later.query_start_s)] if later.query_start_s > self.query_end_s else []
-        return replace(
+        whole = replace(
             max(self, later, key=lambda each: each.query_duration_s),
             score=max(self.score, later.score),
             evidence=(self if self.score >= later.score else later).evidence,
@@ -87,6 +86,9 @@ class Alignment:
             reference_end_s=max(self.reference_end_s, later.reference_end_s),
             gaps_s=(*self.gaps_s, *pauses_s, *later.gaps_s),
         )
+        slip_s = whole.query_duration_s * whole.tempo - whole.reference_duration_s
+        mean_tempo = whole.reference_duration_s / whole.query_duration_s
+        return whole if abs(slip_s) < MAX_SLIP_S else replace(whole, tempo=mean_tempo)
 
     def after(self, time_s: float) -> Alignment:
         """Return the part from `time_s` in the query onwards, which is empty if the alignment has ended by then."""

@@ -30,8 +30,11 @@ def acd_suffixes() -> set[str] | None:
 
 
 @hookspec(firstresult=True)
-def acd_decode(path: Path) -> Audio | None:
+def acd_decode(path: Path, track: str) -> Audio | None:
     """Open `path` for reading a block at a time.
+
+    `track` is the audio track that the user chose, by its number from 0 or by its language, or "" for the default one.
+    A decoder for a format with only one track can leave this parameter out.
 
     Return None to leave an unfamiliar format to the next plugin. Raise DecodeError when a
     familiar one is damaged, so that the user sees the real cause.

@@ -6,20 +6,35 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, Self
+from typing import TYPE_CHECKING, Self
 
 from acd_core.audio import Audio, Raw, Readable
+from acd_core.clocks import FixedClock, LiveClock
 from acd_core.comparing.replay import replayable
-from acd_core.decoding.sources import AudioLike, Clip, File, PathLike, Source, absolute, gather, reading_cost_s
+from acd_core.decoding.sources import (
+    AudioLike,
+    Clip,
+    File,
+    PathLike,
+    Source,
+    Track,
+    absolute,
+    gather,
+    gather_pair,
+    reading_cost_s,
+    track_name,
+)
 from acd_core.duplicates.keeper_policy import KeeperPolicy, Key, MissingLabels, folder_seniority
 from acd_core.duplicates.protection import Protection
 from acd_core.engine import ClipDescriptor
-from acd_core.errors import DecodeError, UsageError, cause_of
-from acd_core.plugins import CLIP_ENGINE, DEFAULT_ENGINE
-from acd_core.records import DEFAULT_THRESHOLD, Comparison, Duplicate, Effort, Match, Summary
+from acd_core.errors import UsageError
+from acd_core.plugins import CLIP_ENGINE, DEFAULT_ENGINE, installed_plugins
+from acd_core.records import DEFAULT_THRESHOLD, Comparison, Duplicate, Effort, Play, Summary
 from acd_core.storage import catalogue
 from acd_core.storage.connection import FILE_NAME
 from acd_core.storage.entry import Entry, entries_under
@@ -28,7 +43,7 @@ from acd_core.storage.upgrade import upgrade
 from acd_core.storage.verdicts import Verdict, mark
 from acd_core.storage.writer import Writer
 from acd_core.support.processes import one_blas_thread
-from acd_core.tally import Tally
+from acd_core.tally import RaisingTally, Tally
 from acd_core.watch import Watch
 from acd_core.workers.parallel import Jobs, parallel_map
 
@@ -46,8 +61,8 @@ class Library:
 
     A new library analyses its audio with `engine` and the `model` file. It keeps the engine for good, and the model
     until `upgrade`. Without `create`, the library must exist already. `effort` applies to every search, `jobs` limits
-    the number of processes or names a Cluster, and `plugins` are used beside the installed ones. Use a Library from
-    one thread at a time.
+    the number of processes or names a Cluster, and `plugins` are used beside the installed ones. `track` chooses
+    the audio track of each file that is added or searched for. Use a Library from one thread at a time.
     """
 
     def __init__(
@@ -60,8 +75,10 @@ class Library:
         effort: Effort | str = Effort.NORMAL,
         jobs: Jobs = None,
         plugins: Sequence[object] = (),
+        track: Track = None,
     ) -> None:
         self.jobs = jobs
+        self._track = track_name(track)
         model_bytes = _read_model(model)
         if effort not in set(Effort):
             raise UsageError(f"the effort is one of {', '.join(Effort)}; not {effort!r}")
@@ -88,11 +105,12 @@ class Library:
         model: PathLike | None = None,
         effort: Effort | str = Effort.NORMAL,
         jobs: Jobs = None,
+        track: Track = None,
     ) -> Iterator[Self]:
         """Open a library that is deleted at the end of the `with` block."""
         with (
             tempfile.TemporaryDirectory(prefix="acd-") as directory,
-            cls(directory, engine=engine, model=model, effort=effort, jobs=jobs) as library,
+            cls(directory, engine=engine, model=model, effort=effort, jobs=jobs, track=track) as library,
         ):
             yield library
 
@@ -111,7 +129,7 @@ class Library:
         A file that cannot be read is logged and listed in the returned tally, and the other files are still added.
         """
         tally = tally or Tally()
-        self._writer.add(gather(audio, self._reader.plugins, tally, sample_rate_hz), self.jobs, tally)
+        self._writer.add(self._gather(audio, tally, sample_rate_hz), self.jobs, tally)
         return tally
 
     def use_index(self, name: str) -> None:
@@ -119,10 +137,20 @@ class Library:
         self._writer.use_index(name)
 
     def match(
-        self, query: Inputs, *, sample_rate_hz: int | None = None, threshold: float = DEFAULT_THRESHOLD
-    ) -> list[Match]:
+        self,
+        query: Inputs,
+        *,
+        sample_rate_hz: int | None = None,
+        threshold: float = DEFAULT_THRESHOLD,
+        start_time: datetime | None = None,
+    ) -> list[Play]:
         """Find the library's audio inside `query`, best pair first. Raise DecodeError if it cannot be read."""
-        return list(self.match_many(query, sample_rate_hz=sample_rate_hz, threshold=threshold, tally=_RaisingTally()))
+        tally = RaisingTally()
+        return list(
+            self.match_many(
+                query, sample_rate_hz=sample_rate_hz, threshold=threshold, start_time=start_time, tally=tally
+            )
+        )
 
     def match_many(
         self,
@@ -130,15 +158,20 @@ class Library:
         *,
         sample_rate_hz: int | None = None,
         threshold: float = DEFAULT_THRESHOLD,
+        start_time: datetime | None = None,
         tally: Tally | None = None,
-    ) -> Iterator[Match]:
-        """Yield matches as they are found. A query that cannot be read is reported to `tally` and passed over."""
+    ) -> Iterator[Play]:
+        """Yield matches as they are found. A query that cannot be read is reported to `tally` and passed over.
+
+        With the `start_time` of the queries, the matches also have their times by the clock.
+        """
         _check_threshold(threshold)
         tally = tally or Tally()
-        sources = gather(queries, self._reader.plugins, tally, sample_rate_hz)
+        sources = self._gather(queries, tally, sample_rate_hz)
         work = partial(Reader.match, threshold=threshold)
         with self._reader.for_workers(self.jobs) as reader:
-            yield from chain.from_iterable(self._for_each_query(work, sources, reader, tally))
+            for play in chain.from_iterable(self._for_each_query(work, sources, reader, tally)):
+                yield play.timed(FixedClock(start_time).at) if start_time else play
 
     def summarise(
         self,
@@ -157,27 +190,35 @@ class Library:
 
         _check_threshold(threshold)
         tally = tally or Tally()
-        sources = gather(queries, self._reader.plugins, tally, sample_rate_hz)
+        sources = self._gather(queries, tally, sample_rate_hz)
         with self._reader.for_workers(self.jobs) as reader:
             summariser = Summariser(reader, frozenset(source.name for source in sources), threshold, min_passage_s)
             yield from self._for_each_query(Summariser.summarise, sources, summariser, tally)
 
     def watch(
-        self, stream: Readable | PathLike | Clip, *, raw: Raw | None = None, threshold: float = DEFAULT_THRESHOLD
+        self,
+        stream: Readable | PathLike | Clip,
+        *,
+        raw: Raw | None = None,
+        threshold: float = DEFAULT_THRESHOLD,
+        start_time: datetime | None = None,
     ) -> Watch:
         """Follow a binary stream as it arrives, or a file or clip. Iterating the result yields events.
 
+        Their times by the clock count from `start_time`. Without that, a binary stream is taken to be live.
         If the audio breaks off, the open occurrences get their end events, and then DecodeError is raised.
         """
         _check_threshold(threshold)
+        clock = FixedClock(start_time) if start_time else None
         if isinstance(stream, Readable):
             from acd_core.decoding.stream import decode_stream
 
-            return Watch(self._reader, "-", Audio(decode_stream(stream, raw)), threshold, is_live=True)
+            audio = Audio(decode_stream(stream, raw, self._track))
+            return Watch(self._reader, "-", audio, threshold, clock or LiveClock(), is_live=True)
         if raw:
             raise UsageError("raw audio must come as a binary stream")
-        source = stream if isinstance(stream, Clip) else File.at(absolute(stream))
-        return Watch(self._reader, source.name, source.audio(self._reader.plugins), threshold)
+        source = stream if isinstance(stream, Clip) else File.at(absolute(stream), track=self._track)
+        return Watch(self._reader, source.name, source.audio(self._reader.plugins), threshold, clock)
 
     def duplicates(
         self,
@@ -201,14 +242,18 @@ class Library:
         _check_threshold(threshold)
         tally = tally or Tally()
         protection = Protection(_as_iterable(protect))
-        names = set()
+        stored = []
         if audio is None:
             # Clips that were added from memory take part as they are stored, since they cannot be read again.
             stored = self.entries()
-            names = {entry.path for entry in stored if entry.is_clip}
-            audio = [entry.path for entry in stored if entry.path not in names]
-        sources = gather(audio, self._reader.plugins, tally, sample_rate_hz)
+            audio = [entry.path for entry in stored if not entry.is_clip]
+        tracks = {entry.path: entry.track for entry in stored if entry.track}
+        sources = [
+            replace(source, track=tracks[source.name]) if isinstance(source, File) and source.name in tracks else source
+            for source in self._gather(audio, tally, sample_rate_hz)
+        ]
         self._writer.add(sources, self.jobs, tally)
+        names = {entry.path for entry in stored if entry.is_clip}
         names |= {source.name for source in sources} - tally.failures.keys()
         clips = {source.name: source for source in sources if isinstance(source, Clip)}
 
@@ -260,8 +305,8 @@ class Library:
         """Remember that two files are not duplicates, or take that back. The mark survives moves and tag edits."""
         if absolute(one) == absolute(other):
             raise UsageError("a verdict needs two different files")
-        one_hash, one_links = self._reader.identify(one)
-        other_hash, other_links = self._reader.identify(other)
+        one_hash, one_links = self._reader.identify(one, self._track)
+        other_hash, other_links = self._reader.identify(other, self._track)
         self.add_verdicts([Verdict.of((one_hash, other_hash), one_links | other_links)], distinct=distinct)
 
     def are_distinct(self, one: Entry, other: Entry) -> bool:
@@ -311,6 +356,9 @@ class Library:
         The library answers as before until the very end, and an interrupted upgrade resumes.
         """
         return upgrade(self._writer, _read_model(model), self.jobs, tally or Tally())
+
+    def _gather(self, audio: Inputs, tally: Tally, sample_rate_hz: int | None) -> list[Source]:
+        return gather(audio, self._reader.plugins, tally, sample_rate_hz, self._track)
 
     def _for_each_query[Context, Result](
         self,
@@ -372,35 +420,24 @@ def compare(
     engine: str | None = None,
     model: PathLike | None = None,
     effort: Effort | str = Effort.NORMAL,
+    track: Track | tuple[Track, Track] = None,
 ) -> list[Comparison]:
-    """Say where `a` (the query) copies `b`, and how they differ. Raise DecodeError if either cannot be read."""
-    for side in (a, b):
-        if isinstance(side, list | tuple):
-            raise UsageError("compare takes two recordings, not lists")
-        if isinstance(side, str | os.PathLike) and os.path.isdir(side):
-            raise UsageError(f"{os.fspath(side)} is a folder, and compare takes two files")
+    """Say where `a` (the query) copies `b`, and how they differ. Raise DecodeError if either cannot be read.
+
+    `track` chooses the audio track of both files, or of each.
+    """
     _check_threshold(threshold)
-    tally = _RaisingTally()
-    with Library.temporary(engine=engine, model=model, effort=effort) as library:
-        reader = library._reader
-        (reference,) = gather(b, reader.plugins, tally, sample_rate_hz)
-        (query,) = gather(a, reader.plugins, tally, sample_rate_hz)
-        with replayable(reference) as reference:
-            library._writer.add([reference], library.jobs, tally)
-            with one_blas_thread():
-                found = reader.compare(query, reference, threshold)
+    tally = RaisingTally()
+    query, reference = gather_pair(a, b, installed_plugins(), sample_rate_hz, track)
+    with Library.temporary(engine=engine, model=model, effort=effort) as library, replayable(reference) as reference:
+        library._writer.add([reference], library.jobs, tally)
+        with one_blas_thread():
+            found = library._reader.compare(query, reference, threshold)
     if isinstance(found, Exception):
         tally.fail(query.name, found)
     records, is_damaged = found
     tally.read(query.name, damaged=is_damaged)
     return records
-
-
-class _RaisingTally(Tally):
-    """A tally that raises DecodeError for a file that cannot be read, instead of carrying on."""
-
-    def fail(self, name: str, cause: str | Exception) -> NoReturn:
-        raise DecodeError(f"cannot read {name}: {cause_of(cause)}")
 
 
 def _as_iterable(paths: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from datetime import datetime, timedelta
 from enum import StrEnum
+from itertools import chain
 from typing import Any, Literal, Self
+
+from acd_core.support.text import listed
 
 # The lowest score that is reported by default. A score estimates the probability that a match is a real copy, and
 # this level is set by hand. A lower one finds more of the hard copies, and reports more false ones.
@@ -23,7 +27,12 @@ _DECIMAL_BELOW_S = 3
 NOT_HELD = "the library holds none of it"
 
 # This marks a field that is for Python only, and is left out of JSON and CSV output.
-_NOT_IN_OUTPUT = {"derived": True}
+NOT_IN_OUTPUT = {"derived": True}
+# This marks a field that is output after those of every subclass, so that the columns before it keep their places.
+_LAST_IN_OUTPUT = {"last": True}
+
+# A start and an end, in seconds.
+type Span = tuple[float, float]
 
 
 class Kind(StrEnum):
@@ -48,7 +57,21 @@ class Effort(StrEnum):
 
 
 @dataclass(frozen=True)
-class Match:
+class Record:
+    """A result that can be written as JSON or CSV."""
+
+    @classmethod
+    def field_names(cls) -> list[str]:
+        """Return the names of the fields that JSON and CSV output hold, in order."""
+        return [each.name for mark in ({}, _LAST_IN_OUTPUT) for each in fields(cls) if each.metadata == mark]
+
+    def record(self) -> dict[str, Any]:
+        """Return the fields that JSON and CSV output hold."""
+        return {name: _plain(getattr(self, name)) for name in self.field_names()}
+
+
+@dataclass(frozen=True)
+class Match(Record):
     """A stretch of `query` that copies a stretch of `reference`. Times are in seconds.
 
     `score` estimates the probability that it is a real copy. Each coverage is the share of that file that the pair's
@@ -68,31 +91,35 @@ class Match:
     reference_coverage: float
     tempo: float
     semitones: float
+    # The stretches of the query, inside the match, that hold something else.
+    gaps: tuple[Span, ...] = field(default=(), kw_only=True, metadata=_LAST_IN_OUTPUT)
+    # How much of the reference's detail the stretch keeps, from 0 to 1. It tells which of two mixes was played.
+    closeness: float = field(default=1.0, kw_only=True, metadata=_LAST_IN_OUTPUT)
     # Whether the pair's matches leave under 1 s and under 2% of either file uncovered.
-    whole_file: bool = field(kw_only=True, metadata=_NOT_IN_OUTPUT)
+    whole_file: bool = field(kw_only=True, metadata=NOT_IN_OUTPUT)
     # The engine's measurements behind the kind and the score, which `acd_core.tuning` learns from.
-    fidelity: float = field(default=1.0, kw_only=True, repr=False, compare=False, metadata=_NOT_IN_OUTPUT)
-    evidence: Sequence[float] = field(default=(), kw_only=True, repr=False, compare=False, metadata=_NOT_IN_OUTPUT)
-
-    @classmethod
-    def field_names(cls) -> list[str]:
-        """Return the names of the fields that JSON and CSV output hold, in order."""
-        return [column.name for column in fields(cls) if not column.metadata]
+    fidelity: float = field(default=1.0, kw_only=True, repr=False, compare=False, metadata=NOT_IN_OUTPUT)
+    evidence: Sequence[float] = field(default=(), kw_only=True, repr=False, compare=False, metadata=NOT_IN_OUTPUT)
 
     @classmethod
     def from_fields(cls, values: Mapping[str, Any]) -> Self:
         """Rebuild a match from the result of `dataclasses.asdict`, which may have been stored as JSON meanwhile."""
-        return cls(**{**values, "kind": Kind(values["kind"])})
+        return cls(**{**values, "kind": Kind(values["kind"]), "gaps": tuple(map(tuple, values["gaps"]))})
 
-    def record(self) -> dict[str, Any]:
-        """Return the fields that JSON and CSV output hold."""
-        values = {name: getattr(self, name) for name in self.field_names()}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+    def matched_spans(self) -> list[Span]:
+        """Return the stretches of the query that lie between the gaps."""
+        edges_s = [self.query_start, *chain.from_iterable(self.gaps), self.query_end]
+        return list(zip(edges_s[::2], edges_s[1::2], strict=True))
 
     def turned(self) -> Self:
         """Return the same match with the query and the reference exchanged."""
+
+        def in_reference_s(time_s: float) -> float:
+            return round(self.reference_start + (time_s - self.query_start) * self.tempo, 3)
+
         return replace(
             self,
+            gaps=tuple((in_reference_s(start_s), in_reference_s(end_s)) for start_s, end_s in self.gaps),
             query=self.reference,
             reference=self.query,
             query_start=self.reference_start,
@@ -137,7 +164,8 @@ class Match:
             f"{span(self.query_start, self.query_end)} of {query} is "
             f"{span(self.reference_start, self.reference_end)} of {reference}"
         )
-        return ", ".join([places, *self.changes()])
+        gaps = [f"except {listed([span(*gap) for gap in self.gaps])}"] if self.gaps else []
+        return ", ".join([places, *self.changes(), *gaps])
 
     def __str__(self) -> str:
         return self.sentence()
@@ -178,9 +206,9 @@ class Duplicate(Match):
     query_size_bytes: int = 0
     reference_size_bytes: int = 0
     # Why the query must stay even for a user who accepts changed or poorer audio, as when it alone has a video.
-    obstacle: str = field(default="", kw_only=True, metadata=_NOT_IN_OUTPUT)
+    obstacle: str = field(default="", kw_only=True, metadata=NOT_IN_OUTPUT)
     # Why the reference was chosen as the keeper, if the query is removable although its audio is just as good.
-    preference: str = field(default="", kw_only=True, metadata=_NOT_IN_OUTPUT)
+    preference: str = field(default="", kw_only=True, metadata=NOT_IN_OUTPUT)
 
     def is_briefer_than(self, min_s: float) -> bool:
         return not self.image and super().is_briefer_than(min_s)
@@ -190,7 +218,34 @@ class Duplicate(Match):
 
 
 @dataclass(frozen=True)
-class Event(Match):
+class Play(Match):
+    """A match with a library's recording, with what a play log needs to know."""
+
+    # These two come from the reference's tags, and are empty if it has none.
+    artist: str = field(default="", kw_only=True, metadata=_LAST_IN_OUTPUT)
+    title: str = field(default="", kw_only=True, metadata=_LAST_IN_OUTPUT)
+    # When the match starts and ends by the clock, if that is known.
+    clock_start: datetime | None = field(default=None, kw_only=True, metadata=_LAST_IN_OUTPUT)
+    clock_end: datetime | None = field(default=None, kw_only=True, metadata=_LAST_IN_OUTPUT)
+
+    @classmethod
+    def of(cls, match: Match, query: str, reference: str, tags: Mapping[str, str], **more: Any) -> Self:
+        """Name a match's two files. `tags` are the reference's, and `more` holds the fields of a subclass."""
+        names: dict[str, Any] = {
+            "query": query,
+            "reference": reference,
+            "artist": tags.get("artist", ""),
+            "title": tags.get("title", ""),
+        }
+        return cls(**vars(match) | names | more)
+
+    def timed(self, clock_at: Callable[[float], datetime]) -> Self:
+        """Add the times by the clock. `clock_at` gives that for a time in the query."""
+        return replace(self, clock_start=clock_at(self.query_start), clock_end=clock_at(self.query_end))
+
+
+@dataclass(frozen=True)
+class Event(Play):
     """A copy in a live stream. It is reported once as soon as it is certain ("start"), and again when it ends."""
 
     event: Literal["start", "end"]
@@ -216,7 +271,7 @@ class Holding(StrEnum):
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Record):
     """The verdict on one query, and the reference that it rests on. A new query has no reference."""
 
     query: str
@@ -230,12 +285,48 @@ class Summary:
     query_coverage: float | None = None
     reference_coverage: float | None = None
 
-    @classmethod
-    def field_names(cls) -> list[str]:
-        return [column.name for column in fields(cls)]
 
-    def record(self) -> dict[str, Any]:
-        return dict(vars(self))
+@dataclass(frozen=True)
+class Airing(Record):
+    """One place where a recurring segment is heard. Times are in seconds."""
+
+    # The airings of one segment share this number.
+    segment: int
+    file: str
+    start: float
+    end: float
+    # Whether the segment's other airings were compared with this one, which is among the clearest.
+    is_model: bool = field(default=False, kw_only=True, repr=False, metadata=NOT_IN_OUTPUT)
+
+
+@dataclass(frozen=True)
+class Piece(Record):
+    """A stretch of the recording `a` that runs in step with a stretch of `b`. Times are in seconds."""
+
+    a: str
+    b: str
+    a_start: float
+    a_end: float
+    b_start: float
+    b_end: float
+    # B's time less A's, at the piece's start.
+    offset: float
+    # Each second of A holds this many millionths more than a second of B.
+    drift_ppm: float
+    # How far A's pitch lies above B's. It follows from the drift, unless one was stretched with its pitch kept.
+    semitones: float
+
+    @property
+    def tempo(self) -> float:
+        """The seconds of B in each second of A."""
+        return 1 + self.drift_ppm / 1e6
+
+
+def _plain(value: object) -> object:
+    """Return a field's value in the types that JSON has."""
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds")
+    return list(map(_plain, value)) if isinstance(value, tuple) else value
 
 
 def longest_match[M: Match](matches: Iterable[M]) -> M:
@@ -243,9 +334,27 @@ def longest_match[M: Match](matches: Iterable[M]) -> M:
     return max(matches, key=lambda match: match.query_end - match.query_start)
 
 
+def overlap_s(one: Span, other: Span) -> float:
+    return max(0.0, min(one[1], other[1]) - max(one[0], other[0]))
+
+
+def uncovered(spans: Iterable[Span], duration_s: float) -> Iterator[Span]:
+    """Yield the stretches of a recording that none of the spans covers."""
+    reached_s = 0.0
+    for start_s, end_s in [*sorted(spans), (duration_s, duration_s)]:
+        if start_s > reached_s:
+            yield reached_s, start_s
+        reached_s = max(reached_s, end_s)
+
+
 def all_differences(records: Iterable[Comparison]) -> str:
     """Join the differences of one pair's records into a phrase, each once."""
     return ", ".join(dict.fromkeys(each for record in records for each in record.differences))
+
+
+def credit(artist: str, title: str) -> str:
+    """Return an artist and a title as one phrase, or "" if there is no title."""
+    return f"{artist} - {title}" if artist and title else title
 
 
 def clock(time_s: float, decimals: int = 0) -> str:
@@ -255,6 +364,11 @@ def clock(time_s: float, decimals: int = 0) -> str:
     width = len("00.") + decimals if decimals else len("00")
     shown = f"{seconds:0{width}.{decimals}f}"
     return f"{hours}:{minutes:02}:{shown}" if hours else f"{minutes}:{shown}"
+
+
+def time_of_day(time: datetime) -> str:
+    """Format a time by the clock for people, to the nearest second, as "2027-01-31 18:00:05"."""
+    return f"{time + timedelta(seconds=0.5):%Y-%m-%d %H:%M:%S}"
 
 
 def span(start_s: float, end_s: float) -> str:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import NamedTuple
 
 from acd_core.comparing.kinds import MIN_CUT_COVERAGE, refined, whole_line
@@ -13,7 +12,7 @@ from acd_core.comparing.observations import SIDES, Observations
 from acd_core.comparing.replay import replayable
 from acd_core.decoding.sources import Source
 from acd_core.errors import DecodeError, cause_of
-from acd_core.records import NOT_HELD, Holding, Kind, Match, Summary, all_differences, longest_match, span
+from acd_core.records import NOT_HELD, Holding, Kind, Match, Summary, all_differences, longest_match, span, uncovered
 from acd_core.storage.entry import Entry
 from acd_core.storage.reader import Reader, SearchResult
 
@@ -77,7 +76,8 @@ class Summariser:
         if best.verdict != Holding.PART or len(summaries) == 1:
             return best
         # An album image is only a part against each of its tracks, although the library may have all of them.
-        share = _covered_s(chain.from_iterable(of_others.values())) / query.duration_s
+        spans = [(match.query_start, match.query_end) for matches in of_others.values() for match in matches]
+        share = 1 - sum(end_s - start_s for start_s, end_s in uncovered(spans, query.duration_s)) / query.duration_s
         return replace(best, reason=f"{best.reason}; {len(summaries)} files hold {share:.0%} of it between them")
 
     def _references(self, recording: int) -> Iterator[Entry]:
@@ -133,15 +133,6 @@ def _describe_part(longest: Match, n_records: int) -> str:
     own, theirs = span(longest.query_start, longest.query_end), span(longest.reference_start, longest.reference_end)
     more = [f"the longest of {n_records} passages"] if n_records > 1 else []
     return ", ".join([f"its {own} is {theirs} of the library's file", *longest.changes(), *more])
-
-
-def _covered_s(matches: Iterable[Match]) -> float:
-    """Return how much of the query lies in at least one of the matches."""
-    covered_s = reached_s = 0.0
-    for start_s, end_s in sorted((match.query_start, match.query_end) for match in matches):
-        covered_s += max(0, end_s - max(start_s, reached_s))
-        reached_s = max(reached_s, end_s)
-    return covered_s
 
 
 def _rank(summary: Summary) -> tuple[int, float, float]:

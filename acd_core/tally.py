@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NoReturn
 
-from acd_core.errors import cause_of
+from acd_core.errors import DecodeError, cause_of
 
 
 @dataclass
@@ -67,3 +68,10 @@ class Tally:
     def track[T](self, steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
         """Yield the `total` steps of one stage of the job unchanged. A subclass can show their progress."""
         return iter(steps)
+
+
+class RaisingTally(Tally):
+    """A tally that raises DecodeError for a file that cannot be read, instead of carrying on."""
+
+    def fail(self, name: str, cause: str | Exception) -> NoReturn:
+        raise DecodeError(f"cannot read {name}: {cause_of(cause)}")

@@ -8,22 +8,17 @@ from itertools import count
 from typing import Literal
 
 from acd_core.audio import Audio, Sound, listen
+from acd_core.clocks import Clock, LiveClock
 from acd_core.comparing.judge import judge, judge_occurrence
 from acd_core.comparing.profile import Profile, Profiler
 from acd_core.engine import Alignment, Boundary, Engine, LiveMatcher, Matcher
 from acd_core.errors import DecodeError
-from acd_core.records import Event
+from acd_core.records import Event, overlap_s
 from acd_core.storage.reader import Reader
 
-# Alignments with one reference are one occurrence if the gap between them is under this, as with the parts of a radio
-# edit. It is set by hand: a longer gap joins separate plays of a jingle, and a shorter one splits an edit at its cuts.
-_MAX_GAP_S = 1.0
 # The stream's profile is kept for this long before the oldest open occurrence, because an engine may trace a copy
 # back from where it finds it. It is set by hand: more takes more memory, and less leaves the start of a copy unjudged.
 REMEMBERED_S = 900.0
-# An occurrence that has run for this long is ended and started again, so that audio on endless repeat does not fill
-# the memory. It is set by hand, to be longer than nearly any one recording.
-_MAX_OCCURRENCE_S = 3 * 3600.0
 # Judging is given this much of the stream before the point where the reference would have begun. It is set by hand,
 # as a margin for error in that point.
 _JUDGING_MARGIN_S = 1
@@ -35,33 +30,39 @@ class _Occurrence:
 
     # The profile is kept from the start, in case the reference leaves the library while it plays.
     reference: Profile
-    # Each file that holds the recording gets events of its own, under its own occurrence number.
-    number_by_name: dict[str, int]
+    # Each file that holds the recording gets events of its own, under its own occurrence number and with its own tags.
+    files: list[tuple[str, int, dict[str, str]]]
     start_s: float
     # Of the alignments that reached the threshold, the one that extends furthest into the stream.
     latest: Alignment
     # The same among all alignments. Its score shows what has become of a copy that the engine never made final.
     last_seen: Alignment
-    # The alignments that the engine will not revise.
+    # The alignments that the engine will not revise. They lie on one line.
     final_parts: list[Alignment] = field(default_factory=list)
 
     def includes(self, alignment: Alignment) -> bool:
-        """Say whether an alignment is part of this occurrence."""
-        return (
-            alignment.recording == self.latest.recording
-            and alignment.query_end_s > self.start_s
-            and (alignment.query_start_s < self.latest.query_end_s + _MAX_GAP_S or alignment.resumes(self.latest))
-        )
+        """Say whether an alignment is part of this occurrence, and not of the next airing or the next cut."""
+        if alignment.recording != self.latest.recording or alignment.query_end_s <= self.start_s:
+            return False
+        if self.final_parts:
+            return alignment.resumes(self.final_parts[-1])
+        # Until the engine has decided, it may offer several lines for the same stretch of music that repeats itself.
+        shared_s = overlap_s((alignment.query_start_s, alignment.query_end_s), (self.start_s, self.latest.query_end_s))
+        shorter_s = min(alignment.query_duration_s, self.latest.query_end_s - self.start_s)
+        return shared_s > shorter_s / 2 or alignment.resumes(self.latest)
 
 
 class Watch:
     """The events of one stream. It can be iterated once."""
 
-    def __init__(self, reader: Reader, name: str, audio: Audio, threshold: float, *, is_live: bool = False) -> None:
+    def __init__(
+        self, reader: Reader, name: str, audio: Audio, threshold: float, clock: Clock | None, *, is_live: bool = False
+    ) -> None:
         self._reader = reader
         self._name = name
         self._audio = audio
         self._threshold = threshold
+        self._clock = clock
         self._is_live = is_live
         self._profiler = Profiler()
         self._occurrence_numbers = count(1)
@@ -98,6 +99,8 @@ class Watch:
     def _step(self, sound: Sound | None) -> list[Event]:
         """Match the next sound, or finish if it is None. The library is free to change between steps."""
         events = []
+        if sound and isinstance(self._clock, LiveClock):
+            self._clock.note(self.heard_s)
         with self._reader.catalogue.transaction():
             if self._reader.engine is not self._engine:
                 # This is the first step, or the engine was opened again, as after an upgrade that renumbers recordings.
@@ -107,9 +110,12 @@ class Watch:
                 profile = self._profiler.profile()
                 self._whole_profile = profile if self.heard_s <= profile.duration_s else None
             final, ongoing = self._align(sound)
-            for alignment in sorted(final + ongoing, key=lambda each: each.query_start_s):
-                events += self._add(alignment, is_final=any(alignment is each for each in final))
-        events += self._end([occurrence for occurrence in self._open if self._is_over(occurrence, ongoing)])
+            # An alignment that reaches the threshold has the first claim on an occurrence.
+            for alignment in sorted(final, key=lambda each: (each.score < self._threshold, each.query_start_s)):
+                events += self._add(alignment, is_final=True)
+            for alignment in sorted(ongoing, key=lambda each: each.query_start_s):
+                events += self._add(alignment, is_final=False)
+        events += self._end([each for each in self._open if not any(map(each.includes, ongoing))], final)
         oldest_start_s = min([self.heard_s, *(occurrence.start_s for occurrence in self._open)])
         self._profiler.forget(oldest_start_s - REMEMBERED_S)
         return events
@@ -142,9 +148,9 @@ class Watch:
             reference = self._reader.catalogue.profile(alignment.recording) if reaches_threshold else None
             if reference is None:
                 return []
-            names = self._reader.catalogue.names(alignment.recording)
-            number_by_name = {name: next(self._occurrence_numbers) for name in names}
-            occurrence = _Occurrence(reference, number_by_name, alignment.query_start_s, alignment, alignment)
+            tags_by_name = self._reader.tags_by_name(alignment.recording)
+            files = [(name, next(self._occurrence_numbers), tags) for name, tags in tags_by_name.items()]
+            occurrence = _Occurrence(reference, files, alignment.query_start_s, alignment, alignment)
             self._open.append(occurrence)
             events = self._events("start", occurrence, [alignment])
         if reaches_threshold and alignment.query_end_s >= occurrence.latest.query_end_s:
@@ -155,22 +161,24 @@ class Watch:
             occurrence.final_parts.append(alignment)
         return events
 
-    def _is_over(self, occurrence: _Occurrence, ongoing: Iterable[Alignment]) -> bool:
-        if not any(map(occurrence.includes, ongoing)):
-            return True
-        return bool(occurrence.final_parts) and self.heard_s - occurrence.start_s > _MAX_OCCURRENCE_S
-
-    def _end(self, occurrences: Sequence[_Occurrence]) -> list[Event]:
+    def _end(self, occurrences: Sequence[_Occurrence], final: Sequence[Alignment] = ()) -> list[Event]:
+        """End some occurrences. `final` holds the alignments that have just become final."""
         self._open = [each for each in self._open if each not in occurrences]
-        return [event for each in occurrences for event in self._events("end", each, self._parts_to_report(each))]
+        in_order = sorted(occurrences, key=lambda each: each.start_s)
+        return [event for each in in_order for event in self._events("end", each, self._parts_to_report(each, final))]
 
-    def _parts_to_report(self, occurrence: _Occurrence) -> list[Alignment]:
+    def _parts_to_report(self, occurrence: _Occurrence, final: Sequence[Alignment]) -> list[Alignment]:
         """Return the parts that reach the threshold.
 
         Later audio may have lowered every score. The best part is then returned, since each start must have an end.
         """
-        sure_parts = [part for part in occurrence.final_parts if part.score >= self._threshold]
-        return sure_parts or [max(occurrence.final_parts or [occurrence.last_seen], key=lambda part: part.score)]
+        if parts := occurrence.final_parts:
+            sure_parts = [part for part in parts if part.score >= self._threshold]
+            return sure_parts or [max(parts, key=lambda part: part.score)]
+        # If the engine has given this stretch to another line in the end, the same airing must not count twice.
+        seen = occurrence.last_seen
+        is_replaced = any(each.recording == seen.recording for each in final)
+        return [replace(seen, score=0.0) if is_replaced else seen]
 
     def _events(self, event: Literal["start", "end"], occurrence: _Occurrence, parts: list[Alignment]) -> list[Event]:
         # Judging looks no further back than where the reference would have begun, had all of it been played.
@@ -182,12 +190,9 @@ class Watch:
             as_file = judge(self._whole_profile, occurrence.reference, parts, self._boundary)
             if len(as_file) == 1 and as_file[0].whole_file:
                 match = as_file[0]
-        return [
-            Event(
-                **vars(replace(match, query=self._name, reference=name)),
-                event=event,
-                occurrence=number,
-                stream_time=round(self.heard_s, 3),
-            )
-            for name, number in occurrence.number_by_name.items()
+        heard_s = round(self.heard_s, 3)
+        events = [
+            Event.of(match, self._name, name, tags, event=event, occurrence=number, stream_time=heard_s)
+            for name, number, tags in occurrence.files
         ]
+        return [each.timed(self._clock.at) for each in events] if self._clock else events

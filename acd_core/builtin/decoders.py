@@ -18,7 +18,7 @@ def acd_suffixes() -> set[str]:
 
 
 @hookimpl(trylast=True)
-def acd_decode(path: Path) -> Audio:
+def acd_decode(path: Path, track: str) -> Audio:
     from acd_core.decoding.ffmpeg import decode
 
-    return decode(path)
+    return decode(path, track)

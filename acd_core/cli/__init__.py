@@ -86,7 +86,9 @@ def _prepare_process() -> None:
     # A standard stream that was closed at launch is None, and the next file to be opened would take its descriptor.
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     # File names are printed with their original bytes, even if those are not valid in the locale's encoding.
-    sys.stdout.reconfigure(encoding=sys.getfilesystemencoding(), errors="surrogateescape")  # type: ignore[union-attr]
+    # A locale that knows only ASCII is given UTF-8, since a tag may hold any character.
+    encoding = sys.getfilesystemencoding().replace("ascii", "utf-8")
+    sys.stdout.reconfigure(encoding=encoding, errors="surrogateescape")  # type: ignore[union-attr]
     # SIGTERM unwinds the stack as Ctrl-C does, so that workers stop and temporary libraries are deleted.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNAL_STATUS_BASE + number))
 

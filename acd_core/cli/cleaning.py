@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from acd_core.cli.options import Efforts, Jobs, OptionalPaths, Protect
+from acd_core.cli.options import Efforts, Jobs, OptionalPaths, Protect, Track
 from acd_core.decoding import decoder_process
 from acd_core.errors import UsageError
 from acd_core.records import Effort
@@ -37,6 +37,7 @@ def clean(
         ),
     ] = None,
     effort: Efforts = Effort.NORMAL,
+    track: Track = None,
     jobs: Jobs = None,
 ) -> None:
     """Move the removable copies out of a collection, after a preview. Nothing is ever deleted."""
@@ -57,4 +58,4 @@ def clean(
     if plan:
         run.follow_decisions(plan, db)
     else:
-        run.search(paths or [], db, effort, jobs)
+        run.search(paths or [], db, effort, jobs, track)

@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -42,7 +42,9 @@ class CleaningRun:
             for path in self._destination.remover.recover():
                 complain(f"an interrupted run renamed a copy to {path}, and it cannot be given its name back yet")
 
-    def search(self, paths: Sequence[Path], db: Path | None, effort: Effort, jobs: int | None) -> None:
+    def search(
+        self, paths: Sequence[Path], db: Path | None, effort: Effort, jobs: int | None, track: str | None
+    ) -> None:
         """Search `paths` as `dupes` does, and take away the removable copies."""
         # A pattern such as * also names the folder that an earlier run has moved copies to.
         for path in (discarded := [path for path in paths if holds_discarded_files(str(absolute(path)))]):
@@ -52,13 +54,7 @@ class CleaningRun:
         protection = Protection(self._protect)
         self._check_destination(searched, protection, has_moves=True)
         db = db or default_library.holding(searched)
-        opened: AbstractContextManager[Library]
-        if db is None:
-            opened = Library.temporary(effort=effort, jobs=jobs)
-        else:
-            new_library.check_before_creating(db, paths, engine=None, model=None)
-            opened = Library(db, effort=effort, jobs=jobs)
-        with opened as library:
+        with new_library.given_or_temporary(db, paths, effort=effort, jobs=jobs, track=track) as library:
             tally = ShownTally()
             try:
                 with default_library.verdicts_followed(library) if db is None else nullcontext():

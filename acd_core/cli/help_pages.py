@@ -15,7 +15,8 @@ from acd_core.cli.options import ANY_FORMAT_HELP, installed_documents
 
 # The headings of `acd --help` and their commands, in the order in which they are shown.
 HEADINGS = {
-    "Find and remove copies": ("clean", "dupes", "compare", "match", "stream", "distinct", "demo"),
+    "Find and remove copies": ("clean", "dupes", "compare", "match", "distinct", "demo"),
+    "Work with timelines": ("stream", "log", "repeats", "sync"),
     "Keep a library to search in": ("index", "list", "info", "remove", "check", "upgrade"),
     "Measure and train": ("dataset", "score", "train", "label", "clap"),
     "Find similar sounds and synthetic speech": ("similar", "similar-train", "similar-score", "spoof"),

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 from acd_core.cli import console
 from acd_core.decoding.sources import absolute
@@ -22,6 +24,16 @@ def library_exists(db: Path | None) -> bool:
     except LibraryError:
         return False
     return True
+
+
+def given_or_temporary(
+    db: Path | None, paths: Sequence[Path], *, engine: str | None = None, model: Path | None = None, **options: Any
+) -> AbstractContextManager[Library]:
+    """Open the library in `db`, which is made if need be, or else a temporary one. `options` go to the library."""
+    if db is None:
+        return Library.temporary(engine=engine, model=model, **options)
+    check_before_creating(db, paths, engine=engine, model=model)
+    return Library(db, engine=engine, model=model, **options)
 
 
 def check_before_creating(

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import MAXYEAR, UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -48,6 +49,26 @@ def workers(jobs: int | None, cluster: str | None) -> "int | acd_core.Cluster | 
     if jobs:
         raise UsageError("--jobs is for this machine, and a cluster has its own workers: give only one")
     return acd_core.Cluster(cluster)
+
+
+def tracks_of_pair(tracks: list[str] | None) -> tuple[str | None, str | None]:
+    """Turn a value of `TwoTracks` into the track of A and that of B."""
+    if tracks and len(tracks) > 2:
+        raise UsageError("give --track once for both files, or once for each")
+    return (tracks[0], tracks[-1]) if tracks else (None, None)
+
+
+def parse_start_time(text: str | None) -> datetime | None:
+    """Read a value of `StartTime`."""
+    if text is None:
+        return None
+    with suppress(ValueError, OverflowError):
+        start_time = datetime.fromisoformat(text.strip())
+        if start_time.astimezone(UTC).year < MAXYEAR:
+            return start_time
+    raise UsageError(
+        f"--start-time takes a date and a time, as in 2027-01-31T18:00:00 or 2027-01-31T17:00Z; not {text!r}"
+    )
 
 
 def work_folder(work: Path | None, out: Path) -> Path:
@@ -101,6 +122,28 @@ Protect = Annotated[
     Option(metavar="DIR", help="Never remove anything from this folder. It may be repeated."),
 ]
 MinSeconds = Annotated[float, Option(metavar="S", min=0, help="Leave out shared passages that are shorter than this.")]
+Track = Annotated[
+    str | None,
+    Option(
+        "--track",
+        metavar="N|LANGUAGE",
+        help="The audio track to read, by its number from 0 or by a language such as eng.",
+        show_default="the one that a player would choose",
+    ),
+]
+TwoTracks = Annotated[
+    list[str] | None,
+    Option(
+        "--track",
+        metavar="N|LANGUAGE",
+        help="The audio track to read, by its number from 0 or by a language such as eng. Give it twice for A and B.",
+        show_default="the one that a player would choose",
+    ),
+]
+StartTime = Annotated[
+    str | None,
+    Option(metavar="TIME", help="When the audio starts by the clock, as in 2027-01-31T18:00 or with a zone."),
+]
 Formatted = Annotated[Format, Option("--format", help="A table for people, or records for programs.")]
 AnyFormat = Annotated[str, Option("--format", metavar="FORMAT", help=ANY_FORMAT_HELP)]
 Html = Annotated[

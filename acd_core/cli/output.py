@@ -7,7 +7,6 @@ import os
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -21,7 +20,8 @@ from acd_core.cli.lines import kind_and_score, show_differences, stdout
 from acd_core.cli.lines import line as line
 from acd_core.cli.lines import short as short
 from acd_core.cli.options import Document, Format
-from acd_core.records import NOT_HELD, Duplicate, Event, Holding, Match, Summary, clock
+from acd_core.logs import in_order_of_play
+from acd_core.records import NOT_HELD, Duplicate, Event, Holding, Match, Play, Summary, clock, credit, time_of_day
 from acd_core.support.text import printable
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ _ENTRY_FIELDS = (
 )
 
 
-def show_matches(matches: Iterable[Match], format_: Format, record_type: type[Match] = Match) -> None:
+def show_matches(matches: Iterable[Match], format_: Format, record_type: type[Match]) -> None:
     """Show the matches of each query in order of time, once all of them have been found."""
     # The search ends before anything is printed, so that its progress bar is gone.
     matches = _in_order_of_time(matches)
@@ -59,7 +59,9 @@ def show_matches(matches: Iterable[Match], format_: Format, record_type: type[Ma
         write_records((match.record() for match in matches), record_type.field_names(), format_)
         return
     for match in matches:
-        line(kind_and_score(match), match.sentence(short(match.query), short(match.reference)), _coverage(match))
+        start = match.clock_start if isinstance(match, Play) else None
+        sentence = match.sentence(short(match.query), _named(match))
+        line(f"{time_of_day(start)}  " if start else "", kind_and_score(match), sentence, _coverage(match))
         show_differences(match)
     say(count(len(matches), "match") if matches else "No copies found")
 
@@ -69,7 +71,7 @@ def write_matches_as_found(matches: Iterator[Match], format_: Format, tally: Sho
 
     Waiting for a match of another query instead could hold the records back for as long as the whole search.
     """
-    write = _record_writer(Match.field_names(), format_, sys.stdout)
+    write = _record_writer(Play.field_names(), format_, sys.stdout)
     waiting: list[Match] = []
 
     def write_waiting() -> None:
@@ -88,25 +90,20 @@ def _in_order_of_time[M: Match](matches: Iterable[M]) -> list[M]:
     by_query = defaultdict(list)
     for match in matches:
         by_query[match.query].append(match)
-    return [match for found in by_query.values() for match in sorted(found, key=attrgetter("query_start"))]
+    return [match for found in by_query.values() for match in in_order_of_play(found)]
 
 
-def show_events(events: Iterable[Event], format_: Format, file: TextIO) -> None:
-    """Write each event of a stream to `file` as soon as it comes."""
-    if format_ != Format.TABLE:
-        write_records((event.record() for event in events), Event.field_names(), format_, file)
-        return
+def show_events(events: Iterable[Event], file: TextIO) -> None:
+    """Write a line for each event of a stream to `file`, as soon as it comes."""
     console = _PipeConsole(file=file, highlight=False, soft_wrap=True)
     for event in events:
-        name = short(event.reference)
-        if event.event == "start":
-            story = ", ".join([f"{name}, from {clock(event.reference_start)}", *event.changes()])
-            console.print(
-                Text.assemble(f"{clock(event.query_start):>8}  start  ", kind_and_score(event), story), style="dim"
-            )
+        if is_start := event.event == "start":
+            time_s, time = event.query_start, event.clock_start
+            story = ", ".join([f"{_named(event)}, from {clock(event.reference_start)}", *event.changes()])
         else:
-            story = event.sentence("the stream", name)
-            console.print(Text.assemble(f"{clock(event.query_end):>8}  end    ", kind_and_score(event), story))
+            time_s, time, story = event.query_end, event.clock_end, event.sentence("the stream", _named(event))
+        columns = f"{time_of_day(time) if time else ''} {clock(time_s):>8}  {event.event:<7}"
+        console.print(Text.assemble(columns, kind_and_score(event), story), style="dim" if is_start else None)
 
 
 def write_document(
@@ -115,7 +112,7 @@ def write_document(
     """Write a document on the occurrences that ended with a score of at least `threshold`, in order of time."""
     ended = [event for event in events if event.event == "end" and event.score >= threshold]
     # Other programs read the document, and expect UTF-8 whatever the locale.
-    file.buffer.write(document(sorted(ended, key=attrgetter("query_start")), length_s).encode())
+    file.buffer.write(document(in_order_of_play(ended), length_s).encode())
     file.buffer.flush()
 
 
@@ -208,20 +205,27 @@ def show_info(info: Mapping[str, str | int | float], format_: Format) -> None:
 
 
 def write_records(
-    records: Iterable[Mapping[str, object]], names: Sequence[str], format_: Format, file: TextIO | None = None
+    records: Iterable[Mapping[str, object]],
+    names: Sequence[str],
+    format_: Format,
+    file: TextIO | None = None,
+    *,
+    header: bool = True,
 ) -> None:
     """Write records as JSON Lines, or as CSV with the columns in `names`. Each line is flushed at once."""
-    write = _record_writer(names, format_, file or sys.stdout)
+    write = _record_writer(names, format_, file or sys.stdout, header=header)
     for record in records:
         write(record)
 
 
-def _record_writer(names: Sequence[str], format_: Format, file: TextIO) -> Callable[[Mapping[str, object]], None]:
+def _record_writer(
+    names: Sequence[str], format_: Format, file: TextIO, *, header: bool = True
+) -> Callable[[Mapping[str, object]], None]:
     """Write the header, if the format has one, and return a function that writes one record."""
     if format_ == Format.CSV:
         from acd_core.tables import csv_line
 
-        file.write(csv_line(names))
+        file.write(csv_line(names) if header else "")
 
     def write(record: Mapping[str, object]) -> None:
         if format_ == Format.CSV:
@@ -236,7 +240,7 @@ def _record_writer(names: Sequence[str], format_: Format, file: TextIO) -> Calla
 def _cell(value: object, file: TextIO) -> object:
     """Return a CSV cell that a spreadsheet will not run as a formula, and that a terminal will not obey."""
     if isinstance(value, list):
-        value = "; ".join(value)
+        value = "; ".join("{}-{}".format(*each) if isinstance(each, list) else each for each in value)
     if not isinstance(value, str):
         return value
     text = printable(value) if file.isatty() else value
@@ -247,6 +251,12 @@ class _PipeConsole(Console):
     def on_broken_pipe(self) -> None:
         """Let the caller handle a closed pipe, on which rich itself would exit."""
         raise BrokenPipeError
+
+
+def _named(match: Match) -> str:
+    """Return the reference's path, with its artist and title if it has them."""
+    label = credit(match.artist, match.title) if isinstance(match, Play) else ""
+    return f"{short(match.reference)} ({printable(label)})" if label else short(match.reference)
 
 
 def _coverage(match: Match) -> tuple[str, str]:

@@ -3,7 +3,8 @@
 import logging
 import sys
 import tempfile
-from contextlib import AbstractContextManager, ExitStack, chdir, nullcontext
+from contextlib import ExitStack, chdir, nullcontext
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,13 +26,18 @@ from acd_core.cli.options import (
     Model,
     Paths,
     Protect,
+    StartTime,
     Threshold,
+    Track,
+    TwoTracks,
+    parse_start_time,
     resolve_format,
+    tracks_of_pair,
     workers,
 )
 from acd_core.decoding import decoder_process
 from acd_core.errors import DecodeError, UsageError
-from acd_core.records import DEFAULT_THRESHOLD, Comparison, Effort
+from acd_core.records import DEFAULT_THRESHOLD, Comparison, Effort, Play
 
 if TYPE_CHECKING:
     from acd_core import Library
@@ -54,6 +60,7 @@ def dupes(
     effort: Efforts = Effort.NORMAL,
     engine: EngineName = None,
     model: Model = None,
+    track: Track = None,
     jobs: Jobs = None,
     cluster: ClusterAddress = None,
 ) -> None:
@@ -62,13 +69,9 @@ def dupes(
     from acd_core.cli import console, default_library, new_library, output, overwriting
 
     protect = protect or []
-    chosen_workers = workers(jobs, cluster)
-    opened: AbstractContextManager[Library]
-    if db is None:
-        opened = acd_core.Library.temporary(engine=engine, model=model, effort=effort, jobs=chosen_workers)
-    else:
-        new_library.check_before_creating(db, paths, engine=engine, model=model)
-        opened = acd_core.Library(db, engine=engine, model=model, effort=effort, jobs=chosen_workers)
+    opened = new_library.given_or_temporary(
+        db, paths, engine=engine, model=model, effort=effort, jobs=workers(jobs, cluster), track=track
+    )
     with opened as library, console.counted() as tally:
         with default_library.verdicts_followed(library) if db is None else nullcontext():
             found = library.duplicates(paths, threshold=threshold, protect=protect, tally=tally)
@@ -90,6 +93,7 @@ def match(
     summary: Annotated[
         bool, Option("--summary", help="Give one verdict for each file: new, held, better, edit or part.")
     ] = False,
+    start_time: StartTime = None,
     min_seconds: MinSeconds = 0,
     threshold: Threshold = DEFAULT_THRESHOLD,
     effort: Efforts = Effort.NORMAL,
@@ -97,6 +101,7 @@ def match(
         Path | None,
         Option(metavar="FILE", help="Stop unless the library was filled with this model.", exists=True, dir_okay=False),
     ] = None,
+    track: Track = None,
     jobs: Jobs = None,
     cluster: ClusterAddress = None,
 ) -> None:
@@ -104,7 +109,9 @@ def match(
     decoder_process.prepare()
     from acd_core.cli import console, output, overwriting
 
-    format_ = resolve_format(format_name)
+    format_, start = resolve_format(format_name), parse_start_time(start_time)
+    if start and (len(paths) > 1 or paths[0].is_dir()):
+        raise UsageError("--start-time is the start of one file, so name only one")
     if not isinstance(format_, Format) and (len(paths) > 1 or paths[0].is_dir()):
         raise UsageError(f"--format {format_name} describes one file, so name only one")
     if not isinstance(format_, Format) and html:
@@ -112,17 +119,19 @@ def match(
     if summary and (html or not isinstance(format_, Format)):
         raise UsageError(f"--summary does not go with {'--html' if html else f'--format {format_name}'}")
     with (
-        acd_core.Library(db, create=False, model=model, effort=effort, jobs=workers(jobs, cluster)) as library,
+        acd_core.Library(
+            db, create=False, model=model, effort=effort, jobs=workers(jobs, cluster), track=track
+        ) as library,
         console.counted() as tally,
     ):
         if not isinstance(format_, Format):
-            _write_document(format_, library, paths[0], threshold, min_seconds, tally)
+            _write_document(format_, library, paths[0], threshold, min_seconds, start, tally)
             return
         if summary:
             summaries = library.summarise(paths, threshold=threshold, min_passage_s=min_seconds, tally=tally)
             output.show_summaries(summaries, format_)
             return
-        found = library.match_many(paths, threshold=threshold, tally=tally)
+        found = library.match_many(paths, threshold=threshold, start_time=start, tally=tally)
         search = (match for match in found if not match.is_briefer_than(min_seconds))
         if format_ != Format.TABLE and not html:
             output.write_matches_as_found(search, format_, tally)
@@ -131,19 +140,26 @@ def match(
         if format_ == Format.TABLE and not tally.found_audio:
             console.say(output.NOTHING_SEARCHED)
         else:
-            output.show_matches(matches, format_)
+            output.show_matches(matches, format_, Play)
         if html and overwriting.may_write_page(html, paths, tally):
-            output.write_page(html, matches, library.entries(), searched=paths, jobs=jobs, tally=tally)
+            tracks = {match.query: track for match in matches}
+            output.write_page(html, matches, library.entries(), searched=paths, jobs=jobs, tally=tally, tracks=tracks)
 
 
 def _write_document(
-    document: Document, library: "Library", query: Path, threshold: float, min_passage_s: float, tally: "ShownTally"
+    document: Document,
+    library: "Library",
+    query: Path,
+    threshold: float,
+    min_passage_s: float,
+    start: datetime | None,
+    tally: "ShownTally",
 ) -> None:
     """Follow `query` as `acd stream` would, so that the two commands write the same document."""
     from acd_core.cli import output
 
     try:
-        watch = library.watch(query, threshold=threshold)
+        watch = library.watch(query, threshold=threshold, start_time=start)
         events = output.without_self_matches(watch, query.stat(), library)
     except (DecodeError, OSError) as error:
         tally.fail(str(query), error)
@@ -162,16 +178,19 @@ def compare(
     effort: Efforts = Effort.NORMAL,
     engine: EngineName = None,
     model: Model = None,
+    tracks: TwoTracks = None,
 ) -> None:
     """Explain how two files relate."""
     decoder_process.prepare()
     from acd_core.cli import console, output
 
     logging.getLogger("acd").addHandler(console.Complaints())
-    matches = acd_core.compare(a, b, threshold=threshold, engine=engine, model=model, effort=effort)
+    a_track, b_track = track = tracks_of_pair(tracks)
+    matches = acd_core.compare(a, b, threshold=threshold, engine=engine, model=model, effort=effort, track=track)
     output.show_matches(matches, format_, Comparison)
     if html:
-        output.write_page(html, matches, searched=[a, b])
+        track_of = {each.reference: b_track for each in matches} | {each.query: a_track for each in matches}
+        output.write_page(html, matches, searched=[a, b], tracks=track_of)
 
 
 def demo(

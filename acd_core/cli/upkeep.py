@@ -16,6 +16,7 @@ from acd_core.cli.options import (
     Jobs,
     Model,
     OptionalPaths,
+    Track,
     workers,
 )
 from acd_core.decoding import decoder_process
@@ -35,6 +36,7 @@ def index(
         str | None,
         Option("--index", metavar="NAME", help="Change the library's index to annoy or faiss. This needs no PATH."),
     ] = None,
+    track: Track = None,
     jobs: Jobs = None,
     cluster: ClusterAddress = None,
 ) -> None:
@@ -46,7 +48,9 @@ def index(
     if paths:
         decoder_process.prepare()
         new_library.check_before_creating(db, paths, engine=engine, model=model, index_name=index_name)
-    with acd_core.Library(db, create=bool(paths), engine=engine, model=model, jobs=workers(jobs, cluster)) as library:
+    with acd_core.Library(
+        db, create=bool(paths), engine=engine, model=model, jobs=workers(jobs, cluster), track=track
+    ) as library:
         if index_name is not None:
             library.use_index(index_name)
             console.say(f"The library uses the {index_name} index")

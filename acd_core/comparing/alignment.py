@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from acd_core.audio import Block, Floats
-from acd_core.comparing.delay import MAX_SLIP_SAMPLES, find_delay, next_power_of_two, spectrum
+from acd_core.comparing.delay import MAX_SLIP_SAMPLES, correlation, find_delay, spectrum
 from acd_core.comparing.frames import frame_samples
 from acd_core.comparing.observations import Observations
 from acd_core.comparing.sample_reader import SampleReader
@@ -212,10 +212,8 @@ class Aligner:
         reach = 2 * self._frame_samples
         ours = self._mono(query)
         theirs = self._mono_reference(start + round(self.lag) - reach, len(ours) + 2 * reach)
-        size = next_power_of_two(len(theirs))
-        products = np.fft.irfft(spectrum(theirs, size) * spectrum(ours, size).conj(), norm="ortho")[: 2 * reach + 1]
         energies = np.cumsum(np.append(0, np.square(theirs)), dtype=float)
-        fits = np.square(products) / (energies[len(ours) :] - energies[: 2 * reach + 1] + 1e-12)
+        fits = np.square(correlation(ours, theirs)) / (energies[len(ours) :] - energies[: 2 * reach + 1] + 1e-12)
         return float(round(self.lag) + fits.argmax() - reach)
 
     def _misfit(self, query: Floats, start: int, lag: float) -> float:

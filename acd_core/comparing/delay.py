@@ -48,7 +48,7 @@ def find_delay(probe: Floats, around: Floats, expected: int | None) -> float | N
     weights = _whitening_weights(ours)
     ours, theirs = ours * weights, theirs * weights
     n_places = len(around) - len(probe) + 1
-    correlation = np.fft.irfft(theirs * ours.conj(), size, norm="ortho")[:n_places] * math.sqrt(size)
+    products = np.fft.irfft(theirs * ours.conj(), size, norm="ortho")[:n_places] * math.sqrt(size)
 
     # Both energies are taken under the probe's taper, or a place beside a loud sound would fit better than the sound.
     squares = np.square(np.fft.irfft(theirs, size, norm="ortho"))
@@ -56,7 +56,7 @@ def find_delay(probe: Floats, around: Floats, expected: int | None) -> float | N
     energies = np.abs(energies[:n_places]) + 1e-4 * energies.max()
     whitened = np.fft.irfft(ours, size, norm="ortho")[: len(probe)]
     probe_energy = whitened @ (whitened / (taper + 0.01))
-    fits = np.abs(correlation) / np.sqrt(energies * probe_energy + 1e-30)
+    fits = np.abs(products) / np.sqrt(energies * probe_energy + 1e-30)
 
     if fits.max() < _MIN_CORRELATION:
         return None
@@ -65,6 +65,14 @@ def find_delay(probe: Floats, around: Floats, expected: int | None) -> float | N
     distances = np.abs(np.arange(n_places) - n_places // 2) / n_places
     place = int(np.argmax(fits * (1 - _DISTANCE_PENALTY * distances)))
     return place + _remaining_delay(probe * taper, around[place : place + len(taper)] * taper)
+
+
+def correlation(probe: Floats, around: Floats) -> Floats:
+    """Return the sum of products, along the last axis, for each sample of `around` at which all of `probe` fits in."""
+    size = next_power_of_two(around.shape[-1])
+    products = np.fft.irfft(spectrum(around, size) * spectrum(probe, size).conj(), norm="ortho")
+    sums: Floats = products[..., : around.shape[-1] - probe.shape[-1] + 1] * np.float32(math.sqrt(size))
+    return sums
 
 
 def next_power_of_two(length: int) -> int:

@@ -31,6 +31,8 @@ NEARLY_WHOLE_MISSING_SHARE = 0.1
 STEADY_OFFSET_S = 0.045
 # An excerpt has no fine spectrum to compare, so it is only called unedited if the engine finds this much fidelity.
 _MIN_EXCERPT_FIDELITY = 0.85
+# A record lists a gap if either recording has this much sound in it. Engines cannot place a briefer one reliably.
+_MIN_HEARD_GAP_S = 1.0
 # An engine places one second of sound to within about this, and a longer sound better by the square root of its
 # length. Most copies start with their originals, so an offset within that error is taken to be zero.
 _PLACING_ERROR_S = 0.015
@@ -93,13 +95,16 @@ def judge(query: Profile, reference: Profile, alignments: Sequence[Alignment], b
     if coverage.is_nearly_whole and (end_to_end := _end_to_end(likely, query, reference)):
         full_coverage = _coverage(query, reference, [end_to_end])
         if full_coverage.is_whole and sounds_the_same(query, reference, end_to_end, whole_file=True):
-            return [_record(end_to_end, Kind.NEAR_EXACT, full_coverage)]
+            closeness = _closeness(max(likely, key=lambda alignment: alignment.query_duration_s))
+            return [replace(_record(end_to_end, Kind.NEAR_EXACT, full_coverage), closeness=closeness)]
 
     records = []
     for alignment in kept:
-        is_only_excerpt = likely == [alignment] and not coverage.is_nearly_whole
-        kind = _kind(query, reference, alignment, boundary, may_be_unedited=is_only_excerpt)
-        records.append(_record(alignment, kind, coverage))
+        # The parts of a cut version are edits, but each of several airings of the whole reference may be untouched.
+        is_airing = alignment.reference_duration_s >= (1 - NEARLY_WHOLE_MISSING_SHARE) * reference.duration_s
+        stands_alone = likely == [alignment] or (is_airing and alignment in likely)
+        kind = _kind(query, reference, alignment, boundary, may_be_unedited=stands_alone and not coverage.is_nearly_whole)
+        records.append(_record(_with_heard_gaps(alignment, query, reference), kind, coverage))
     return records
 
 
@@ -122,7 +127,7 @@ def judge_occurrence(
         missing_s=math.inf,
     )
     kind = _kind(recent, reference, joined, boundary, may_be_unedited=len(parts) == 1)
-    return _record(joined.delayed(start_s), kind, coverage)
+    return _record(_with_heard_gaps(joined, recent, reference).delayed(start_s), kind, coverage)
 
 
 def exact_match(duration_s: float) -> Match:
@@ -167,10 +172,27 @@ def _record(alignment: Alignment, kind: Kind, coverage: Coverage) -> Match:
         reference_coverage=round(coverage.reference, 4),
         tempo=round(alignment.tempo, 4),
         semitones=round(alignment.semitones, 2),
+        gaps=tuple((round(start_s, 3), round(end_s, 3)) for start_s, end_s in alignment.gaps_s),
+        closeness=_closeness(alignment),
         whole_file=coverage.is_whole,
         fidelity=alignment.fidelity,
         evidence=alignment.evidence,
     )
+
+
+def _closeness(alignment: Alignment) -> float:
+    return round(min(max(alignment.fidelity, 0.0), 1.0), 3)
+
+
+def _with_heard_gaps(alignment: Alignment, query: Profile, reference: Profile) -> Alignment:
+    """Keep the gaps that are worth reporting. A pause that both recordings have is no gap."""
+
+    def is_heard(gap: Span) -> bool:
+        in_reference_s = alignment.reference_start_s + np.subtract(gap, alignment.query_start_s) * alignment.tempo
+        return max(_Part(query, *gap).audible_s, _Part(reference, *in_reference_s).audible_s) >= _MIN_HEARD_GAP_S
+
+    inside = ((max(a, alignment.query_start_s), min(b, alignment.query_end_s)) for a, b in alignment.gaps_s)
+    return replace(alignment, gaps_s=tuple(gap for gap in inside if gap[0] < gap[1] and is_heard(gap)))
 
 
 def _coverage(query: Profile, reference: Profile, alignments: Iterable[Alignment]) -> Coverage:

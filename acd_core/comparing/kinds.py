@@ -10,7 +10,7 @@ from acd_core.comparing.judge import NEARLY_WHOLE_MISSING_SHARE, STEADY_OFFSET_S
 from acd_core.comparing.observations import Observations
 from acd_core.engine import Boundary
 from acd_core.odds import EVEN_ODDS_SCORE
-from acd_core.records import Comparison, Kind, Match, clock
+from acd_core.records import Comparison, Kind, Match, clock, uncovered
 
 # On a short sound, the search's measure of pitch errs by up to about this much.
 _SAME_PITCH_SEMITONES = 0.3
@@ -104,7 +104,7 @@ def _as_one_copy(matches: Sequence[Match]) -> Match:
     """Return one near-exact record over all the matches."""
     best = max(matches, key=lambda match: match.score)
     if len(matches) == 1 and best.kind == Kind.NEAR_EXACT:
-        return best
+        return replace(best, gaps=()) if best.gaps else best
     offset_s = median(map(_offset_s, matches))
     start_s = min(match.query_start for match in matches)
     end_s = max(match.query_end for match in matches)
@@ -117,6 +117,7 @@ def _as_one_copy(matches: Sequence[Match]) -> Match:
         reference_end=round(end_s + offset_s, 3),
         tempo=1.0,
         semitones=0.0,
+        gaps=(),
     )
 
 
@@ -131,8 +132,6 @@ def _added_and_cut(matches: Sequence[Match], durations_s: tuple[float, float]) -
 
 def _gaps(spans_s: Sequence[tuple[float, float]], duration_s: float) -> Iterator[str]:
     """Yield the stretches that no span covers, as text such as "0:10.0-0:15.0"."""
-    reached_s = 0.0
-    for start_s, end_s in [*sorted(spans_s), (duration_s, duration_s)]:
-        if start_s - reached_s >= WHOLE_FILE_MISSING_S:
-            yield f"{clock(reached_s, 1)}-{clock(start_s, 1)}"
-        reached_s = max(reached_s, end_s)
+    for start_s, end_s in uncovered(spans_s, duration_s):
+        if end_s - start_s >= WHOLE_FILE_MISSING_S:
+            yield f"{clock(start_s, 1)}-{clock(end_s, 1)}"

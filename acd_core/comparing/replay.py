@@ -31,7 +31,7 @@ def replayable(source: Source) -> Iterator[Source]:
     """Yield the same source. Within the block it is decoded only once, if there is room to keep its samples."""
     if isinstance(source, File):
         with closing(_Spool()) as spool:
-            yield _ReplayableFile(source.path, source.stamp, spool)
+            yield _ReplayableFile(source.path, source.stamp, spool, track=source.track)
     else:
         yield source
 

@@ -11,6 +11,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from acd_core.errors import DecodeError
+from acd_core.support.text import listed
 
 # The formats that FFmpeg may open. Playlists are left out, because FFmpeg would decode whatever files they name.
 ALLOWED_FORMATS = (
@@ -22,6 +23,7 @@ ALLOWED_FORMATS = (
 OGG_LINK_START = b"OggS\0\2"
 # The link is looked for within this distance of the last packet that was read. An Ogg page is at most 64 KiB.
 OGG_LINK_SEARCH_BYTES = 1 << 20
+_UNDETERMINED_LANGUAGE = "und"
 
 # Options must be given before the format is known, so PyAV would warn of those that the format has no use for.
 warnings.filterwarnings("ignore", "The demuxer did not use", module=r"acd_core\.decoding\.")
@@ -42,15 +44,34 @@ def format_name(container: InputContainer) -> str:
     return container.format.name.partition(",")[0]
 
 
-def audio_stream(container: InputContainer) -> AudioStream:
-    """Return the default audio stream, or else the one with the most channels.
+def audio_stream(container: InputContainer, track: str = "") -> AudioStream:
+    """Return the default audio stream, or else the one with the most channels, among those that `track` names.
 
     The ffmpeg program chooses in the same way, so a script that is made from the matches acts on the same track.
-    If no audio can be decoded, the container is closed and DecodeError is raised.
+    If there is no such audio that can be decoded, the container is closed and DecodeError is raised.
     """
-    streams = [stream for stream in container.streams.audio if stream.codec_context is not None]
-    if not streams:
-        cause = "its audio is in a codec that is not known" if container.streams.audio else "it has no audio stream"
-        container.close()
-        raise DecodeError(cause)
-    return max(streams, key=lambda stream: (bool(stream.disposition & Disposition.default), stream.cctx.channels))
+    tracks = container.streams.audio
+    languages = [_language(stream) for stream in tracks]
+    named = [stream for number, stream in enumerate(tracks) if _is_track(track, number, languages)]
+    if decodable := [stream for stream in named if stream.codec_context is not None]:
+        return max(decodable, key=lambda each: (bool(each.disposition & Disposition.default), each.cctx.channels))
+    container.close()
+    if named:
+        raise DecodeError("its audio is in a codec that is not known")
+    if not tracks:
+        raise DecodeError("it has no audio stream")
+    present = [f"{number} ({language})" if language else str(number) for number, language in enumerate(languages)]
+    raise DecodeError(f"it has no audio track {track!r}, only {listed(present)}")
+
+
+def _is_track(track: str, number: int, languages: list[str]) -> bool:
+    """Say whether the user's choice names the track with this number, in a file whose tracks have these languages."""
+    if track.isdecimal():
+        return int(track) == number
+    # A plain audio file states no language, and is read whichever is asked for.
+    return track in ("", languages[number]) or languages == [""]
+
+
+def _language(stream: AudioStream) -> str:
+    language = (stream.language or "").lower()
+    return "" if language == _UNDETERMINED_LANGUAGE else language

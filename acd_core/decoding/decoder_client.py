@@ -39,12 +39,12 @@ _running: set[_Process] = set()
 _idle: list[_Process] = []
 
 
-def decode(path: Path) -> Audio:
+def decode(path: Path, track: str) -> Audio:
     """Open `path` in a decoder process. If the decoder crashes or hangs, then or later, DecodeError is raised."""
     # Importing this at the top would load numpy before `start_in_advance` could start a process.
     from acd_core.audio import Audio
 
-    file = _RemoteFile(path)
+    file = _RemoteFile(path, track)
     coded = file if file.header_hash else None
     return Audio(file.blocks(), file.codec, file.lossless, coded, file.damaged, file.extras)
 
@@ -62,8 +62,8 @@ def stop_all() -> None:
 class _RemoteFile:
     """A file that is open in a decoder process. It follows the `audio.Coded` protocol."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path.absolute()
+    def __init__(self, path: Path, track: str) -> None:
+        self._path, self._track = path.absolute(), track
         self._process = _take_process(ANSWER_TIMEOUT_S + path.stat().st_size / SLOW_DISK_BYTES_PER_S)
         # The process is released only once: by a call to this, or when a file that was not read to its end is dropped.
         self._release = weakref.finalize(self, self._process.release)
@@ -71,7 +71,7 @@ class _RemoteFile:
         # This is filled in when the file has been read to its end.
         self._summary = Summary()
         # A name such as /dev/stdin would lead to another file in the decoder process.
-        self._process.ask("open", str(path.resolve() if path.parts[:2] == ("/", "dev") else self._path))
+        self._process.ask("open", str(path.resolve() if path.parts[:2] == ("/", "dev") else self._path), track)
         self.codec, self.lossless, self.header_hash = self._answer()
 
     def blocks(self) -> Iterator[Block]:
@@ -101,7 +101,7 @@ class _RemoteFile:
     def extras(self) -> Extras:
         if self._is_decoding or not self._release.alive:
             # The process is busy with the next block, or has gone on to another file, so the file is opened again.
-            return _RemoteFile(self._path).extras()
+            return _RemoteFile(self._path, self._track).extras()
         self._process.ask("extras")
         extras: Extras = self._answer()
         return extras

@@ -18,10 +18,10 @@ _may_fork = False
 
 
 @hookimpl
-def acd_decode(path: Path) -> Audio:
+def acd_decode(path: Path, track: str) -> Audio:
     from acd_core.decoding.decoder_client import decode
 
-    return decode(path)
+    return decode(path, track)
 
 
 def prepare() -> None:

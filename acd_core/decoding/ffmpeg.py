@@ -29,14 +29,15 @@ _WAVPACK_FLAGS_BYTE = 24
 _WAVPACK_HYBRID_FLAG = 0x08
 
 
-def decode(path: Path) -> Audio:
+def decode(path: Path, track: str = "") -> Audio:
     """Open `path`. Damaged packets are skipped, and a file with no audio raises DecodeError."""
     try:
-        return _decode_with_ffmpeg(path)
+        return _decode_with_ffmpeg(path, track)
     except (av.FFmpegError, DecodeError) as error:
         from acd_core.decoding import sndfile
 
-        if audio := sndfile.decode(path):
+        # libsndfile knows of no tracks, so it would read any file as if the right one had been found.
+        if track in ("", "0") and (audio := sndfile.decode(path)):
             return audio
         if isinstance(error, DecodeError):
             raise
@@ -56,18 +57,19 @@ def _why_unreadable(path: Path) -> str:
     return "it is damaged, or not in a known audio format"
 
 
-def _decode_with_ffmpeg(path: Path) -> Audio:
+def _decode_with_ffmpeg(path: Path, track: str) -> Audio:
     container = open_container(path)
-    stream = audio_stream(container)
+    stream = audio_stream(container, track)
     codec = stream.codec_context.codec.canonical_name
     # Other streams are named with the codec, because deleting the file as a duplicate would lose them too.
     if not all(map(_is_cover, container.streams.video)):
         codec += "+video"
     if len(container.streams.audio) > 1:
         codec += "+tracks"
-    packets = PacketReader(path, container, codec)
+    packets = PacketReader(path, container, codec, track)
     blocks = to_blocks(fill_gaps(packets.frames(), container))
-    return Audio(blocks, codec, _is_lossless(path, stream), packets, packets.damaged, partial(_read_extras, path))
+    extras = partial(_read_extras, path, track)
+    return Audio(blocks, codec, _is_lossless(path, stream), packets, packets.damaged, extras)
 
 
 def _is_lossless(path: Path, stream: AudioStream) -> bool:
@@ -75,7 +77,7 @@ def _is_lossless(path: Path, stream: AudioStream) -> bool:
     # WavPack and DTS each have a lossless mode and a lossy one.
     if codec.canonical_name == "wavpack":
         with open_container(path) as container:
-            block = bytes(next(container.demux(audio_stream(container)), b""))
+            block = bytes(next(container.demux(stream.index), b""))
         return len(block) > _WAVPACK_FLAGS_BYTE and not block[_WAVPACK_FLAGS_BYTE] & _WAVPACK_HYBRID_FLAG
     if codec.canonical_name == "dts":
         return (stream.codec_context.profile or "").startswith("DTS-HD MA")
@@ -83,13 +85,13 @@ def _is_lossless(path: Path, stream: AudioStream) -> bool:
     return (codec.lossless and not codec.lossy) or codec.canonical_name.startswith("dsd")
 
 
-def _read_extras(path: Path) -> Extras:
+def _read_extras(path: Path, track: str) -> Extras:
     try:
         container = open_container(path)
     except av.FFmpegError as error:
         raise DecodeError(_why_unreadable(path)) from error
     with container:
-        audio = audio_stream(container)
+        audio = audio_stream(container, track)
         chapters = [
             Chapter(float(chapter["start"] * (chapter["time_base"] or 0)), chapter["metadata"].get("title", ""))
             for chapter in container.chapters()

@@ -34,10 +34,10 @@ _DISK_ERRORS = (errno.EIO, errno.ESTALE, errno.ENODEV, errno.ENOTCONN)
 class PacketReader:
     """One pass through the packets of a file's audio stream. It follows the `audio.Coded` protocol."""
 
-    def __init__(self, path: Path, container: InputContainer, codec: str) -> None:
-        stream = audio_stream(container)
+    def __init__(self, path: Path, container: InputContainer, codec: str, track: str) -> None:
+        stream = audio_stream(container, track)
         context = stream.codec_context
-        self._path = path
+        self._path, self._track = path, track
         self._container = container
         self._format = container.format.name
         self._rate_hz = context.sample_rate
@@ -141,7 +141,7 @@ class PacketReader:
         """Yield packets as far as FFmpeg can go. Return False if it stopped early, as at a link of a chained Ogg."""
         with self._container as container:
             try:
-                for packet in container.demux(audio_stream(container)):
+                for packet in container.demux(audio_stream(container, self._track)):
                     self._last_packet_byte = packet.pos or self._last_packet_byte
                     self.size_bytes += packet.size
                     self._digest.update(packet)

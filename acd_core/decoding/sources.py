@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import filecmp
 import os
+import re
 import stat
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -21,9 +22,11 @@ from acd_core.audio import MAX_CHANNELS, MAX_RATE_HZ, MIN_RATE_HZ, Audio, Floats
 from acd_core.decoding.discarded import CLEAN_RECORDS_NAME, holds_discarded_files
 from acd_core.errors import UsageError
 from acd_core.support.files import Stamp
-from acd_core.tally import Tally
+from acd_core.tally import RaisingTally, Tally
 
 PathLike = str | os.PathLike[str]
+# A file's audio track, by its number from 0 or by its language. None stands for the one that a player would choose.
+Track = int | str | None
 
 _HASH_CHUNK_BYTES = 1 << 20
 # These give a rough CPU time for indexing a file. They are set by hand, and decide only how work is shared out.
@@ -47,11 +50,13 @@ class File:
 
     path: Path
     stamp: Stamp
+    # The audio track to read, as `track_name` gives it.
+    track: str = field(default="", kw_only=True)
 
     @classmethod
-    def at(cls, path: Path, status: os.stat_result | None = None) -> File:
+    def at(cls, path: Path, status: os.stat_result | None = None, *, track: str = "") -> File:
         """Stamp the file at `path`. Passing its `status` saves asking the system again."""
-        return cls(path, Stamp.of(status or path.stat()))
+        return cls(path, Stamp.of(status or path.stat()), track=track)
 
     @property
     def name(self) -> str:
@@ -62,8 +67,8 @@ class File:
         return not self.stamp.fits(self.path)
 
     def content_hash(self) -> bytes:
-        """Hash all of the file's bytes, including its tags."""
-        digest = xxhash.xxh3_128()
+        """Hash all of the file's bytes, including its tags. Each choice of track gives another hash."""
+        digest = xxhash.xxh3_128(self.track.encode())
         with self.path.open("rb") as file:
             while chunk := file.read(_HASH_CHUNK_BYTES):
                 digest.update(chunk)
@@ -71,7 +76,7 @@ class File:
 
     def audio(self, plugins: pluggy.PluginManager) -> Audio:
         """Open the file with the first plugin that can decode it."""
-        audio: Audio = plugins.hook.acd_decode(path=self.path)
+        audio: Audio = plugins.hook.acd_decode(path=self.path, track=self.track)
         return audio
 
 
@@ -169,6 +174,14 @@ def absolute(path: PathLike) -> Path:
     return path.resolve() if os.path.isdir(path) else Path(os.path.realpath(path.parent), path.name)
 
 
+def track_name(track: Track) -> str:
+    """Spell a choice of audio track in one way: as its number from 0, as its language, or as "" for the default."""
+    name = "" if track is None else str(track).strip().lower()
+    if track is not None and not re.fullmatch(r"[0-9]{1,4}|[a-z][a-z0-9-]+", name):
+        raise UsageError(f"a track is chosen by its number from 0, or by a language such as eng; not {track!r}")
+    return str(int(name)) if name.isdecimal() else name
+
+
 def audio_suffixes(plugins: pluggy.PluginManager) -> set[str]:
     return set().union(*plugins.hook.acd_suffixes())
 
@@ -190,11 +203,12 @@ def gather(
     plugins: pluggy.PluginManager,
     tally: Tally,
     sample_rate_hz: int | None = None,
+    track: str = "",
 ) -> list[Source]:
     """Turn files, folders and audio in memory into sources, with each file once however many links lead to it.
 
     Folders are searched to any depth. `tally` is told of whatever is skipped or cannot be read, and `sample_rate_hz`
-    applies to bare arrays.
+    applies to bare arrays. `track` applies to files.
     """
     suffixes = audio_suffixes(plugins)
     is_single = isinstance(items, str | os.PathLike | Clip | PydubSegment | np.ndarray)
@@ -216,8 +230,28 @@ def gather(
                 tally.skip_second_link(str(path))
             # The first name is kept, except that a file's own name is preferred to a symbolic link.
             if known is None or (os.path.islink(known.name) and not path.is_symlink()):
-                sources[identity] = File.at(path, status)
+                sources[identity] = File.at(path, status, track=track)
     return list(sources.values())
+
+
+def gather_pair(
+    a: AudioLike,
+    b: AudioLike,
+    plugins: pluggy.PluginManager,
+    sample_rate_hz: int | None,
+    track: Track | tuple[Track, Track],
+) -> tuple[Source, Source]:
+    """Turn two recordings into sources, with one track for both or one for each. A missing file raises DecodeError."""
+
+    def gather_one(side: AudioLike, track: Track) -> Source:
+        if isinstance(side, list | tuple):
+            raise UsageError("this takes two recordings, not lists")
+        if isinstance(side, str | os.PathLike) and os.path.isdir(side):
+            raise UsageError(f"{os.fspath(side)} is a folder, and this takes two files")
+        return gather(side, plugins, RaisingTally(), sample_rate_hz, track_name(track))[0]
+
+    a_track, b_track = track if isinstance(track, tuple) else (track, track)
+    return gather_one(a, a_track), gather_one(b, b_track)
 
 
 def reading_cost_s(sources: Collection[Source]) -> float:

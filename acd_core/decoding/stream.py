@@ -25,7 +25,7 @@ from acd_core.support.processes import keep_memory
 STREAM_BLOCK_S = 0.512
 
 
-def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
+def decode_stream(stream: Readable, raw: Raw | None, track: str = "") -> Iterator[Block]:
     """Yield short blocks as the bytes arrive. `raw` describes a stream that has no header.
 
     Where the blocks are cut depends only on the audio, and not on how the bytes happened to arrive.
@@ -35,7 +35,7 @@ def decode_stream(stream: Readable, raw: Raw | None) -> Iterator[Block]:
     while True:
         with _open(source, raw) as container:
             try:
-                frames = _decode_packets(source.packets(container))
+                frames = _decode_packets(source.packets(container, track))
                 yield from to_blocks(fill_gaps(frames, container), STREAM_BLOCK_S)
             except av.FFmpegError as error:
                 cause = f"it is damaged, or needs `ffmpeg -f wav -` in front, as MP4 does ({error.strerror})"
@@ -90,12 +90,12 @@ class _RewindableStream:
             self._first_kept_byte += len(self._recent.popleft())
         return data
 
-    def packets(self, container: InputContainer) -> Iterator[Packet[AudioStream]]:
+    def packets(self, container: InputContainer, track: str) -> Iterator[Packet[AudioStream]]:
         """Yield the audio packets up to the end of the stream, or up to a link that must be opened by itself."""
         self.is_at_new_link = False
         last_packet_byte = 0
         try:
-            for packet in container.demux(audio_stream(container)):
+            for packet in container.demux(audio_stream(container, track)):
                 last_packet_byte = packet.pos or last_packet_byte
                 yield packet
         except av.error.PatchWelcomeError:

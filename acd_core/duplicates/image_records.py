@@ -101,7 +101,7 @@ class ImageJudge:
     def _comparisons(self, image: Image, track: int, of_whole: Observations | None) -> list[Comparison]:
         if of_whole and not of_whole.differences:
             longest = self._longest_match(image, track)
-            return [Comparison(**vars(replace(longest, kind=Kind.NEAR_EXACT, tempo=1.0, semitones=0.0)))]
+            return [Comparison(**vars(replace(longest, kind=Kind.NEAR_EXACT, tempo=1.0, semitones=0.0, gaps=())))]
         matches = matches_either_way(self._search, image.recording, track)
         records = self._close.records(image.recording, track) or [Comparison(**vars(match)) for match in matches]
         if of_whole and any(match.kind.is_edited for match in matches):

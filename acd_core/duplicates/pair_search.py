@@ -6,11 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 from acd_core.comparing.profile import Profile
-from acd_core.decoding.sources import File
 from acd_core.duplicates.pair_cache import Pair, PairCache
 from acd_core.engine import Alignment, AnyOf, by_recording
 from acd_core.errors import DecodeError
@@ -266,7 +264,7 @@ class _Searcher:
         if entry.is_clip:
             return DecodeError("it was added from memory, and this library's engine needs the audio again")
         try:
-            file = File.at(Path(entry.path))
+            file = entry.current_file()
             if entry.has_changed():
                 return DecodeError("it has changed since it was indexed")
             return self._judge(profile, self.reader.align(file, among))

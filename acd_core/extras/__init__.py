@@ -17,6 +17,8 @@ CHAPTERS = "chapters"
 CUE_SHEET = "a cue sheet"
 # Containers round a chapter's start to a millisecond or a CD frame, and some add the encoder's delay to it.
 CHAPTER_TOLERANCE_S = 0.1
+# This is set by hand, to hold a song's lyrics. Some programs keep whole pictures and waveforms in tags of text.
+_MAX_TEXT_CHARACTERS = 10_000
 
 
 class Chapter(NamedTuple):
@@ -86,6 +88,10 @@ class Extras:
     def names_its_parts(self) -> bool:
         """Whether its chapters or a cue sheet give titles to parts of the audio."""
         return "TITLE" in (self.cue_sheet + self.cue_file).upper() or any(chapter.title for chapter in self.chapters)
+
+    def texts(self) -> dict[str, str]:
+        """Return the tags that are text, by name. One that is too long to be meant for people is left out."""
+        return {tag.name: tag.text for tag in self.tags if tag.text and len(tag.text) <= _MAX_TEXT_CHARACTERS}
 
     def has_tag(self, name: str) -> bool:
         return any(tag.name == name for tag in self.tags)

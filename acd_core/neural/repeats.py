@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable
 
 from acd_core.audio import Floats
-from acd_core.engine import MAX_SLIP_S, Alignment
+from acd_core.engine import Alignment
 from acd_core.neural import fine_structure
 from acd_core.neural.resolve import REPEATED_SHARE
 
@@ -32,7 +32,6 @@ def may_be_other_take(alignment: Alignment, of_pair: Iterable[Alignment]) -> boo
     return (
         is_alike
         and alignment.fidelity < _MAX_FIDELITY_SHARE
-        and not _is_loop(alignment)
         and any(_is_close_copy_of_same_passage(other, alignment) for other in of_pair)
     )
 
@@ -48,8 +47,3 @@ def _is_close_copy_of_same_passage(other: Alignment, loose: Alignment) -> bool:
         and (other.tempo, other.semitones) == (1, 0)
         and other.shared_reference_s(loose) > REPEATED_SHARE * loose.reference_duration_s
     )
-
-
-def _is_loop(alignment: Alignment) -> bool:
-    """Say whether a passage is played over and over in `alignment`, so that no one line can be examined."""
-    return abs(alignment.query_duration_s * alignment.tempo - alignment.reference_duration_s) > MAX_SLIP_S

@@ -38,10 +38,8 @@ STEADY_SEMITONES = 0.11
 # than REPEATED_SHARE of the shorter one's stretch of the reference.
 LOOP_GAP_S = 1.0
 REPEATED_SHARE = 0.8
-# A shorter, weaker match of part of the same passage often appears beside the true one. It is kept as a separate
-# alignment, and not joined, when its fidelity is under this share of the longer match's.
-EQUAL_FIDELITY_SHARE = 0.93
-# The weaker match is dropped altogether when its fidelity is under this share of the longer match's.
+# A shorter, weaker match of part of the same passage often appears beside the true one. It is dropped when its
+# fidelity is under this share of the longer match's.
 POOR_FIDELITY_SHARE = 0.55
 # Two alignments are joined only if both reach this score, which is the default threshold. The joined alignment gets the
 # higher score, so a lower limit would let a doubtful run be reported as sure. A run that reaches this score also takes
@@ -169,12 +167,12 @@ def _moving_sum(values: Doubles) -> Doubles:
     return np.convolve(values, np.ones(7))[3:-3]
 
 
-def _is_weak_repeat(one: Alignment, main: Alignment, fidelity_share: float) -> bool:
+def _is_weak_repeat(one: Alignment, main: Alignment) -> bool:
     """Say whether `one` is a shorter, weaker match of part of `main`'s passage, as where the music repeats a phrase."""
     return (
         one.shared_reference_s(main) > REPEATED_SHARE * one.reference_duration_s
         and one.reference_duration_s < REPEATED_SHARE * main.reference_duration_s
-        and one.fidelity < fidelity_share * main.fidelity
+        and one.fidelity < POOR_FIDELITY_SHARE * main.fidelity
     )
 
 
@@ -185,16 +183,14 @@ def _without_weak_repeats(alignments: Sequence[Alignment]) -> list[Alignment]:
         for way in (-1, 1) if main in kept else ():
             edge = main
             while 0 <= (place := kept.index(main) + way) < len(kept):
-                if _overlap_s(kept[place], edge) < -LOOP_GAP_S or not _is_weak_repeat(
-                    kept[place], main, POOR_FIDELITY_SHARE
-                ):
+                if _overlap_s(kept[place], edge) < -LOOP_GAP_S or not _is_weak_repeat(kept[place], main):
                     break
                 edge = kept.pop(place)
     return kept
 
 
 def _join(alignments: Sequence[Alignment]) -> list[Alignment]:
-    """Make one alignment of a passage that is played over and over, or that talk has hidden for a while."""
+    """Make one alignment of a copy that talk has hidden for a while. A passage that is played again stays apart."""
     joined: list[Alignment] = []
     ongoing: list[Alignment] = []
     for piece in alignments:
@@ -204,14 +200,7 @@ def _join(alignments: Sequence[Alignment]) -> list[Alignment]:
 
 
 def _continues(new: Alignment, old: Alignment) -> bool:
-    if min(old.score, new.score) < JOINED_SCORE:
-        return False
-    if new.query_start_s - old.query_end_s >= LOOP_GAP_S:
-        return new.resumes(old)
-    if _is_weak_repeat(old, new, EQUAL_FIDELITY_SHARE) or _is_weak_repeat(new, old, EQUAL_FIDELITY_SHARE):
-        return False
-    shorter_s = min(old.reference_duration_s, new.reference_duration_s)
-    return old.shared_reference_s(new) > REPEATED_SHARE * shorter_s
+    return min(old.score, new.score) >= JOINED_SCORE and new.resumes(old)
 
 
 def _overlap_s(one: Alignment, other: Alignment) -> float:

@@ -6,7 +6,7 @@ import base64
 import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -21,8 +21,8 @@ from acd_core.edits.ffmpeg import encode
 from acd_core.errors import DecodeError, cause_of
 from acd_core.excerpts import cut
 from acd_core.plugins import installed_plugins
+from acd_core.records import Span
 from acd_core.report.formats import Format
-from acd_core.report.spans import Span
 from acd_core.spectra import Spectra, band_weights, mel
 
 # The excerpts are encoded as Opus, which works at this rate.
@@ -67,13 +67,13 @@ class Media:
     excerpts: list[str]
 
 
-def make_media(quality: Quality, path_and_spans: tuple[str, Sequence[Span]]) -> Media | DecodeError:
-    """Draw a file and encode its spans. An error is returned and not raised, so that the other files carry on."""
-    path, spans_s = path_and_spans
+def make_media(quality: Quality, task: tuple[str, str, Sequence[Span]]) -> Media | DecodeError:
+    """Draw a file's track and encode its spans. An error is returned, so that the other files carry on."""
+    path, track, spans_s = task
     spectrogram = _Spectrogram(quality.n_columns)
     meter = _FormatMeter()
     try:
-        file = File.at(Path(path))
+        file = File.at(Path(path), track=track)
         audio = file.audio(installed_plugins())
         sounds = listen(map(meter.measured, audio.blocks), _RATE_HZ)
         parts = spectrogram.add_in_passing(sound.narrowband for sound in sounds)
@@ -82,7 +82,8 @@ def make_media(quality: Quality, path_and_spans: tuple[str, Sequence[Span]]) -> 
         # The picture also needs the audio after the last excerpt.
         for _ in parts:
             pass
-        content_hash = file.content_hash()
+        # A plan knows a file by its bytes alone.
+        content_hash = replace(file, track="").content_hash()
     except (DecodeError, OSError) as error:
         return DecodeError(cause_of(error))
     if file.has_changed():

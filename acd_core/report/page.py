@@ -20,14 +20,14 @@ from string import Template
 import msgspec
 
 from acd_core.cleaning.decisions import FORMAT_VERSION, Seen
-from acd_core.decoding.sources import PathLike, absolute
+from acd_core.decoding.sources import PathLike, Track, absolute, track_name
 from acd_core.duplicates.folders import folder_copies
 from acd_core.duplicates.protection import Protection
 from acd_core.errors import DecodeError
-from acd_core.records import Duplicate, Match
+from acd_core.records import Duplicate, Match, Span
 from acd_core.report.formats import Format
 from acd_core.report.media import Media, Quality, frequency_axis, make_media
-from acd_core.report.spans import Difference, Span, difference_excerpts, differences_of, match_excerpts
+from acd_core.report.spans import Difference, difference_excerpts, differences_of, match_excerpts
 from acd_core.storage.entry import Entry
 from acd_core.support.files import freed_bytes, replace_file
 from acd_core.support.text import printable
@@ -62,11 +62,13 @@ def write_report(
     db: PathLike | None = None,
     jobs: int | None = None,
     tally: Tally | None = None,
+    tracks: Mapping[str, Track] | None = None,
 ) -> None:
     """Write a page that shows `matches` to `path`. Each file that is played is decoded once.
 
     `entries` reveal a file that has changed since it was indexed, and a page needs them to offer decisions. It says
     that the paths in `searched` were searched, with the failures in `tally`. `protect` and `db` are the search's own.
+    `tracks` names the audio track to play of a file, if that is not its entry's or its default one.
     """
     tally = tally or Tally()
     entry_of = {entry.path: entry for entry in entries}
@@ -87,7 +89,7 @@ def write_report(
         for pair, own in matches_of.items()
     ]
 
-    media_of = _make_all_media(excerpts, entry_of, jobs, tally)
+    media_of = _make_all_media(excerpts, entry_of, tracks or {}, jobs, tally)
     no_media = DecodeError(f"only the first {excerpts.limit:,} matches and differences have pictures and sound")
     folder = _common_folder(file_numbers)
     protection = Protection(protect)
@@ -145,7 +147,7 @@ class _Excerpts:
 
 
 def _make_all_media(
-    excerpts: _Excerpts, entry_of: Mapping[str, Entry], jobs: int | None, tally: Tally
+    excerpts: _Excerpts, entry_of: Mapping[str, Entry], tracks: Mapping[str, Track], jobs: int | None, tally: Tally
 ) -> dict[str, Media | DecodeError]:
     """Return each file's media, or the reason that it has none, of which `tally` is warned."""
     tasks = []
@@ -153,10 +155,11 @@ def _make_all_media(
     for name, spans in excerpts.numbers.items():
         entry = entry_of.get(name)
         if not (entry and entry.has_changed()):
-            tasks.append((name, list(spans)))
+            track = track_name(tracks.get(name)) or (entry.track if entry else "")
+            tasks.append((name, track, list(spans)))
             cost_s += _COST_PER_FILE_S + (entry.duration_s if entry else _ASSUMED_DURATION_S) / _AUDIO_S_PER_CPU_S
     results = zip(tasks, parallel_map(make_media, tasks, excerpts.quality, jobs=jobs, cost_s=cost_s), strict=True)
-    media_of = {name: media for (name, _), media in tally.track(results, "Drawing", len(tasks))}
+    media_of = {name: media for (name, *_), media in tally.track(results, "Drawing", len(tasks))}
     for name in excerpts.numbers:
         # This is asked again, so that the hash of a file that has just changed cannot pass for what was compared.
         if name not in media_of or (name in entry_of and entry_of[name].has_changed()):

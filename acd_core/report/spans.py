@@ -6,10 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from acd_core.records import Match
-
-# A start and an end, in seconds.
-type Span = tuple[float, float]
+from acd_core.records import Match, Span
 
 # A difference is played with this much before and after it. It is set by hand, to let the ear settle on the music.
 _CONTEXT_S = 2.0

@@ -5,12 +5,14 @@ A *recording* is one piece of audio, analysed once and known by its number. Seve
 
 from __future__ import annotations
 
+import json
 import logging
 import os
+import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import count
@@ -20,7 +22,7 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from acd_core.comparing.profile import Profile
-from acd_core.decoding.sources import PathLike
+from acd_core.decoding.sources import File, PathLike, Source
 from acd_core.errors import LibraryError, UsageError
 from acd_core.storage import connection, schema, verdicts
 from acd_core.storage.connection import FILE_NAME, as_library_errors
@@ -33,9 +35,10 @@ from acd_core.support.files import Stamp
 # From `duration_s` on, the columns are in the order of the fields of Entry.
 _SELECT_ENTRIES = """
 SELECT name, mount_point, file_system, size_bytes, modified_ns, changed_ns, duration_s, codec, lossless, damaged,
-    bitrate_kbps, sample_rate_hz, n_channels, bit_depth, bandwidth_hz, sounding_s, id, samples_hash
-FROM files JOIN recordings ON id = recording
+    bitrate_kbps, sample_rate_hz, n_channels, bit_depth, bandwidth_hz, sounding_s, id, samples_hash, track
+FROM {files} JOIN recordings ON id = recording
 """
+_OLDER_FILES = "(SELECT *, '' AS track, NULL AS tags FROM files)"
 # `freezing` tries again at this interval, and tells the user why it waits after about a second. Both are set by hand.
 _FREEZE_RETRY_S = 0.05
 _FREEZE_ATTEMPTS_BEFORE_WARNING = 20
@@ -125,12 +128,12 @@ class Catalogue:
     def entries(self) -> list[Entry]:
         """List every file and clip, in order of name. They are read again only when the library has changed."""
         if (state := self._state()) not in self._cached_entries:
-            rows = self.database.execute(f"{_SELECT_ENTRIES} ORDER BY name")
+            rows = self._select_files(f"{_SELECT_ENTRIES} ORDER BY name")
             self._cached_entries = {state: list(map(_entry_from_row, rows))}
         return list(self._cached_entries[state])
 
     def entry(self, name: str) -> Entry | None:
-        row = self.database.execute(f"{_SELECT_ENTRIES} WHERE name = ?", (os.fsencode(name),)).fetchone()
+        row = self._select_files(f"{_SELECT_ENTRIES} WHERE name = ?", os.fsencode(name)).fetchone()
         return _entry_from_row(row) if row else None
 
     def refreshed(self, earlier: Entry) -> Entry | None:
@@ -142,11 +145,17 @@ class Catalogue:
         recordings = self.with_samples(earlier.samples_hash)
         return replace(earlier, recording=recordings[0]) if recordings else None
 
-    def stamp(self, name: str) -> Stamp | None:
-        """Return the stamp that a file had when it was added, or None if the library does not hold it."""
-        query = "SELECT size_bytes, modified_ns, changed_ns FROM files WHERE name = ?"
-        row = self.database.execute(query, (os.fsencode(name),)).fetchone()
-        return Stamp(*row) if row else None
+    def holds_as_it_is(self, file: File) -> bool:
+        """Say whether a file was added with the stamp that it has now, and with the same choice of track."""
+        query = "SELECT size_bytes, modified_ns, changed_ns, track FROM {files} WHERE name = ?"
+        return bool(self._select_files(query, os.fsencode(file.name)).fetchone() == (*file.stamp, file.track))
+
+    def tags(self, name: str) -> dict[str, str] | None:
+        """Return the tags that a file had when it was added, or None if they were not stored or are damaged."""
+        row = self._select_files("SELECT tags FROM {files} WHERE name = ?", os.fsencode(name)).fetchone()
+        with suppress(TypeError, ValueError):
+            return dict(json.loads(row[0]))
+        return None
 
     def holds_any_under(self, path: str) -> bool:
         """Say whether the library has a file at an absolute path, or anywhere in a folder at that path."""
@@ -218,10 +227,11 @@ class Catalogue:
         query = f"INSERT INTO recordings ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
         return self.database.execute(query, list(columns.values())).lastrowid or 0
 
-    def add_file(self, name: str, recording: int, stamp: Stamp, drive: Drive) -> None:
+    def add_file(self, source: Source, recording: int, drive: Drive, tags: Mapping[str, str]) -> None:
         """Record that a file holds a recording, in place of whatever the file held before."""
-        values = (os.fsencode(name), recording, *stamp, os.fsencode(drive.folder), drive.identity)
-        self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+        place = (os.fsencode(source.name), recording, *source.stamp, os.fsencode(drive.folder), drive.identity)
+        details = (source.track if isinstance(source, File) else "", json.dumps(tags))
+        self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", place + details)
 
     def forget_files(self, names: Iterable[str]) -> None:
         """Forget files. Their recordings stay until `delete_orphans`, so that a moved file can still claim its own."""
@@ -250,6 +260,11 @@ class Catalogue:
         with as_library_errors(other.directory), other._current_connection(write=True):
             self.database.backup(other.database)
         other._cached_entries, other._cached_verdicts = {}, {}
+
+    def _select_files(self, query: str, *parameters: object) -> sqlite3.Cursor:
+        """Run a query on the table that it calls {files}, with the columns of the current format."""
+        files = "files" if self.format_version >= schema.FILE_DETAILS_FORMAT else _OLDER_FILES
+        return self.database.execute(query.format(files=files), parameters)
 
     def _state(self) -> object:
         # `data_version` changes when another connection writes, and `total_changes` when this one does.

@@ -53,10 +53,12 @@ def check(
         with writer.lock(tally):
             with reader.catalogue.transaction(write=True):
                 to_reanalyse = _check_contents(reader, checkup, tally)
+                tracks = {entry.path: entry.track for entry in reader.catalogue.entries()}
             if delete_stale_folders(reader):
                 checkup.repairs.append("What an upgrade left behind is deleted")
         # Even with no files to add, this call rebuilds any of the engine's index files that are missing.
-        writer.add([File.at(Path(name)) for name in to_reanalyse if Path(name).is_file()], jobs, tally)
+        files = [File.at(Path(name), track=tracks.get(name, "")) for name in to_reanalyse if Path(name).is_file()]
+        writer.add(files, jobs, tally)
         with reader.catalogue.transaction():
             for name in to_reanalyse:
                 if name in tally.failures or not Path(name).is_file():

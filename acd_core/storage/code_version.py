@@ -12,9 +12,11 @@ from pathlib import Path
 import pluggy
 import xxhash
 
-# These folders of the core are left out of the hash. They only show or act on results, or make or hold models, and
+# These folders of the core are left out of the hash. They cache nothing, or only make or hold models, and
 # a library carries its own model. Everything else is hashed, data files too, so nobody has to list a new module.
-_IRRELEVANT_FOLDERS = frozenset({"cleaning", "cli", "dataset", "edits", "models", "report", "scoring", "training"})
+_IRRELEVANT_FOLDERS = frozenset(
+    {"cleaning", "cli", "dataset", "edits", "models", "recurring", "report", "scoring", "syncing", "training"}
+)
 _MATCHING_HOOKS = ("acd_engine", "acd_descriptor", "acd_index")
 # Plugins share code through packages that register nothing, so the packages that they import are hashed too.
 _IMPORTED_PACKAGE = re.compile(rb"^\s*(?:from|import) (acd_\w+)", re.MULTILINE)

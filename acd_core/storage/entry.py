@@ -39,6 +39,8 @@ class Entry:
     recording: int
     # A hash of the decoded samples.
     samples_hash: bytes
+    # The audio track that was chosen, by its number or its language. It is empty for the default one.
+    track: str = ""
 
     @property
     def size_bytes(self) -> int:
@@ -68,7 +70,11 @@ class Entry:
         """Return the file to decode again, or None if it has changed or the entry is a clip from memory."""
         if self.is_clip or self.has_changed():
             return None
-        return File(Path(self.path), self.stamp)
+        return File(Path(self.path), self.stamp, track=self.track)
+
+    def current_file(self) -> File:
+        """Return the file as it is now, to analyse again. Raise OSError if it has gone."""
+        return File.at(Path(self.path), track=self.track)
 
     def describe_format(self) -> str:
         """Return the format in words, such as "mp3 128 kbps" or "flac, damaged"."""

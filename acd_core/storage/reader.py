@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from acd_core.engine import Alignment, Engine, LiveMatcher, Matcher, Storage, by
 from acd_core.errors import DecodeError, UsageError
 from acd_core.odds import EVEN_ODDS_SCORE
 from acd_core.plugins import load_plugins
-from acd_core.records import Comparison, Effort, Match
+from acd_core.records import Comparison, Effort, Match, Play, longest_match
 from acd_core.storage.catalogue import Catalogue, freezing
 from acd_core.storage.code_version import code_version
 from acd_core.storage.examination import AudioOf, examined
@@ -42,10 +42,12 @@ _WHOLE_COPY_NOTICED_S = 20
 
 @dataclass(frozen=True)
 class Analysed:
-    """A new recording and what `Engine.analyse` made of it, ready to be stored."""
+    """A file's tags and its recording, ready to be stored. A recording that the library has is given by its number."""
 
-    recording: Recording
-    analysis: Any
+    tags: dict[str, str]
+    recording: Recording | int
+    # What `Engine.analyse` made of a new recording.
+    analysis: Any = None
 
 
 class SearchResult(NamedTuple):
@@ -132,19 +134,24 @@ class Reader:
             self._cached_reencodes = {folder: Reencodes(self.catalogue)}
         return self._cached_reencodes[folder]
 
-    def analyse(self, source: Source) -> Analysed | int | Exception:
-        """Analyse `source` or, if the library has the same bytes or coded audio, return that recording's number."""
+    def analyse(self, source: Source) -> Analysed | Exception:
+        """Read the tags of `source`, and analyse it unless the library has the same bytes or coded audio."""
         try:
             content_hash = source.content_hash()
+            audio = source.audio(self.plugins)
+            try:
+                tags = audio.extras().texts()
+            except DecodeError:
+                # The tags may have crashed the decoder, which says nothing about the audio.
+                tags, audio = {}, source.audio(self.plugins)
             with self.catalogue.transaction():
                 if (known := self.catalogue.find(Hashes(content_hash))) is not None:
-                    return known
+                    return Analysed(tags, known)
                 engine = self.engine
-                audio = source.audio(self.plugins)
                 # Hashing the coded audio reads the whole file, which is worthwhile only if its header is familiar.
                 if audio.coded and self.catalogue.has_header(audio.coded.header_hash):
                     if (known := self.catalogue.find(_hashes(content_hash, audio))) is not None:
-                        return known
+                        return Analysed(tags, known)
                     audio = source.audio(self.plugins)
             profiler = Profiler()
             analysis = engine.analyse(profiler.tap(listen(audio.blocks)))
@@ -154,9 +161,9 @@ class Reader:
         bitrate_kbps = (audio.coded or source.stamp).size_bytes * 8 / 1000 / profile.duration_s
         hashes = _hashes(content_hash, audio)
         recording = Recording(hashes, audio.codec, audio.lossless, audio.damaged(), bitrate_kbps, profile)
-        return Analysed(recording, analysis)
+        return Analysed(tags, recording, analysis)
 
-    def identify(self, name: PathLike) -> tuple[bytes, set[Link]]:
+    def identify(self, name: PathLike, track: str) -> tuple[bytes, set[Link]]:
         """Return the hash of a file's samples, and its links (see `acd_core.storage.verdicts`).
 
         The library's record is used for a clip, and for a file that is unchanged or absent. Any other file is decoded.
@@ -168,7 +175,7 @@ class Reader:
                 return known.samples_hash, self.catalogue.links(known)
         if not path.is_file():
             raise UsageError(f"{os.fspath(name)} is neither a file nor in the library")
-        file = File.at(path)
+        file = File.at(path, track=track)
         profiler = Profiler()
         try:
             audio = file.audio(self.plugins)
@@ -179,7 +186,7 @@ class Reader:
         coded_hash = audio.coded.hash() if audio.coded else None
         return profiler.samples_hash, links_of(profiler.samples_hash, coded_hash, file.content_hash())
 
-    def match(self, source: Source, threshold: float) -> tuple[list[Match], bool] | Exception:
+    def match(self, source: Source, threshold: float) -> tuple[list[Play], bool] | Exception:
         """Return the records of the files that hold some of `source`, best first, and whether `source` is damaged."""
         with replayable(source) as source, self.catalogue.transaction():
             found = self.search(source, threshold, self.unchanged_file)
@@ -191,9 +198,9 @@ class Reader:
             }
             ranked = sorted(checked, key=lambda recording: _rank(checked[recording]), reverse=True)
             records = [
-                replace(match, query=source.name, reference=name)
+                Play.of(match, source.name, name, tags)
                 for recording in ranked
-                for name in self.catalogue.names(recording)
+                for name, tags in self.tags_by_name(recording).items()
                 for match in checked[recording]
             ]
         return records, found.is_query_damaged
@@ -248,6 +255,19 @@ class Reader:
             if reference and (matches := judge(query, reference, own_alignments, boundary)):
                 judged[recording] = matches
         return judged
+
+    def tags_by_name(self, recording: int) -> dict[str, dict[str, str]]:
+        """Map each file that holds a recording to its tags. Use it inside a transaction."""
+        return {name: self._tags(name) for name in self.catalogue.names(recording)}
+
+    def _tags(self, name: str) -> dict[str, str]:
+        if (stored := self.catalogue.tags(name)) is not None:
+            return stored
+        # An older format held no tags, so they are read from the file if that is still there.
+        with suppress(DecodeError, OSError):
+            if (entry := self.catalogue.entry(name)) and (file := entry.unchanged_file()):
+                return file.audio(self.plugins).extras().texts()
+        return {}
 
     def unchanged_file(self, recording: int) -> File | None:
         """Return a file that still holds the recording, if there is one. Use it inside a transaction."""
@@ -354,6 +374,7 @@ def _hashes(content_hash: bytes, audio: Audio) -> Hashes:
 
 
 def _rank(matches: list[Match]) -> tuple[float, bool, float]:
-    """Return a key that is greatest for the surest reference, then for an unedited one, then for the most complete."""
+    """Return a key that is greatest for the surest reference, then for an unedited one, then for the best fit."""
     best = max(matches, key=lambda match: match.score)
-    return round(best.score, _RANKED_SCORE_DECIMALS), not best.kind.is_edited, best.query_coverage + best.score
+    fit = best.query_coverage * longest_match(matches).closeness
+    return round(best.score, _RANKED_SCORE_DECIMALS), not best.kind.is_edited, fit + best.score

@@ -71,6 +71,12 @@ _CLOSE_CACHE_SCHEMA = (
     END""",
 )
 _DURATION_INDEX = "CREATE INDEX recordings_by_duration ON recordings (duration_s)"
+# `track` is the audio track that the user chose. `tags` is a JSON object, or null where an older format held the file.
+_FILE_DETAILS_SCHEMA = (
+    "ALTER TABLE files ADD COLUMN track TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE files ADD COLUMN tags TEXT",
+)
+FILE_DETAILS_FORMAT = 3
 # Format 1 stored these codecs as lossy. Unchanged files are never read again, so the migration corrects them.
 _MISTAKEN_FOR_LOSSY = (
     *("tak", "shorten", "mp4als", "dst", "ralf", "s302m", "pcm_bluray", "pcm_dvd", "pcm_dvda", "pcm_lxf", "pcm_u8"),
@@ -85,6 +91,7 @@ _MARK_LOSSLESS = "UPDATE recordings SET lossless = 1 WHERE " + " OR ".join(
 _MIGRATIONS: dict[int, tuple[str, ...]] = {
     1: (*_FORMAT_1_SCHEMA.split(";"), *_PAIR_CACHE_SCHEMA),
     2: (_MARK_LOSSLESS, verdicts.LINKS_SCHEMA, _DURATION_INDEX, *_CLOSE_CACHE_SCHEMA),
+    3: _FILE_DETAILS_SCHEMA,
 }
 FORMAT_VERSION = max(_MIGRATIONS)
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from acd_core.decoding.sources import File
 from acd_core.errors import LibraryError
 from acd_core.storage import verdicts
 from acd_core.storage.catalogue import Catalogue
@@ -45,7 +44,7 @@ def upgrade(writer: Writer, model: bytes | None, jobs: Jobs, tally: Tally) -> bo
         with closing(new):
             if index:
                 staging.use_index(index)
-            staging.add([File.at(Path(entry.path)) for entry in entries], jobs, tally)
+            staging.add([entry.current_file() for entry in entries], jobs, tally)
             _refuse_if_any(tally.failures)
             # An interrupted upgrade may have staged files that the user has since removed.
             staging.remove({entry.path for entry in new.catalogue.entries()} - {entry.path for entry in entries})

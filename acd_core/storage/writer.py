@@ -87,22 +87,22 @@ class Writer:
         changed = []
         with self._catalogue.transaction():
             for source in sources:
-                if isinstance(source, File) and self._catalogue.stamp(source.name) == source.stamp:
+                if isinstance(source, File) and self._catalogue.holds_as_it_is(source):
                     tally.skip_unchanged(source.name)
                 else:
                     changed.append(source)
         return changed
 
-    def _analyse(self, sources: Sequence[Source], jobs: Jobs) -> Iterator[Analysed | int | Exception]:
+    def _analyse(self, sources: Sequence[Source], jobs: Jobs) -> Iterator[Analysed | Exception]:
         for start in range(0, len(sources), _FILES_PER_BATCH):
             batch = sources[start : start + _FILES_PER_BATCH]
             with self.reader.for_workers(jobs) as reader:
                 yield from parallel_map(Reader.analyse, batch, reader, jobs=jobs, cost_s=reading_cost_s(batch))
 
-    def _store(self, source: Source, result: Analysed | int, drive: Drive) -> int:
+    def _store(self, source: Source, result: Analysed, drive: Drive) -> int:
         """Enter `source` in the catalogue with the result of `Reader.analyse`, and return its recording's number."""
-        if isinstance(result, int):
-            recording = result
+        if isinstance(result.recording, int):
+            recording = result.recording
         elif (known := self._catalogue.find(result.recording.hashes)) is not None:
             # Another file with the same audio was stored while this one was being analysed.
             recording = known
@@ -113,7 +113,7 @@ class Writer:
             # If the same audio is listed under a name that no longer exists, the file was moved from there.
             drives = self._catalogue.drives(recording)
             self._catalogue.forget_files(name for name, old_drive in drives.items() if old_drive.is_deleted(name))
-        self._catalogue.add_file(source.name, recording, source.stamp, drive)
+        self._catalogue.add_file(source, recording, drive, result.tags)
         return recording
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 
@@ -15,7 +14,7 @@ def printable(text: str) -> str:
     """Replace with backslash escapes the characters that a terminal would act on, and bytes that are not UTF-8."""
     if text.isprintable() and text.isascii():
         return text
-    text = os.fsencode(text).decode(errors="backslashreplace")
+    text = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
     text = re.sub(_CONTROL_CHARACTERS, lambda found: f"\\x{ord(found[0]):02x}", text)
     return re.sub(_LAYOUT_CHARACTERS, lambda found: f"\\u{ord(found[0]):04x}", text)
 

@@ -1,4 +1,4 @@
-"""Lets acd stand between ffmpeg commands. It adds `acd stream`, and output formats that ffmpeg can read."""
+"""Lets acd stand between ffmpeg commands. It adds the commands for timelines, and formats that ffmpeg can read."""
 
 from __future__ import annotations
 
@@ -14,19 +14,24 @@ if TYPE_CHECKING:
 
 @hookimpl
 def acd_commands(app: typer.Typer) -> None:
-    from acd_ffmpeg.command import stream
+    from acd_ffmpeg import log_command, repeats_command, stream_command, sync_command
 
-    app.command()(stream)
+    for command in (stream_command.stream, log_command.log, repeats_command.repeats, sync_command.sync):
+        app.command()(command)
 
 
 @hookimpl
 def acd_formats() -> dict[str, Document]:
-    from acd_ffmpeg import filters, markers
+    from acd_ffmpeg import filters, markers, play_logs
 
     return {
         "chapters": markers.chapters,
         "vtt": markers.webvtt,
+        "cue": play_logs.cue_sheet,
+        "log": play_logs.log,
         "mute": filters.mute,
         "cut": filters.cut,
         "cut-video": filters.cut_video,
+        "keep": filters.keep,
+        "keep-video": filters.keep_video,
     }

@@ -1,4 +1,4 @@
-"""Writes ffmpeg filter scripts that mute or cut the matches. A script holds only numbers, never a name."""
+"""Writes ffmpeg filter scripts that mute, cut or keep the matches. A script holds only numbers, never a name."""
 
 from __future__ import annotations
 
@@ -16,6 +16,9 @@ _SHORT_FRAMES = "asetnsamples=n=128:p=0"
 # A frame's time, plus the millisecond to which the edges are rounded. Rounding thus cannot put the first frame after a
 # cut before the cut's end.
 _FRAME_TIME = "T+0.001"
+# Less than this between two matches is only the error in their edges, and would be heard as a click. It is set by hand.
+_SHORTEST_REMNANT_S = 0.2
+_FOR_EVER_S = 1e9
 
 
 def mute(matches: Sequence[Match], length_s: float) -> str:
@@ -24,17 +27,30 @@ def mute(matches: Sequence[Match], length_s: float) -> str:
 
 
 def cut(matches: Sequence[Match], length_s: float) -> str:
-    """Return an audio filter that removes the matches and closes the gaps."""
-    return f"{_SHORT_FRAMES},{_cut(matches, select='aselect', setpts='asetpts')}"
+    """Return an audio filter that removes the matches, and joins what is left."""
+    return _cut_audio(_edges_s(matches))
 
 
 def cut_video(matches: Sequence[Match], length_s: float) -> str:
     """Return the video filter that goes with `cut`."""
-    return _cut(matches, select="select", setpts="setpts")
+    return _cut(_edges_s(matches), select="select", setpts="setpts")
 
 
-def _cut(matches: Sequence[Match], *, select: str, setpts: str) -> str:
-    edges_s = _edges_s(matches)
+def keep(matches: Sequence[Match], length_s: float) -> str:
+    """Return an audio filter that removes all but the matches."""
+    return _cut_audio([0, *_edges_s(matches), _FOR_EVER_S])
+
+
+def keep_video(matches: Sequence[Match], length_s: float) -> str:
+    """Return the video filter that goes with `keep`."""
+    return _cut([0, *_edges_s(matches), _FOR_EVER_S], select="select", setpts="setpts")
+
+
+def _cut_audio(edges_s: Sequence[float]) -> str:
+    return f"{_SHORT_FRAMES},{_cut(edges_s, select='aselect', setpts='asetpts')}"
+
+
+def _cut(edges_s: Sequence[float], *, select: str, setpts: str) -> str:
     starts_s, ends_s = edges_s[::2], edges_s[1::2]
     # Moving each frame by the exact time removed keeps sound and pictures together, where counting frames would drift.
     removed_s = [0, *accumulate(end_s - start_s for start_s, end_s in zip(starts_s, ends_s, strict=True))]
@@ -43,10 +59,10 @@ def _cut(matches: Sequence[Match], *, select: str, setpts: str) -> str:
 
 
 def _edges_s(matches: Sequence[Match]) -> list[float]:
-    """Return the start and end of each matched stretch in turn, with overlaps merged."""
+    """Return the start and end of each matched stretch in turn, with overlaps merged. A match's gaps stay."""
     edges_s: list[float] = []
-    for start_s, end_s in sorted((match.query_start, match.query_end) for match in matches):
-        if edges_s and start_s <= edges_s[-1]:
+    for start_s, end_s in sorted(span for match in matches for span in match.matched_spans()):
+        if edges_s and start_s < edges_s[-1] + _SHORTEST_REMNANT_S:
             edges_s[-1] = max(edges_s[-1], end_s)
         else:
             edges_s += [start_s, end_s]

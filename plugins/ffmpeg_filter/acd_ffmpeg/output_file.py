@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from acd_core import Event, UsageError
+from acd_core import UsageError
 from acd_core.plugins import installed_plugins
 
 # This much of the start of a file is examined, which is far more than the header of any audio format.
@@ -45,6 +45,6 @@ def _objection(output: Path) -> str:
 
 def _is_text(head: str) -> bool:
     # An earlier CSV output is known by its header, because it holds file names as they are, whatever their bytes.
-    if head.startswith(",".join(Event.field_names())):
+    if head.startswith("query,reference,score,"):
         return True
     return "\0" not in head and len(_NOT_TEXT.findall(head)) <= _MAX_NOT_TEXT_SHARE * len(head)

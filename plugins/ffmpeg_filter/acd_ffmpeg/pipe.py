@@ -10,8 +10,12 @@ import os
 import select
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Self, TextIO
+
+from acd_core.records import clock, time_of_day
 
 _STDIN = 0
 _STDOUT = 1
@@ -22,6 +26,8 @@ _DRAIN_BYTES = 1 << 16
 _SAME_SIGNAL_S = 1
 # Polling for no events still reports that the other end of a pipe has been closed.
 _ONLY_HANG_UPS = 0
+# A poll takes its timeout in milliseconds, as a 32-bit number.
+_LONGEST_POLL_S = 2e6
 
 
 class _Stopped(Exception):
@@ -41,6 +47,8 @@ class Pipe:
         self._passthrough = passthrough
         self._waiting = False
         self._signalled_at_s = math.inf
+        self._stall_ms: float | None = None
+        self._warn: Callable[[str], None] = lambda message: None
         self._poll = select.poll()
         self._poll.register(_STDIN, select.POLLIN)
         if passthrough:
@@ -63,6 +71,10 @@ class Pipe:
         """End the stream as soon as the reader of `output` leaves, even if there is no match to write."""
         self._poll.register(output, _ONLY_HANG_UPS)
 
+    def report_stalls(self, after_s: float, warn: Callable[[str], None]) -> None:
+        """Call `warn` with a sentence when nothing has arrived for `after_s`, and again when the input goes on."""
+        self._stall_ms, self._warn = min(after_s, _LONGEST_POLL_S) * 1000, warn
+
     def read(self, size: int, /) -> bytes:
         """Wait for up to `size` bytes. Return no bytes at the end of the input, or once the stream is stopped."""
         data = b""
@@ -84,7 +96,7 @@ class Pipe:
 
     def _transfer(self, size: int) -> bytes:
         """Read from stdin, and copy to stdout if that was asked for. Raise BrokenPipeError if the output is closed."""
-        ready = dict(self._poll.poll())
+        ready = dict(self._poll.poll(self._stall_ms) or self._wait_out_stall())
         if _STDIN not in ready:
             raise BrokenPipeError
         data = os.read(_STDIN, size)
@@ -96,6 +108,14 @@ class Pipe:
         while unwritten:
             unwritten = unwritten[os.write(_STDOUT, unwritten) :]
         return data
+
+    def _wait_out_stall(self) -> list[tuple[int, int]]:
+        since = datetime.now().astimezone() - timedelta(milliseconds=self._stall_ms or 0)
+        self._warn(f"the feed has stalled: nothing has arrived since {time_of_day(since)}")
+        ready = self._poll.poll()
+        if dict(ready).get(_STDIN, 0) & select.POLLIN:
+            self._warn(f"the feed goes on, after {clock((datetime.now().astimezone() - since).total_seconds())}")
+        return ready
 
     def _stop(self, number: int, _: object) -> None:
         if time.monotonic() - self._signalled_at_s > _SAME_SIGNAL_S:

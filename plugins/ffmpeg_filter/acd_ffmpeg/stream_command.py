@@ -9,13 +9,25 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 from typer import Exit, Option
 
 import acd_core
-from acd_core import DEFAULT_THRESHOLD, AcdError, DecodeError, Effort, UsageError, clock
-from acd_core.cli.options import AnyFormat, Db, Document, Efforts, Format, Threshold, resolve_format
+from acd_core import DEFAULT_THRESHOLD, AcdError, DecodeError, Effort, Event, UsageError, clock
+from acd_core.cli.options import (
+    AnyFormat,
+    Db,
+    Document,
+    Efforts,
+    Format,
+    StartTime,
+    Threshold,
+    Track,
+    parse_start_time,
+    resolve_format,
+)
+from acd_ffmpeg.earlier_log import EarlierLog, read_earlier_log
 from acd_ffmpeg.output_file import check_replaceable
 from acd_ffmpeg.pipe import Pipe
 
 if TYPE_CHECKING:
-    from acd_core import Library, Raw
+    from acd_core import Library, Watch
 
 
 def stream(
@@ -29,12 +41,18 @@ def stream(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write the matches here.", dir_okay=False)
     ] = None,
+    append: Annotated[bool, Option("--append", help="Add to the log in --output, and number on from it.")] = False,
+    start_time: StartTime = None,
+    stall_seconds: Annotated[
+        float, Option(metavar="S", min=0.1, help="Say so when no audio has arrived for this long.")
+    ] = 10,
+    track: Track = None,
     raw: Annotated[str | None, Option(metavar="ENCODING", help="The input is bare samples, such as s16le.")] = None,
     rate: Annotated[int | None, Option(metavar="HZ", help="The sample rate of raw input.")] = None,
     channels: Annotated[int | None, Option(metavar="N", help="The number of channels of raw input.")] = None,
 ) -> None:
     """Match audio as it is piped in: ffmpeg -i INPUT -f wav - | acd stream"""
-    format_ = resolve_format(format_name)
+    format_, start = resolve_format(format_name), parse_start_time(start_time)
     raw_options = (raw, rate, channels)
     if None in raw_options and any(option is not None for option in raw_options):
         raise UsageError("--raw, --rate and --channels go together: bare samples do not say what they are")
@@ -44,6 +62,7 @@ def stream(
         raise UsageError("--passthrough would write audio to the terminal: pipe it on, or redirect it")
     if output:
         check_replaceable(output)
+    earlier = _earlier_log(output, format_, append=append, passthrough=passthrough)
 
     with ExitStack() as stack:
         pipe = stack.enter_context(Pipe(passthrough=passthrough))
@@ -51,14 +70,19 @@ def stream(
         from acd_core.cli.console import complain
 
         raw_format = None if raw is None else acd_core.Raw(raw, rate or 0, channels or 0)
-        library = stack.enter_context(acd_core.Library(db, create=False, effort=effort))
+        library = stack.enter_context(acd_core.Library(db, create=False, effort=effort, track=track))
         file = sys.stderr if passthrough else sys.stdout
         if output:
-            file = stack.enter_context(output.open("w", encoding="utf-8", errors="surrogateescape", newline=""))
+            file = stack.enter_context(
+                output.open("a" if append else "w", encoding="utf-8", errors="surrogateescape", newline="")
+            )
+        if _may_talk(file, format_):
+            pipe.report_stalls(stall_seconds, complain)
         if not passthrough:
             pipe.stop_when_closed(file)
         try:
-            _follow(library, pipe, raw_format, threshold, format_, file)
+            watch = library.watch(pipe, raw=raw_format, threshold=threshold, start_time=start)
+            _follow(watch, library, pipe, threshold, format_, file, earlier)
         except BrokenPipeError:
             # The reader has left. What is still in the buffer is sent to the null device, or closing would fail too.
             os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
@@ -76,16 +100,46 @@ def stream(
         raise Exit(1)
 
 
+def _earlier_log(output: Path | None, format_: Format | Document, *, append: bool, passthrough: bool) -> EarlierLog:
+    """Describe the log that this run adds to, whether by --append or by the shell's >>."""
+    if append and not (output and isinstance(format_, Format)):
+        raise UsageError("--append adds to the --output of a table, or of records in jsonl or csv")
+    if not isinstance(format_, Format):
+        return EarlierLog()
+    if not (output and append):
+        return EarlierLog() if output or passthrough else read_earlier_log(Path("/dev/stdout"), format_)
+    earlier = read_earlier_log(output, format_)
+    if not earlier.suits_format:
+        raise UsageError(f"{output} is not a log that `acd stream --format {format_}` has written")
+    return earlier
+
+
+def _may_talk(file: TextIO, format_: Format | Document) -> bool:
+    """Say whether stderr is free for messages, which would spoil any records or document that it carries."""
+    return file is not sys.stderr or format_ == Format.TABLE
+
+
 def _follow(
-    library: "Library", pipe: Pipe, raw: "Raw | None", threshold: float, format_: Format | Document, file: TextIO
+    watch: "Watch",
+    library: "Library",
+    pipe: Pipe,
+    threshold: float,
+    format_: Format | Document,
+    file: TextIO,
+    earlier: EarlierLog,
 ) -> None:
     """Match the audio from `pipe` until it ends, and write the events or the document to `file`."""
     from acd_core.cli import console, output
 
-    watch = library.watch(pipe, raw=raw, threshold=threshold)
     try:
-        if isinstance(format_, Format):
-            output.show_events(watch, format_, file)
+        if format_ == Format.TABLE:
+            output.show_events(watch, file)
+        elif isinstance(format_, Format):
+            file.write("\n" if earlier.ends_mid_line else "")
+            records = (event.record() for event in earlier.renumbered(watch))
+            output.write_records(
+                records, earlier.columns or Event.field_names(), format_, file, header=not earlier.columns
+            )
         else:
             events = output.without_self_matches(watch, os.fstat(sys.stdin.fileno()), library)
             output.write_document(format_, events, watch.heard_s, threshold, file)
@@ -94,7 +148,6 @@ def _follow(
         if not pipe.cut_short:
             cause = error if pipe.n_bytes else "no bytes arrived, so the command that feeds it may have failed"
             raise DecodeError(f"cannot read stdin: {cause}") from error
-    # When stderr carries records or a document, a closing line would spoil them.
-    if file is not sys.stderr or format_ == Format.TABLE:
+    if _may_talk(file, format_):
         with suppress(OSError):
             console.say(f"{'Stopped after' if pipe.cut_short else 'Heard'} {clock(watch.heard_s)} of audio")
