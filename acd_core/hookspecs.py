@@ -30,7 +30,7 @@ def acd_suffixes() -> set[str] | None:
 
 
 @hookspec(firstresult=True)
-def acd_decode(path: Path, track: str) -> Audio | None:
+def acd_decode(path: Path, track: str = "") -> Audio | None:
     """Open `path` for reading a block at a time.
 
     `track` is the audio track that the user chose, by its number from 0 or by its language, or "" for the default one.

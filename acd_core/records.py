@@ -225,8 +225,8 @@ class Play(Match):
     artist: str = field(default="", kw_only=True, metadata=_LAST_IN_OUTPUT)
     title: str = field(default="", kw_only=True, metadata=_LAST_IN_OUTPUT)
     # When the match starts and ends by the clock, if that is known.
-    clock_start: datetime | None = field(default=None, kw_only=True, metadata=_LAST_IN_OUTPUT)
-    clock_end: datetime | None = field(default=None, kw_only=True, metadata=_LAST_IN_OUTPUT)
+    clock_start: datetime | None = field(default=None, kw_only=True, compare=False, metadata=_LAST_IN_OUTPUT)
+    clock_end: datetime | None = field(default=None, kw_only=True, compare=False, metadata=_LAST_IN_OUTPUT)
 
     @classmethod
     def of(cls, match: Match, query: str, reference: str, tags: Mapping[str, str], **more: Any) -> Self:

@@ -16,7 +16,7 @@ from yardstick.sources import rms
 RATE_HZ = 22_050
 LEVEL = 0.06
 # There are only a few hours of speech, so each line is used at each of these speeds, both forwards and backwards.
-SPEEDS = (1.0, 0.93, 1.07, 0.86, 1.15, 0.8)
+SPEEDS = (1.0, 0.93, 1.07, 0.86, 1.15, 0.8, 1.24)
 # This share of the airings of music are talked over, by a voice that is from 0 to 10 dB louder.
 TALKED_OVER_SHARE = 0.25
 JINGLE_LENGTHS_S = (5.5, 6, 8)

@@ -22,16 +22,19 @@ def folder(tmp_path, music):
 
 
 @pytest.mark.slow
-def test_only_new_and_changed_files_are_decoded(tmp_path, folder, tunes):
+def test_only_new_and_changed_files_are_analysed(tmp_path, folder, tunes):
     with Library(tmp_path / "db", jobs=1, plugins=[spy := Spy()]) as library:
         library.add(folder)
+        (before,) = library.entries([folder / "tune1.flac"])
         spy.names.clear()
         write(folder / "tune0.flac", tunes[3])
         (folder / "tune1.flac").rename(folder / "moved.flac")
 
         tally = library.add(folder)
 
-        assert spy.names == ["tune0.flac"]
+        # The moved file is opened only for its tags.
+        assert spy.names == ["moved.flac", "tune0.flac"]
+        assert library.entries([folder / "moved.flac"])[0].recording == before.recording
         assert tally.n_read == 2
         assert tally.n_skipped == 1
         assert tally.n_unchanged == 1

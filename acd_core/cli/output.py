@@ -51,7 +51,7 @@ _ENTRY_FIELDS = (
 )
 
 
-def show_matches(matches: Iterable[Match], format_: Format, record_type: type[Match]) -> None:
+def show_matches(matches: Iterable[Match], format_: Format, record_type: type[Match] = Match) -> None:
     """Show the matches of each query in order of time, once all of them have been found."""
     # The search ends before anything is printed, so that its progress bar is gone.
     matches = _in_order_of_time(matches)
@@ -93,8 +93,13 @@ def _in_order_of_time[M: Match](matches: Iterable[M]) -> list[M]:
     return [match for found in by_query.values() for match in in_order_of_play(found)]
 
 
-def show_events(events: Iterable[Event], file: TextIO) -> None:
-    """Write a line for each event of a stream to `file`, as soon as it comes."""
+def show_events(events: Iterable[Event], format_: Format, file: TextIO, *, columns: Sequence[str] = ()) -> None:
+    """Write each event of a stream to `file` as soon as it comes. `columns` are those of a header that it has."""
+    if format_ != Format.TABLE:
+        write_records(
+            (event.record() for event in events), columns or Event.field_names(), format_, file, header=not columns
+        )
+        return
     console = _PipeConsole(file=file, highlight=False, soft_wrap=True)
     for event in events:
         if is_start := event.event == "start":
@@ -102,8 +107,8 @@ def show_events(events: Iterable[Event], file: TextIO) -> None:
             story = ", ".join([f"{_named(event)}, from {clock(event.reference_start)}", *event.changes()])
         else:
             time_s, time, story = event.query_end, event.clock_end, event.sentence("the stream", _named(event))
-        columns = f"{time_of_day(time) if time else ''} {clock(time_s):>8}  {event.event:<7}"
-        console.print(Text.assemble(columns, kind_and_score(event), story), style="dim" if is_start else None)
+        start = f"{time_of_day(time) if time else ''} {clock(time_s):>8}  {event.event:<7}"
+        console.print(Text.assemble(start, kind_and_score(event), story), style="dim" if is_start else None)
 
 
 def write_document(

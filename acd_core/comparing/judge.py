@@ -103,7 +103,9 @@ def judge(query: Profile, reference: Profile, alignments: Sequence[Alignment], b
         # The parts of a cut version are edits, but each of several airings of the whole reference may be untouched.
         is_airing = alignment.reference_duration_s >= (1 - NEARLY_WHOLE_MISSING_SHARE) * reference.duration_s
         stands_alone = likely == [alignment] or (is_airing and alignment in likely)
-        kind = _kind(query, reference, alignment, boundary, may_be_unedited=stands_alone and not coverage.is_nearly_whole)
+        kind = _kind(
+            query, reference, alignment, boundary, may_be_unedited=stands_alone and not coverage.is_nearly_whole
+        )
         records.append(_record(_with_heard_gaps(alignment, query, reference), kind, coverage))
     return records
 

@@ -17,6 +17,7 @@ from acd_core.neural.calibration import UNEXAMINED, Calibration
 from acd_core.neural.evidence import measure
 from acd_core.neural.frontend import FRAME_S
 from acd_core.neural.history import TEMPLATE, History
+from acd_core.neural.loops import with_loops_joined
 from acd_core.neural.query import QueryVectors
 from acd_core.neural.resolve import Scored, resolve
 from acd_core.neural.retrieve import Candidates, References, retrieve
@@ -156,7 +157,7 @@ class Follower:
 
     def alignments(self, *, last: bool) -> list[Alignment]:
         """Return the alignments that have become final."""
-        alignments = [alignment for scored in self.collect(last=last) for alignment in resolve(scored)]
+        alignments = [alignment for scored in self.collect(last=last) for alignment in self._resolved(scored)]
         for alignment in alignments:
             if alignment.score >= EVEN_ODDS_SCORE:
                 self._reported_until_frame[alignment.recording] = alignment.query_end_s / FRAME_S
@@ -171,6 +172,11 @@ class Follower:
             scored = [*chain(*self._finished.values()), *self._scored(live)]
             self._ongoing = [alignment for each in scored for alignment in resolve([each])]
         return self._ongoing
+
+    def _resolved(self, scored: Sequence[Scored]) -> list[Alignment]:
+        if len(alignments := resolve(scored)) < 2:
+            return alignments
+        return with_loops_joined(alignments, self.references.store.features(alignments[0].recording).sketch)
 
     def _passes_gate(self, candidates: Candidates, start: int, stop: int, budget: SearchBudget) -> bool:
         """Say whether a chunk's candidates are worth the restorer and the verifier."""

@@ -38,22 +38,41 @@ class MusicFilter:
         self._series = series
         self._is_music = np.zeros(len(series.sketch), bool)
 
+    def may_hold(self, run: Run) -> bool:
+        """Say whether the two sides of a run are near enough to lie in one piece of music."""
+        return len(run) > 0 and self._are_close(sorted([(run.start, run.stop), run.other_span]))
+
     def is_known(self, run: Run) -> bool:
-        """Say whether a run joins two nearby places in music that has been recognised already."""
-        spans = sorted([(run.start, run.stop), run.other_span])
-        return self._are_close(spans) and any(self._is_music[slice(*span)].mean() > 0.5 for span in spans)
+        """Say whether a run lies within music that has been recognised already."""
+        spans = (run.start, run.stop), run.other_span
+        return self.may_hold(run) and any(self._is_music[slice(*span)].mean() > 0.5 for span in spans)
 
     def recognises(self, spans: Sequence[Rows], runs: Sequence[Run]) -> bool:
         """Say whether the airings at `spans`, which are in order, are music's own repeats. The best run comes first."""
         if not self._are_close(spans):
             return False
-        if is_music := _varies(runs[0]) or _loops(spans, runs) or self._resembles_surroundings(spans, runs[0]):
+        if is_music := _varies(runs[0]) or self._loops(spans, runs) or self._resembles_surroundings(spans, runs[0]):
             self._is_music[spans[0][0] : spans[-1][1]] = True
         return is_music
 
     def _are_close(self, spans: Sequence[Rows]) -> bool:
         is_one_file = self._series.file_at(spans[0][0]) == self._series.file_at(spans[-1][0])
         return is_one_file and all(start - stop < _SAME_PIECE_ROWS for (_, stop), (start, _) in pairwise(spans))
+
+    def _loops(self, spans: Sequence[Rows], runs: Sequence[Run]) -> bool:
+        """Say whether airings crowd each other in a way that those of an advert or a jingle would not."""
+        n_adjoining = sum(start - stop < _ADJOINING_ROWS for (_, stop), (start, _) in pairwise(spans))
+        is_advert = n_adjoining < _MAX_TIMES_RUNNING and len(runs[0]) <= _LONGEST_ADVERT_ROWS
+        if n_adjoining and (not is_advert or self._is_periodic(runs[0])):
+            return True
+        is_crowded = n_adjoining > 0 or (len(spans) > 2 and (spans[-1][0] - spans[0][0]) / len(runs) < _CROWDED_ROWS)
+        return is_crowded and any(run.agreement < _PLAIN_COPY_AGREEMENT for run in runs)
+
+    def _is_periodic(self, run: Run) -> bool:
+        """Say whether a segment is itself a briefer sound that is played over and over."""
+        rows = np.arange(run.start, run.stop)
+        lags = range(_ADJOINING_ROWS // 2, len(run) // 2 + _ADJOINING_ROWS // 2)
+        return any(self._series.agreements(rows[:-lag], rows[lag:]).mean() >= _PLAIN_COPY_AGREEMENT for lag in lags)
 
     def _resembles_surroundings(self, spans: Sequence[Rows], run: Run) -> bool:
         series, length = self._series, min(_STRETCH_ROWS, len(run))
@@ -79,12 +98,3 @@ def _varies(run: Run) -> bool:
     """Say whether some stretch of a run is not clearly the same audio."""
     ones = np.ones(min(_STRETCH_ROWS, len(run)))
     return bool((np.convolve(run.gains(CLEAR_AGREEMENT), ones, "valid") < 0).any())
-
-
-def _loops(spans: Sequence[Rows], runs: Sequence[Run]) -> bool:
-    """Say whether airings crowd each other in a way that those of an advert or a jingle would not."""
-    n_adjoining = sum(start - stop < _ADJOINING_ROWS for (_, stop), (start, _) in pairwise(spans))
-    if n_adjoining >= _MAX_TIMES_RUNNING or (n_adjoining and len(runs[0]) > _LONGEST_ADVERT_ROWS):
-        return True
-    is_crowded = n_adjoining > 0 or (len(spans) > 2 and (spans[-1][0] - spans[0][0]) / len(runs) < _CROWDED_ROWS)
-    return is_crowded and any(run.agreement < _PLAIN_COPY_AGREEMENT for run in runs)

@@ -121,7 +121,8 @@ class Follower:
         n_back, n_ahead = (row - span[0], span[1] - row) if span else (None, None)
         before = self._walk(row - 1, lag, -1, n_back)[::-1]
         lags = np.concatenate([before, self._walk(row, lag, 1, n_ahead)])
-        return self._run(np.arange(len(lags)) + row - len(before), lags)
+        start = row - len(before)
+        return Run(start, lags, *self._compared(start + np.arange(len(lags)), lags))
 
     def _walk(self, row: int, lag: int, direction: int, n_rows: int | None) -> Integers:
         """Return the lag of each row from `row` on, in the order in which they are met."""
@@ -136,14 +137,14 @@ class Follower:
             steps.append(np.full(len(rows), lag))
             if len(rows) < _STEP_ROWS:
                 break
-            totals = np.cumsum(self._run(rows, steps[-1]).gains()) - drop
+            totals = np.cumsum(Run(row, steps[-1], *self._compared(rows, steps[-1])).gains()) - drop
             drop = float(max(0, totals.max()) - totals[-1])
             row += direction * _STEP_ROWS
         return np.concatenate(steps)
 
-    def _run(self, rows: Integers, lags: Integers) -> Run:
+    def _compared(self, rows: Integers, lags: Integers) -> tuple[Floats, NDArray[np.bool_]]:
         is_heard = self._series.is_audible[rows] | self._series.is_audible[rows + lags]
-        return Run(int(rows[0]), lags, self._series.agreements(rows, rows + lags), is_heard)
+        return self._series.agreements(rows, rows + lags), is_heard
 
 
 def _rows_before_drop(gains: Floats) -> int:

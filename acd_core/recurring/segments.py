@@ -23,7 +23,7 @@ type _Seed = tuple[int, int]
 
 # The values in this file were set by hand, on the tuning series of benchmarks/repeats.py. A row is 64 ms.
 # A run with this agreement and this significance is sure to be a repeat. A segment needs one such run.
-_SURE_AGREEMENT, _SURE_SIGNIFICANCE = 0.2, 2.0
+_SURE_AGREEMENT, _SURE_SIGNIFICANCE = 0.15, 2.0
 # A fainter airing must hold this share of the segment. It must have this agreement, and be this many standard
 # deviations above chance, which is measured at so many places, for up to so many rows.
 _WHOLE_SHARE, _MIN_AGREEMENT, _MIN_DEVIATIONS = 0.9, 0.08, 7
@@ -66,13 +66,15 @@ class SegmentFinder:
             passed_until = 0
             for row, lag in seeds:
                 # A run can hold several segments, such as two adverts that were twice played one after the other.
-                if row >= passed_until and self._follower.are_free(row, lag):
-                    run = self._follow(row, lag)
-                    passed_until = run.stop
-                    if self._may_start_segment(run) and (segment := self._segment(run, row)):
-                        for span in segment.spans:
-                            self._follower.claim(*span)
-                        passed_until = 0
+                if row < passed_until or not self._follower.are_free(row, lag):
+                    continue
+                run = self._follow(row, lag)
+                passed_until = run.stop
+                if self._may_start_segment(run):
+                    run = self._longest_through(run) if self._music.may_hold(run) else run
+                    span = self._span_around(min(max(row, run.start), run.stop - 1), (run.start, run.stop))
+                    passed_until = span[1]
+                    if segment := self._segment(span):
                         yield segment
 
     def _ranked_seeds(self) -> list[list[_Seed]]:
@@ -86,7 +88,8 @@ class SegmentFinder:
                     groups.append(group := (self._follow(row, lag), []))
                 latest[lag] = group
                 group[1].append((row, lag))
-        groups.sort(key=lambda group: -group[0].agreements.sum())
+        # A tune's own repeats are often clearer than its airing under talk, so nearby pairs wait until the last.
+        groups.sort(key=lambda group: (self._music.may_hold(group[0]), -group[0].agreements.sum()))
         return [seeds for run, seeds in groups if self._may_start_segment(run)]
 
     def _follow(self, row: int, lag: int) -> Run:
@@ -103,14 +106,23 @@ class SegmentFinder:
     def _may_start_segment(self, run: Run) -> bool:
         return self._is_sure(run) and not self._music.is_known(run)
 
-    def _segment(self, run: Run, row: int) -> Segment | None:
-        """Return the segment that holds `row`, within a run."""
-        span = self._span_around(row, (run.start, run.stop))
+    def _longest_through(self, run: Run) -> Run:
+        """Return the run from a tune's own repeat to an airing elsewhere, if that is longer. It may have had no seed."""
+        span = run.start, run.stop
+        distant = [each for each in self._airings(span, list(self._scanned(span))) if not self._music.may_hold(each)]
+        followed = (self._follow(each.start + len(each) // 2, int(each.lags[len(each) // 2])) for each in distant)
+        return max([run, *filter(self._is_sure, followed)], key=len)
+
+    def _segment(self, span: Rows) -> Segment | None:
+        """Collect the airings of the model at `span`, and claim their rows if they make a segment."""
         if span[1] - span[0] < self._min_rows:
             return None
-        others = self._airings(span, [*self._seeds.between(*span), *self._scanned(span)])
-        segment = Segment(span, others)
-        return segment if others and not self._music.recognises(segment.spans, others) else None
+        segment = Segment(span, self._airings(span, [*self._seeds.between(*span), *self._scanned(span)]))
+        if not any(map(self._is_sure, segment.others)) or self._music.recognises(segment.spans, segment.others):
+            return None
+        for each in segment.spans:
+            self._follower.claim(*each)
+        return segment
 
     def _span_around(self, row: int, span: Rows) -> Rows:
         """Narrow a span to the part that holds `row`, if other airings show that it is several segments in a row."""

@@ -17,6 +17,7 @@ from acd_core.support.processes import keep_memory, one_blas_thread
 from acd_core.syncing.edges import spans_of
 from acd_core.syncing.rough import RoughSearch
 from acd_core.syncing.samples import Samples
+from acd_core.syncing.strays import tidied
 from acd_core.syncing.trails import Trail, Walker
 
 
@@ -44,7 +45,7 @@ def sync(
         with ThreadPoolExecutor(1) as thread:
             b_read = thread.submit(_read, sources[1], b_file)
             a_samples, b_samples = _read(sources[0], a_file), b_read.result()
-        trails = Walker(a_samples, b_samples, RoughSearch(a_samples, b_samples, library)).trails()
+        trails = tidied(Walker(a_samples, b_samples, RoughSearch(a_samples, b_samples, library)).trails())
         spans = spans_of(trails)
     pieces = [_piece(sources, trail, *span) for trail, span in zip(trails, spans, strict=True) if span[0] < span[1]]
     return TimeMap(pieces, a_samples.duration_s, b_samples.duration_s, a_samples.own_rate_hz)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,8 +14,8 @@ from acd_core.syncing.samples import Samples
 # Where the line is in doubt, A is probed at every step. Where it holds, the walk leaps, with a few tries to land.
 STEP_S = 1.0
 _LONGEST_LEAP_S, _N_TRIES = 12.0, 4
-# A new line needs this many anchors, among so many probes.
-_MIN_ANCHORS, _N_CONFIRMING_PROBES = 3, 6
+# A new line needs this many anchors, among the probes that are these numbers of steps from its first.
+_MIN_ANCHORS, _CONFIRMING_STEPS = 3, (1, 2, 3, 4, 5, -1, -2)
 # The library is searched once the line has been lost for this long. It is then searched more and more rarely, but at
 # least this often.
 _LOST_S, _LONGEST_UNSEARCHED_S = 3.0, 30.0
@@ -27,8 +26,6 @@ _ROUGH_REACH_S = 0.128
 _PITCH_ERROR_SEMITONES = 0.4
 # A trail's first tempo counts as much as anchors that are spread over this share of a probe's length.
 _PRIOR_SHARE = 0.5
-# A trail takes the tempo that all of them share if that is within this many standard errors of its own.
-_MAX_STANDARD_ERRORS = 3
 
 
 class Trail:
@@ -64,12 +61,24 @@ class Trail:
         if measured is None or abs(measured.b_s - self.line.in_b(measured.a_s)) > self.prober.tolerance_s:
             return False
         self._anchors = np.insert(self._anchors, 0 if measured.a_s < self.start_s else len(self), measured[:2], axis=0)
+        self._fit()
+        return True
+
+    def absorb(self, later: Trail) -> bool:
+        """Take over a later trail's anchors if they lie on this one's line, and say whether they do."""
+        a_s, b_s = later._anchors.T
+        if later.prober is not self.prober or np.abs(b_s - self.line.in_b(a_s)).max() > self.prober.tolerance_s:
+            return False
+        self._anchors = np.concatenate([self._anchors, later._anchors[a_s > self.end_s]])
+        self._fit()
+        return True
+
+    def _fit(self) -> None:
         middle = self._anchors.mean(axis=0)
         a_s, b_s = (self._anchors - middle).T
         prior = (_PRIOR_SHARE * self.prober.length_s) ** 2
         tempo = (a_s @ b_s + prior * self._prior_tempo) / (self.spread + prior)
         self.line = Line(float(middle[0]), float(middle[1]), float(tempo))
-        return True
 
 
 class Walker:
@@ -89,12 +98,11 @@ class Walker:
             if current and current.add(measured):
                 if a_s >= stepping_until_s:
                     stepping_until_s = self._leap_on(current)
-            elif (
-                current and measured and (trail := self._confirmed(Trail(current.prober, measured, current.semitones)))
-            ) or (self._is_time_to_search(a_s) and (trail := self._searched(a_s))):
+            elif current and (trail := self._beside(current, measured, 1)):
+                self._append(trail)
+            elif self._is_time_to_search(a_s) and (trail := self._searched(a_s)):
                 self._append(trail)
             a_s = max([a_s, *(trail.end_s for trail in self._trails[-1:])]) + STEP_S
-        _share_tempo(self._trails)
         return self._trails
 
     def _leap_on(self, trail: Trail) -> float:
@@ -138,34 +146,40 @@ class Walker:
                     return trail
         return None
 
-    def _confirmed(self, trail: Trail) -> Trail | None:
-        """Return a trail of one anchor if the probes around it lie on its line too."""
-        first_s, distance_s = trail.start_s, max(STEP_S, trail.prober.length_s / 2)
-        steps = [*range(1, _N_CONFIRMING_PROBES), -1, -2]
-        for step in steps:
+    def _beside(self, trail: Trail, measured: Line | None, direction: int) -> Trail | None:
+        """Start a trail from a probe that has missed another's line, as after a short cut."""
+        return measured and self._confirmed(Trail(trail.prober, measured, trail.semitones), direction)
+
+    def _confirmed(self, trail: Trail, direction: int = 1) -> Trail | None:
+        """Return a trail of one anchor if the probes around it, mostly in one direction, lie on its line too."""
+        first_s, distance_s = trail.start_s, direction * max(STEP_S, trail.prober.length_s / 2)
+        for step in _CONFIRMING_STEPS:
             if trail.probe(first_s + step * distance_s) and len(trail) == _MIN_ANCHORS:
                 return trail
         return None
 
     def _append(self, trail: Trail) -> None:
-        """Follow a new trail back to its start. It replaces any that it covers, which lay on a mere repeat."""
-        a_s, n_misses = trail.start_s - STEP_S, 0
-        while a_s > 0 and n_misses < _N_TRIES:
-            is_unexplained = not self._trails or a_s > self._trails[-1].end_s
-            n_misses = 0 if trail.probe(a_s) or is_unexplained else n_misses + 1
-            a_s -= STEP_S
-        while self._trails and self._trails[-1].start_s >= trail.start_s - STEP_S:
+        """Add a new trail, and any that lead up to it. They replace those that they cover: mere repeats."""
+        if self._trails and trail.end_s <= self._trails[-1].end_s:
+            return
+        new = [trail]
+        while earlier := self._walk_back(new[0]):
+            new.insert(0, earlier)
+        while self._trails and self._trails[-1].start_s >= new[0].start_s - STEP_S:
             self._trails.pop()
-        self._trails.append(trail)
+        self._trails += new
         self._next_search_s = 0
 
-
-def _share_tempo(trails: Sequence[Trail]) -> None:
-    """Give short trails the tempo of them all, where they agree with it. One recording seldom changes its speed."""
-    if not trails:
-        return
-    weights = [trail.spread / trail.prober.error_s**2 for trail in trails]
-    shared = float(np.average([trail.line.tempo for trail in trails], weights=weights))
-    for trail, weight in zip(trails, weights, strict=True):
-        if abs(trail.line.tempo - shared) * math.sqrt(weight) < _MAX_STANDARD_ERRORS:
-            trail.line = trail.line._replace(tempo=shared)
+    def _walk_back(self, trail: Trail) -> Trail | None:
+        """Follow a trail back to its start, and return the one before it if that is still unknown."""
+        explained_s = self._trails[-1].end_s if self._trails else 0
+        a_s, n_misses = trail.start_s - STEP_S, 0
+        while a_s > 0 and n_misses < _N_TRIES:
+            if trail.add(measured := trail.prober.measure(a_s, trail.line)):
+                n_misses = 0
+            elif a_s < explained_s + STEP_S:
+                n_misses += 1
+            elif earlier := self._beside(trail, measured, -1):
+                return earlier
+            a_s -= STEP_S
+        return None

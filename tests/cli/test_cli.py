@@ -31,10 +31,11 @@ def test_python_json_and_csv_hold_the_same_record(library, query):
     (row,) = csv.DictReader(io.StringIO(acd("match", query, "--db", library.directory, "--format", "csv").stdout))
     (found,) = library.match(query)
 
-    assert list(record) == FIELDS
-    assert list(row) == FIELDS
-    assert row == {name: str(value) for name, value in record.items()}
-    assert record == {name: getattr(found, name) for name in FIELDS}
+    assert list(record) == [*FIELDS, "gaps", "closeness", "artist", "title", "clock_start", "clock_end"]
+    assert row == {name: "" if value in (None, []) else str(value) for name, value in record.items()}
+    assert list(row) == list(record)
+    assert record == found.record()
+    assert [record[name] for name in FIELDS] == [getattr(found, name) for name in FIELDS]
 
 
 @pytest.mark.slow
@@ -136,6 +137,8 @@ def test_the_demo_really_finds_what_it_planted():
         "image",
         "query_size_bytes",
         "reference_size_bytes",
+        "gaps",
+        "closeness",
     ]
     assert [(os.path.basename(record["query"]), record["kind"], record["group"]) for record in records] == [
         ("harbour-muffled.flac", "edited-easy", 1),

@@ -84,10 +84,10 @@ def test_swapping_the_files_keeps_the_answer(tunes):
 
 
 @pytest.mark.slow
-def test_a_loop_is_one_record(tunes):
+def test_a_loop_has_a_record_for_each_time_round(tunes):
     loop = np.tile(seconds(tunes[0], 4, 8), 10)
 
-    assert len(compare(loop, tunes[0], sample_rate_hz=RATE_HZ)) == 1
+    assert len(compare(loop, tunes[0], sample_rate_hz=RATE_HZ)) == 10
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -25,6 +26,27 @@ def acd(*arguments, **options):
     done = subprocess.run(command, capture_output=True, text=True, errors="surrogateescape", check=False, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return Result(done.returncode, done.stdout, done.stderr)
+
+
+@cache
+def script_option(stream="a"):
+    """Return the option by which the installed ffmpeg reads a filter from a file. Release 7 changed its spelling."""
+    trial = [
+        "ffmpeg",
+        "-v",
+        "quiet",
+        "-f",
+        "lavfi",
+        "-i",
+        "anullsrc=d=0.1",
+        "-/filter:a",
+        "/dev/stdin",
+        "-f",
+        "null",
+        "-",
+    ]
+    is_new = subprocess.run(trial, input=b"anull", check=False).returncode == 0
+    return f"-/filter:{stream}" if is_new else f"-filter_script:{stream}"
 
 
 def ffmpeg(source, target, *options):

@@ -89,11 +89,10 @@ def test_music_made_of_one_loop_matches_its_copy_once_and_whole(tunes):
     assert found.whole_file
 
 
-def test_a_passage_played_over_and_over_is_one_record(library, tunes):
-    (found,) = match(library, np.tile(seconds(tunes[0], 10, 15), 5))
+def test_a_passage_played_over_and_over_is_a_record_each_time(library, tunes):
+    found = sorted(match(library, np.tile(seconds(tunes[0], 10, 15), 5)), key=spans)
 
-    assert spans(found) == pytest.approx((0, 25, 10, 15), abs=0.3)
-    assert found.kind.is_edited
+    assert list(map(spans, found)) == [pytest.approx((at_s, at_s + 5, 10, 15), abs=0.3) for at_s in range(0, 25, 5)]
 
 
 @pytest.mark.slow

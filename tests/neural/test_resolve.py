@@ -94,8 +94,12 @@ def test_runs_that_overlap_at_a_cut_are_divided_where_the_first_stops_matching()
     assert kept(before_cut, after_cut) == [(0, 10, 0, 10), (10, 20, 40, 50)]
 
 
-def test_a_passage_that_is_played_again_at_once_is_one_alignment():
-    assert kept(run(0, 5, at_s=10), run(5, 10, at_s=10), run(10, 15, at_s=10)) == [(0, 15, 10, 15)]
+def test_a_passage_that_is_played_again_at_once_is_an_alignment_each_time():
+    assert kept(run(0, 5, at_s=10), run(5, 10, at_s=10), run(10, 15, at_s=10)) == [
+        (0, 5, 10, 15),
+        (5, 10, 10, 15),
+        (10, 15, 10, 15),
+    ]
 
 
 def test_a_passage_that_returns_later_is_two_alignments():
@@ -118,8 +122,7 @@ def test_a_doubtful_run_does_not_gain_the_score_of_a_sure_one_by_joining_it():
 @pytest.mark.parametrize(
     ("agreement", "expected"),
     [
-        pytest.param(0.8, [(0, 25, 0, 20)], id="as close: joined"),
-        pytest.param(0.6, [(0, 20, 0, 20), (20, 25, 5, 10)], id="looser: kept apart"),
+        pytest.param(0.6, [(0, 20, 0, 20), (20, 25, 5, 10)], id="looser: kept"),
         pytest.param(0.4, [(0, 20, 0, 20)], id="much looser: dropped"),
     ],
 )

@@ -45,6 +45,14 @@ def test_a_stored_library_answers_without_its_audio_and_takes_more_files(stored,
     assert checkup.repairs == []
 
 
+def test_format_3_keeps_a_files_tags_and_its_track(tmp_path):
+    with Library(shutil.copytree(STORED / "format-3/neural", tmp_path / "db")) as library:
+        found = {match.reference: match for match in library.match(STORED / "format-3/query.ogg")}
+
+        assert (found["/music/one.ogg"].artist, found["/music/one.ogg"].title) == ("Zoë", "One")
+        assert [entry.track for entry in library.entries(["/music/one.ogg"])] == ["eng"]
+
+
 @pytest.fixture
 def format_1(tmp_path):
     return shutil.copytree(STORED / "format-1/neural", tmp_path / "db")

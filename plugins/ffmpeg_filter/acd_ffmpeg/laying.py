@@ -9,8 +9,9 @@ from itertools import pairwise
 
 from acd_core import Piece, TimeMap
 
-# ffmpeg resamples only between whole rates. Calling the audio's rate this one makes those steps a tenth of a ppm.
-_NOMINAL_RATE_HZ = 10_000_000
+# ffmpeg resamples only between whole rates, so the audio is said to have a rate so high that those are 0.1 ppm apart.
+# The resampler refuses such a rate unless it is a multiple of its 1,024 phases.
+_NOMINAL_RATE_HZ = 10_240_000
 # Resampling changes the pitch along with the speed. If that would leave it this far from B's, the audio is stretched.
 _MAX_PITCH_ERROR_SEMITONES = 0.1
 
@@ -55,8 +56,8 @@ def _chain(piece: Piece, slot: tuple[int, int], rate_hz: int) -> str:
     filters = [f"atrim=start_sample={start}:end_sample={stop}", "asetpts=N/SR/TB"]
     if abs(piece.semitones - 12 * math.log2(piece.tempo)) > _MAX_PITCH_ERROR_SEMITONES:
         filters.append(f"atempo={1 / piece.tempo:.8f}")
-    elif (changed_hz := round(_NOMINAL_RATE_HZ * piece.tempo)) != _NOMINAL_RATE_HZ:
-        filters += [f"asetrate={_NOMINAL_RATE_HZ}", f"aresample={changed_hz}", f"asetrate={rate_hz}"]
+    elif (before_hz := round(_NOMINAL_RATE_HZ / piece.tempo)) != _NOMINAL_RATE_HZ:
+        filters += [f"asetrate={before_hz}", f"aresample={_NOMINAL_RATE_HZ}", f"asetrate={rate_hz}"]
     if (delay := round(piece.b_start * rate_hz) - slot[0]) > 0:
         filters.append(f"adelay={delay}S:all=1")
     length = max(slot[1] - slot[0], 1)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 from typer import Exit, Option
 
 import acd_core
-from acd_core import DEFAULT_THRESHOLD, AcdError, DecodeError, Effort, Event, UsageError, clock
+from acd_core import DEFAULT_THRESHOLD, AcdError, DecodeError, Effort, UsageError, clock
 from acd_core.cli.options import (
     AnyFormat,
     Db,
@@ -132,14 +132,9 @@ def _follow(
     from acd_core.cli import console, output
 
     try:
-        if format_ == Format.TABLE:
-            output.show_events(watch, file)
-        elif isinstance(format_, Format):
+        if isinstance(format_, Format):
             file.write("\n" if earlier.ends_mid_line else "")
-            records = (event.record() for event in earlier.renumbered(watch))
-            output.write_records(
-                records, earlier.columns or Event.field_names(), format_, file, header=not earlier.columns
-            )
+            output.show_events(earlier.renumbered(watch), format_, file, columns=earlier.columns)
         else:
             events = output.without_self_matches(watch, os.fstat(sys.stdin.fileno()), library)
             output.write_document(format_, events, watch.heard_s, threshold, file)

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import soundfile
 from acd_core import Kind, Match
 from acd_core.cli.demo_music import RATE_HZ
 from acd_ffmpeg import filters, markers
-from tests.helpers.programs import ROOT, acd, ffmpeg
+from tests.helpers.programs import ROOT, acd, ffmpeg, script_option
 from tests.helpers.sounds import seconds, write
 
 RECIPES = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/reference/ffmpeg.md").read_text(), re.DOTALL)
@@ -79,7 +80,7 @@ def clock(tmp_path_factory):
 
 def filtered(source, script):
     """Filter the clock, and return the original time of each sample that is left, or -1 if it is muted."""
-    target = ffmpeg(source, script.with_suffix(".wav"), "-filter_script:a", script, "-c:a", "pcm_f32le")
+    target = ffmpeg(source, script.with_suffix(".wav"), script_option(), script, "-c:a", "pcm_f32le")
     return soundfile.read(target)[0] * 512 - 1
 
 
@@ -98,13 +99,33 @@ def test_filters_take_out_the_matches_and_nothing_else(clock, tmp_path, document
 
 
 @pytest.mark.parametrize("spans", CASES.values(), ids=CASES)
-def test_cut_video_stays_with_the_audio(tmp_path, spans):
+@pytest.mark.parametrize("document", [filters.cut_video, filters.keep_video])
+def test_the_video_stays_with_the_audio(tmp_path, document, spans):
+    spans = spans or [(7, 8)] * (document is filters.keep_video)
     source = f"-f lavfi -i color=s=16x16:r=25:d={LENGTH_S}".split()
-    options = ["-filter_script:v", script(tmp_path, filters.cut_video, matches(spans)), "-vsync", "passthrough"]
+    options = [script_option("v"), script(tmp_path, document, matches(spans)), "-fps_mode", "passthrough"]
     subprocess.run(["ffmpeg", "-v", "error", *source, *options, "-c:v", "ffv1", tmp_path / "cut.mkv"], check=True)
 
-    kept_s = np.count_nonzero(~inside(np.arange(LENGTH_S * 1000) / 1000, spans)) / 1000
+    is_matched = inside(np.arange(LENGTH_S * 1000) / 1000, spans)
+    kept_s = np.count_nonzero(is_matched if document is filters.keep_video else ~is_matched) / 1000
     assert float(probe(tmp_path / "cut.mkv", "-show_format")["format"]["duration"]) == pytest.approx(kept_s, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("document", "kept_s"),
+    [
+        (filters.mute, [(0, 10), (14, 20), (30, 260)]),
+        (filters.cut, [(0, 10), (14, 20), (30, 260)]),
+        (filters.keep, [(10, 14), (20, 30)]),
+    ],
+)
+def test_a_gap_is_no_part_of_its_match(clock, tmp_path, document, kept_s):
+    (found,) = matches([(10, 30)])
+
+    left_s = filtered(clock, script(tmp_path, document, [replace(found, gaps=((14, 20),))]))
+
+    assert inside(left_s[left_s >= 0], kept_s, 0.02).all()
+    assert np.count_nonzero(left_s >= 0) / 8000 == pytest.approx(np.diff(kept_s).sum(), abs=0.05)
 
 
 @pytest.mark.parametrize("suffix", ["mka", "m4a"])
@@ -198,7 +219,7 @@ def test_times_are_those_of_the_pictures_and_the_track_that_plays(library, show,
     assert found.query_start == pytest.approx(8, abs=0.3)
     assert (end.query_start, end.query_end) == pytest.approx((8, 18), abs=0.3)
     for document in (filters.mute, filters.cut):
-        result = ffmpeg(video, tmp_path / "out.wav", "-filter_script:a", script(tmp_path, document, [end]))
+        result = ffmpeg(video, tmp_path / "out.wav", script_option(), script(tmp_path, document, [end]))
         assert library.match(result) == []
 
 

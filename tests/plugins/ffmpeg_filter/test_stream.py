@@ -16,7 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acd_core import Clip, DecodeError, Kind, Library, Match, Raw, watch
+from acd_core import Clip, DecodeError, Event, Kind, Library, Raw, watch
 from acd_core.cli.demo_music import RATE_HZ, sped_up
 from tests.helpers.programs import Result
 from tests.helpers.sounds import seconds, write
@@ -74,7 +74,8 @@ def test_an_occurrence_is_a_start_and_an_end(library, show):
     assert result.status == 0
     assert result.stderr == "Heard 0:15 of audio\n"
     assert [start["event"], end["event"]] == ["start", "end"]
-    assert list(end) == [*Match.field_names(), "event", "occurrence", "stream_time"]
+    assert list(end) == Event.field_names()
+    assert list(end)[11:16] == ["semitones", "event", "occurrence", "stream_time", "gaps"]
     assert start["stream_time"] < 5 + 5
     assert [end["query_start"], end["query_end"], end["reference_start"]] == pytest.approx([5, 15, 12], abs=0.2)
 
@@ -292,18 +293,19 @@ def test_an_occurrence_runs_through_talk_that_hides_it(library, tunes, talk_s):
     _, end = events_of(library, audio)
 
     assert spans(end) == pytest.approx((0, 40, 0, 40), abs=0.2)
+    assert end.gaps == (pytest.approx((12, 12 + talk_s), abs=0.5),)
     assert end.reference_coverage == pytest.approx(1 - talk_s / 40, abs=0.04)
 
 
 @pytest.mark.slow
-def test_a_radio_edit_is_one_occurrence_and_a_second_airing_is_another(library, tunes):
+def test_each_part_of_a_radio_edit_is_an_occurrence_and_so_is_a_second_airing(library, tunes):
     edit = np.concatenate([seconds(tunes[0], 0, 10), seconds(tunes[0], 25, 35)])
 
     events = events_of(library, np.concatenate([edit, seconds(tunes[3], 0, 5), seconds(tunes[0], 0, 10)]))
 
     ends = [spans(event) for event in events if event.event == "end"]
-    assert ends == [pytest.approx((0, 20, 0, 35), abs=0.3), pytest.approx((25, 35, 0, 10), abs=0.3)]
-    assert len(events) == 4
+    assert ends == [pytest.approx(each, abs=0.3) for each in [(0, 10, 0, 10), (10, 20, 25, 35), (25, 35, 0, 10)]]
+    assert len(events) == 6
 
 
 @pytest.mark.slow
