@@ -23,6 +23,8 @@ GUIDES_ON_DEMO_AUDIO = [
     "compare.md",
     "beets.md",
     "streams.md",
+    "episodes.md",
+    "sync.md",
     "test-set.md",
 ]
 # Transcripts show this folder in place of the one that they were run in.

@@ -107,7 +107,7 @@ class SegmentFinder:
         return self._is_sure(run) and not self._music.is_known(run)
 
     def _longest_through(self, run: Run) -> Run:
-        """Return the run from a tune's own repeat to an airing elsewhere, if that is longer. It may have had no seed."""
+        """Return the run from a tune's own repeat to an airing elsewhere, if that is longer. It may have no seed."""
         span = run.start, run.stop
         distant = [each for each in self._airings(span, list(self._scanned(span))) if not self._music.may_hold(each)]
         followed = (self._follow(each.start + len(each) // 2, int(each.lags[len(each) // 2])) for each in distant)

@@ -98,9 +98,7 @@ class Walker:
             if current and current.add(measured):
                 if a_s >= stepping_until_s:
                     stepping_until_s = self._leap_on(current)
-            elif current and (trail := self._beside(current, measured, 1)):
-                self._append(trail)
-            elif self._is_time_to_search(a_s) and (trail := self._searched(a_s)):
+            elif trail := self._other_trail(a_s, current, measured):
                 self._append(trail)
             a_s = max([a_s, *(trail.end_s for trail in self._trails[-1:])]) + STEP_S
         return self._trails
@@ -112,6 +110,12 @@ class Walker:
             landing_s = trail.end_s + min(_LONGEST_LEAP_S, max(STEP_S, trail.end_s - trail.start_s))
             if not any(trail.probe(landing_s + number * STEP_S) for number in range(_N_TRIES)):
                 return landing_s
+
+    def _other_trail(self, a_s: float, current: Trail | None, measured: Line | None) -> Trail | None:
+        """Look for another line at a moment that is not on the current one: first near it, and then anywhere."""
+        if current and (trail := self._beside(current, measured, 1)):
+            return trail
+        return self._searched(a_s) if self._is_time_to_search(a_s) else None
 
     def _is_time_to_search(self, a_s: float) -> bool:
         lost_s = a_s - self._trails[-1].end_s if self._trails else a_s + _LOST_S

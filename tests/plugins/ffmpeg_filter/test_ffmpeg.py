@@ -1,8 +1,11 @@
 """Each document that the plugin writes is given to the real ffmpeg, and the result is checked."""
 
+import csv
 import json
 import os
 import re
+import signal
+import socket
 import subprocess
 import sys
 from dataclasses import replace
@@ -19,7 +22,8 @@ from acd_ffmpeg import filters, markers
 from tests.helpers.programs import ROOT, acd, ffmpeg, script_option
 from tests.helpers.sounds import seconds, write
 
-RECIPES = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/reference/ffmpeg.md").read_text(), re.DOTALL)
+PAGE = (ROOT / "docs/reference/ffmpeg.md").read_text()
+RECIPES = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
 LENGTH_S = 260
 CASES = {
     "none": [],
@@ -164,10 +168,14 @@ def show(tmp_path_factory, tunes):
     return ffmpeg(write(folder / "audio.wav", audio), folder / "show.mkv", *options.split())
 
 
+def with_library(library):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return os.environ | {"PATH": path, "ACD_DB": str(library.directory)}
+
+
 @pytest.mark.slow
 def test_the_recipes_in_the_docs_run(library, show):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = {"cwd": show.parent, "env": os.environ | {"PATH": path, "ACD_DB": str(library.directory)}, "text": True}
+    options = {"cwd": show.parent, "env": with_library(library), "text": True}
 
     shown = [subprocess.check_output(["bash", "-o", "pipefail", "-c", recipe], **options) for recipe in RECIPES]
 
@@ -177,6 +185,8 @@ def test_the_recipes_in_the_docs_run(library, show):
     assert all("0:05-0:15 of the stream is 0:12-0:22 of" in text for text in shown[:2])
     assert len(made("events.jsonl").read_text().splitlines()) == 2
     assert len(made("events.csv").read_text().splitlines()) == 3
+    assert made("totals.csv").read_text().splitlines()[1].split(",")[-2] == "1"
+    assert 'TITLE "tune1"' in made("show.cue").read_text()
     assert soundfile.info(made("recording.flac")).duration == 20
     titles = [each["tags"]["title"] for each in probe(made("chapters.mkv"), "-show_chapters")["chapters"]]
     assert titles == [markers.NO_MATCH, "tune1", markers.NO_MATCH]
@@ -189,7 +199,27 @@ def test_the_recipes_in_the_docs_run(library, show):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("format_", ["chapters", "vtt", "mute", "cut", "cut-video"])
+def test_the_script_for_running_unattended_goes_on_after_the_feed_breaks_off(library, show, tmp_path):
+    (recipe,) = re.findall(r"```bash\n(.*?)```", PAGE, re.DOTALL)
+    log, feed = tmp_path / "station.csv", ffmpeg(show, tmp_path / "feed.mp3").read_bytes()
+    with socket.create_server(("127.0.0.1", 0)) as station:
+        station.settimeout(60)
+        environment = with_library(library) | {"URL": f"tcp://127.0.0.1:{station.getsockname()[1]}"}
+        script = ["bash", "-c", recipe.replace("sleep 5", "sleep 0")]
+        with subprocess.Popen(script, cwd=tmp_path, env=environment, process_group=0) as process:
+            try:
+                # The third connection shows that the second run has ended.
+                for data in (feed, feed, b""):
+                    with station.accept()[0] as connection:
+                        connection.sendall(data)
+            finally:
+                os.killpg(process.pid, signal.SIGKILL)
+
+    assert [row["occurrence"] for row in csv.DictReader(log.read_text().splitlines())] == ["1", "1", "2", "2"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format_", ["chapters", "vtt", "mute", "cut", "cut-video", "keep"])
 def test_stream_and_match_write_the_same(library, show, format_):
     options = ("--db", library.directory, "--format", format_)
     with show.open() as source:
