@@ -110,6 +110,8 @@ class Audio:
     damaged: Callable[[], bool] = lambda: False
     # This reads the file's tags, chapters and other streams. It decodes nothing, and may be called at any time.
     extras: Callable[[], Extras] = Extras
+    # How long after the start of its file, and so of any video, the audio starts.
+    lateness_s: float = 0.0
 
 
 @runtime_checkable

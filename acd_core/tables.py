@@ -9,7 +9,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -32,6 +32,9 @@ _FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n"), False)
 # such an escape, unless it is the second half of a surrogate pair or its backslash is itself escaped.
 _STRAY_BYTE = re.compile(r"(?<!\\ud[89ab]..)(?<!\\)\\udc")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:\.\d*)?)")
+
+# This is called with the number of each line that is not a whole record.
+type Skip = Callable[[int], None]
 
 
 @dataclass(frozen=True)
@@ -94,15 +97,20 @@ class Table:
         return number
 
 
-def read_table(path: Path, required: Collection[str], optional: Collection[str] = ()) -> Table:
-    """Read the named columns from CSV or JSON Lines, whichever the file holds. An empty file gives no rows."""
+def read_table(
+    path: Path, required: Collection[str], optional: Collection[str] = (), *, skip: Skip | None = None
+) -> Table:
+    """Read the named columns from CSV or JSON Lines, whichever the file holds. An empty file gives no rows.
+
+    A log may have messages in it, and lines that were cut short. With `skip`, those are passed over.
+    """
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             head = list(islice(file, _HEADER_WITHIN_LINES))
             start = "".join(head).lstrip()
-            if not start or start.startswith("{"):
-                return _read_jsonl(path, chain(head, file), required, optional)
-            return _read_csv(path, head, file, required, optional)
+            if not start or start.startswith("{") or (skip and "\n{" in start):
+                return _read_jsonl(path, chain(head, file), required, optional, skip)
+            return _read_csv(path, head, file, required, optional, skip)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from error
     except csv.Error as error:
@@ -125,7 +133,9 @@ def csv_line(cells: Iterable[object]) -> str:
     return text.getvalue().removesuffix("\r\n") + "\n"
 
 
-def _read_jsonl(path: Path, text: Iterable[str], required: Collection[str], optional: Collection[str]) -> Table:
+def _read_jsonl(
+    path: Path, text: Iterable[str], required: Collection[str], optional: Collection[str], skip: Skip | None
+) -> Table:
     names = [*required, *optional]
     # msgspec skips the fields that are not asked for, which makes it five times as quick as `json`.
     decode = msgspec.json.Decoder(msgspec.defstruct("Record", [(name, Any, None) for name in names])).decode
@@ -140,7 +150,10 @@ def _read_jsonl(path: Path, text: Iterable[str], required: Collection[str], opti
         try:
             records.append(decode(line))
         except msgspec.DecodeError as error:
-            raise InputError(f"{path}, line {number}: {error}") from error
+            if not skip:
+                raise InputError(f"{path}, line {number}: {error}") from error
+            skip(number)
+            continue
         lines.append(number)
     columns = {name: list(map(attrgetter(name), records)) for name in names}
     # A field that no record has is a missing column.
@@ -151,7 +164,9 @@ def _read_jsonl(path: Path, text: Iterable[str], required: Collection[str], opti
     return Table(path, columns, lines)
 
 
-def _read_csv(path: Path, head: list[str], rest: TextIO, required: Collection[str], optional: Collection[str]) -> Table:
+def _read_csv(
+    path: Path, head: list[str], rest: TextIO, required: Collection[str], optional: Collection[str], skip: Skip | None
+) -> Table:
     header_line, delimiter, header = _find_header(path, head, required)
     wanted = [name for name in (*required, *optional) if name in header]
     if repeated := [name for name in wanted if header.count(name) > 1]:
@@ -165,6 +180,9 @@ def _read_csv(path: Path, head: list[str], rest: TextIO, required: Collection[st
     lines = []
     for row in reader:
         line = header_line + reader.line_num
+        if skip and 0 < len(row) < len(header):
+            skip(line)
+            continue
         if len(row) != len(header):
             if any(cell.strip() for cell in row[len(header) :]):
                 cause = f"it has more cells than the header: put quotes around any that holds {delimiter!r}"

@@ -35,7 +35,7 @@ CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # A command follows "$ ", and continues after a backslash. Its output lasts until the next command.
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 NUMBER = re.compile(r"\d+(?:\.\d+)?")
-TIME = re.compile(r"(\d+):(\d\d)")
+TIME = re.compile(r"(\d+):(\d\d)(\.\d\d)?")
 
 
 def code_blocks(page):
@@ -74,7 +74,7 @@ def wording(text):
 
 def numbers(text):
     """Return the numbers in a text, with each time such as 1:05 as one number of seconds."""
-    in_seconds = TIME.sub(lambda time: f"{int(time[1]) * 60 + int(time[2])}.0", text)
+    in_seconds = TIME.sub(lambda time: f"{int(time[1]) * 60 + int(time[2])}{time[3] or '.0'}", text)
     return NUMBER.findall(in_seconds)
 
 

@@ -46,7 +46,7 @@ def decode(path: Path, track: str) -> Audio:
 
     file = _RemoteFile(path, track)
     coded = file if file.header_hash else None
-    return Audio(file.blocks(), file.codec, file.lossless, coded, file.damaged, file.extras)
+    return Audio(file.blocks(), file.codec, file.lossless, coded, file.damaged, file.extras, file.lateness_s)
 
 
 def start_in_advance(*, may_fork: bool) -> None:
@@ -72,7 +72,7 @@ class _RemoteFile:
         self._summary = Summary()
         # A name such as /dev/stdin would lead to another file in the decoder process.
         self._process.ask("open", str(path.resolve() if path.parts[:2] == ("/", "dev") else self._path), track)
-        self.codec, self.lossless, self.header_hash = self._answer()
+        self.codec, self.lossless, self.lateness_s, self.header_hash = self._answer()
 
     def blocks(self) -> Iterator[Block]:
         self._is_decoding = True

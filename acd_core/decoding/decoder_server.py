@@ -54,13 +54,13 @@ class _Decoders:
         self._plugins = load_plugins(isolated=False)
         self._audio: Audio
 
-    def open(self, name: str, track: str) -> tuple[str, bool, bytes | None]:
-        """Return the file's codec, whether that is lossless, and the hash of its header if the decoder gives one."""
+    def open(self, name: str, track: str) -> tuple[str, bool, float, bytes | None]:
+        """Return the file's codec, whether that is lossless, its lateness, and any hash of its header."""
         # A file that was left half read may hold the shared file.
         vars(self).pop("_audio", None)
         audio = self._audio = self._plugins.hook.acd_decode(path=Path(name), track=track)
         header_hash = audio.coded.header_hash if audio.coded else None
-        return audio.codec, audio.lossless, header_hash
+        return audio.codec, audio.lossless, audio.lateness_s, header_hash
 
     def next_block(self) -> Block | Summary:
         """Return the next block, or the summary when there are no more."""

@@ -16,7 +16,7 @@ from acd_core.decoding.containers import audio_stream, open_container
 from acd_core.decoding.frames import to_blocks
 from acd_core.decoding.hidden_tags import hidden_tags
 from acd_core.decoding.packets import PacketReader
-from acd_core.decoding.timestamps import fill_gaps
+from acd_core.decoding.timestamps import fill_gaps, lateness_s
 from acd_core.errors import DecodeError
 from acd_core.extras import AUDIO_TRACK, VIDEO, Chapter, Extras
 from acd_core.extras.tag_names import RawTag
@@ -69,7 +69,8 @@ def _decode_with_ffmpeg(path: Path, track: str) -> Audio:
     packets = PacketReader(path, container, codec, track)
     blocks = to_blocks(fill_gaps(packets.frames(), container))
     extras = partial(_read_extras, path, track)
-    return Audio(blocks, codec, _is_lossless(path, stream), packets, packets.damaged, extras)
+    lossless = _is_lossless(path, stream)
+    return Audio(blocks, codec, lossless, packets, packets.damaged, extras, lateness_s(container, stream))
 
 
 def _is_lossless(path: Path, stream: AudioStream) -> bool:

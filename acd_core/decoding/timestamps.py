@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import av
 from av.audio.frame import AudioFrame
+from av.audio.stream import AudioStream
 from av.container import InputContainer
 
 from acd_core.decoding.containers import format_name
@@ -25,7 +26,7 @@ _LONGEST_GAP_S = {
 }
 # Timestamps jitter, so a smaller difference is not a gap. It is set by hand: with a smaller value, silence could be
 # put into unbroken audio, and with a larger one, later matches could be out of place by that much.
-_SHORTEST_GAP_S = 0.1
+SHORTEST_GAP_S = 0.1
 # A recording of an Ogg broadcast begins with a page at time 0, and then jumps to the time of the broadcast. This is set
 # by hand, to be longer than such a page, which usually holds up to a second of audio.
 _OGG_UNRELIABLE_START_S = 2.0
@@ -34,6 +35,15 @@ _OGG_UNRELIABLE_START_S = 2.0
 def unreliable_start_s(format_: str) -> float:
     """Return how much audio at the start of a file of this format may have wrong timestamps."""
     return _OGG_UNRELIABLE_START_S if format_ == "ogg" else 0.0
+
+
+def lateness_s(container: InputContainer, stream: AudioStream) -> float:
+    """Return how long after its container a stream starts. `fill_gaps` fills that if it is over SHORTEST_GAP_S."""
+    format_ = format_name(container)
+    if format_ not in _LONGEST_GAP_S or unreliable_start_s(format_) or stream.start_time is None:
+        return 0.0
+    late_s = float(stream.start_time * (stream.time_base or 0)) - (container.start_time or 0) / av.time_base
+    return round(late_s, 5) if 0 < late_s <= _LONGEST_GAP_S[format_] else 0.0
 
 
 def fill_gaps(frames: Iterator[AudioFrame], container: InputContainer) -> Iterator[AudioFrame]:
@@ -52,7 +62,7 @@ def _with_silence(
     for frame in frames:
         time_s = frame.time
         gap_s = 0.0 if time_s is None else time_s - expected_s
-        if abs(gap_s) > _SHORTEST_GAP_S:
+        if abs(gap_s) > SHORTEST_GAP_S:
             expected_s += gap_s
             if 0 < gap_s <= longest_gap_s and unreliable_s <= 0:
                 yield from _silence(gap_s, like=frame)

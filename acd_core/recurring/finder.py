@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from itertools import permutations
 
 from acd_core.audio import NARROWBAND_HZ, Sound, listen
 from acd_core.decoding.sources import AudioLike, Source, Track, gather, reading_cost_s, track_name
@@ -15,10 +17,11 @@ from acd_core.neural.frontend import spectrogram
 from acd_core.neural.model import shipped_model
 from acd_core.neural.sketch import ROW_S
 from acd_core.plugins import installed_plugins
-from acd_core.records import Airing
+from acd_core.records import Airing, Span
 from acd_core.recurring.results import Repeats
+from acd_core.recurring.runs import Rows
 from acd_core.recurring.seeds import find_seeds
-from acd_core.recurring.segments import Segment, SegmentFinder
+from acd_core.recurring.segments import SegmentFinder
 from acd_core.recurring.series import Series
 from acd_core.support.processes import one_blas_thread
 from acd_core.tally import Tally
@@ -60,24 +63,33 @@ def repeats(
     heard = dict(_hear_all(sources, jobs, tally))
     durations_s = {name: round(each.duration_s, 3) for name, each in heard.items()}
     if not heard:
-        return Repeats([], durations_s, sources)
+        return Repeats([], durations_s, {}, sources)
     series = Series([each.features for each in heard.values()])
     min_rows = round((min_s - _LENGTH_ERROR_S) / ROW_S)
     with one_blas_thread():
-        segments = SegmentFinder(series, find_seeds(series, min_rows, tally), min_rows).segments(tally)
-        wanted = sorted((each for each in segments if len(each.spans) >= min_count), key=lambda each: each.spans)
-    return Repeats(list(_airings(wanted, series, list(durations_s.items()))), durations_s, sources)
+        finder = SegmentFinder(series, find_seeds(series, min_rows, tally), min_rows)
+        wanted = [each for each in finder.segments(tally) if len(each.spans) >= min_count]
+    locate = partial(_locate, series, list(durations_s.items()))
+    airings = [
+        Airing(number, *locate(span), is_model=span == segment.model)
+        for number, segment in enumerate(sorted(wanted, key=lambda each: each.spans), 1)
+        for span in segment.spans
+    ]
+    spans_shared: defaultdict[str, defaultdict[str, list[Span]]] = defaultdict(partial(defaultdict, list))
+    for run in finder.runs:
+        for (file, start_s, end_s), (other, _, _) in permutations(map(locate, [(run.start, run.stop), run.other_span])):
+            if file != other:
+                spans_shared[file][other].append((start_s, end_s))
+    return Repeats(airings, durations_s, spans_shared, sources)
 
 
-def _airings(segments: Sequence[Segment], series: Series, files: Sequence[tuple[str, float]]) -> Iterator[Airing]:
-    """Turn rows into times. `files` holds the name and the length of each file in the series."""
-    for number, segment in enumerate(segments, 1):
-        for span in segment.spans:
-            place = series.file_at(span[0])
-            name, duration_s = files[place]
-            # Each row stands for half a row's time to either side.
-            start_s, end_s = (round(float(row - series.starts[place] - 0.5) * ROW_S, 3) for row in span)
-            yield Airing(number, name, max(start_s, 0.0), min(end_s, duration_s), is_model=span == segment.model)
+def _locate(series: Series, files: Sequence[tuple[str, float]], rows: Rows) -> tuple[str, float, float]:
+    """Turn rows into a file's name and two times. `files` holds the name and the length of each file in the series."""
+    place = series.file_at(rows[0])
+    name, duration_s = files[place]
+    # Each row stands for half a row's time to either side.
+    start_s, end_s = (round(float(row - series.starts[place] - 0.5) * ROW_S, 3) for row in rows)
+    return name, max(start_s, 0.0), min(end_s, duration_s)
 
 
 def _hear_all(sources: Sequence[Source], jobs: Jobs, tally: Tally) -> Iterator[tuple[str, _Heard]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +16,7 @@ from acd_core.comparing.sample_reader import SampleReader
 from acd_core.decoding.sources import File, PathLike, Source
 from acd_core.errors import DecodeError
 from acd_core.plugins import installed_plugins
-from acd_core.records import Airing
+from acd_core.records import Airing, Span, uncovered
 
 # FLAC holds no more channels than this.
 _MAX_FLAC_CHANNELS = 8
@@ -30,23 +30,30 @@ class Repeats:
     airings: list[Airing]
     # The length of each file that was read.
     durations_s: dict[str, float]
+    # For each file and each other file, the stretches of the first that the second has too.
+    _spans_shared: Mapping[str, Mapping[str, Sequence[Span]]] = field(repr=False)
     _sources: Sequence[Source] = field(repr=False)
 
+    def copies(self, file: str) -> list[str]:
+        """Return the other files that hold over half of a file, as another download of an episode does. Most first."""
+        duration_s = self.durations_s[file]
+        unshared_s = {
+            other: sum(end_s - start_s for start_s, end_s in uncovered(spans, duration_s))
+            for other, spans in self._spans_shared.get(file, {}).items()
+        }
+        return sorted((other for other in unshared_s if unshared_s[other] < duration_s / 2), key=unshared_s.__getitem__)
+
     def inserts(self, file: str) -> list[Airing]:
-        """Return the airings to cut from a file, in order of time.
+        """Return the airings to cut from a file, in order of time. What it shares only with its copies stays."""
+        same_episode = {file, *self.copies(file)}
+        return [airing for airing in self._in(file) if not {file} < self._files_of[airing.segment] <= same_episode]
 
-        If most of the file is shared with the same few others, those are copies of one episode, and that part stays.
-        """
-        own = self._in(file)
-        shared_s: defaultdict[frozenset[str], float] = defaultdict(float)
-        for airing in own:
-            shared_s[self._files_of[airing.segment]] += airing.end - airing.start
-        copies = [files for files in shared_s if len(files) > 1 and shared_s[files] > self.durations_s[file] / 2]
-        return [airing for airing in own if self._files_of[airing.segment] not in copies]
-
-    def shared(self, file: str) -> list[Airing]:
-        """Return a file's airings of the segments that every file has, in order of time."""
-        return [airing for airing in self._in(file) if len(self._files_of[airing.segment]) == len(self.durations_s)]
+    def shared(self, file: str) -> list[Span]:
+        """Return the stretches of a file that its closest copy has too, in order. Without a copy there are none."""
+        if not (copies := self.copies(file)):
+            return []
+        duration_s = self.durations_s[file]
+        return list(uncovered(uncovered(self._spans_shared[file][copies[0]], duration_s), duration_s))
 
     def save_clips(self, folder: PathLike) -> list[Path]:
         """Save each segment as segment-N.flac, from one of its clearest airings. No file is ever replaced."""

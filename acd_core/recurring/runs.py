@@ -110,6 +110,11 @@ class Follower:
             totals[[0, -1]] += -_WHOLE_AIRING_GAIN, _WHOLE_AIRING_GAIN
         stop = int((totals - np.minimum.accumulate(totals)).argmax())
         first = int(totals[: stop + 1].argmin())
+        # The best span may cross a long stretch of other sound, as between two adverts that keep their slots.
+        middle = min(max(row - traced.start, first), stop)
+        gains = traced.gains(min(_BREAK_EVEN, traced.part(first, stop).agreement / 3))
+        first = middle - _rows_before_hole(gains[first:middle][::-1])
+        stop = middle + _rows_before_hole(gains[middle:stop])
         if stop < len(traced):
             stop = _sharpened(traced, stop)
         if first > 0:
@@ -145,6 +150,13 @@ class Follower:
     def _compared(self, rows: Integers, lags: Integers) -> tuple[Floats, NDArray[np.bool_]]:
         is_heard = self._series.is_audible[rows] | self._series.is_audible[rows + lags]
         return self._series.agreements(rows, rows + lags), is_heard
+
+
+def _rows_before_hole(gains: Floats) -> int:
+    """Return the number of all the gains, unless there is too deep a drop among them."""
+    totals = np.append(0, np.cumsum(gains))
+    has_hole = (np.maximum.accumulate(totals) - totals >= _MAX_DROP).any()
+    return _rows_before_drop(gains) if has_hole else len(gains)
 
 
 def _rows_before_drop(gains: Floats) -> int:

@@ -6,6 +6,7 @@ Once a segment is settled its rows are claimed, so airings never overlap, and a 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -59,10 +60,15 @@ class SegmentFinder:
         self._music = MusicFilter(series)
         self._correlator = Correlator()
         self._correlator.change_to(series.sketch.packed)
+        self._ranked = self._ranked_seeds()
+
+    @property
+    def runs(self) -> list[Run]:
+        """The runs that are sure, as they are before any segment has split them."""
+        return [run for run, _ in self._ranked]
 
     def segments(self, tally: Tally) -> Iterator[Segment]:
-        ranked = self._ranked_seeds()
-        for seeds in tally.track(ranked, "Following", len(ranked)):
+        for _, seeds in tally.track(self._ranked, "Following", len(self._ranked)):
             passed_until = 0
             for row, lag in seeds:
                 # A run can hold several segments, such as two adverts that were twice played one after the other.
@@ -77,7 +83,7 @@ class SegmentFinder:
                     if segment := self._segment(span):
                         yield segment
 
-    def _ranked_seeds(self) -> list[list[_Seed]]:
+    def _ranked_seeds(self) -> list[tuple[Run, list[_Seed]]]:
         """Group the seeds by the run that they lie on, starting with the strongest run."""
         groups: list[tuple[Run, list[_Seed]]] = []
         latest: dict[int, tuple[Run, list[_Seed]]] = {}
@@ -90,7 +96,7 @@ class SegmentFinder:
                 group[1].append((row, lag))
         # A tune's own repeats are often clearer than its airing under talk, so nearby pairs wait until the last.
         groups.sort(key=lambda group: (self._music.may_hold(group[0]), -group[0].agreements.sum()))
-        return [seeds for run, seeds in groups if self._may_start_segment(run)]
+        return [(run, seeds) for run, seeds in groups if self._may_start_segment(run)]
 
     def _follow(self, row: int, lag: int) -> Run:
         """Follow a seed. Where audio is played over and over, the run is cut short before it reaches its own repeat."""
@@ -134,7 +140,8 @@ class SegmentFinder:
             agreeing = edges[np.abs(edges - edge) <= _SAME_EDGE_ROWS]
             # Too little to be a segment of its own is cut off only if most of the airings lack it.
             is_trimming = min(edge - span[0], span[1] - edge) < self._min_rows
-            if len(agreeing) >= (len(others) / 2 if is_trimming else min(2, _MIN_SPLITTING_SHARE * len(others))):
+            n_there = sum(each.start - _SAME_EDGE_ROWS <= edge <= each.stop + _SAME_EDGE_ROWS for each in others)
+            if len(agreeing) >= (len(others) / 2 if is_trimming else min(2, _MIN_SPLITTING_SHARE * n_there)):
                 cut = round(np.median(agreeing))
                 start, stop = (max(start, cut), stop) if cut <= row else (start, min(stop, cut))
         return start, stop
@@ -142,14 +149,16 @@ class SegmentFinder:
     def _airings(self, span: Rows, seeds: Iterable[_Seed]) -> list[Run]:
         """Return the best runs from `span` that do not overlap. Each airing's own seeds lead on to further ones."""
         least_agreement = self._beyond_chance(span)
-        tried: set[int] = set()
+        # For each lag, the rows that have been tried at it.
+        tried: defaultdict[int, list[Rows]] = defaultdict(list)
         runs: list[Run] = []
         while seeds:
             new = []
             for row, lag in seeds:
-                if lag not in tried and span[0] <= row < span[1] and self._follower.are_free(row, lag):
-                    tried.add(lag)
+                is_new = not any(start <= row < stop for start, stop in tried[lag])
+                if is_new and span[0] <= row < span[1] and self._follower.are_free(row, lag):
                     run = self._follower.fit(row, lag, span)
+                    tried[lag].append((min(run.start, row), max(run.stop, row + 1)))
                     # Chance does better where it may choose its part, so only a whole airing may be faint.
                     is_whole = len(run) >= _WHOLE_SHARE * (span[1] - span[0])
                     if self._is_sure(run) or (is_whole and run.agreement >= least_agreement):

@@ -9,7 +9,7 @@ import numpy as np
 
 from acd_core.audio import Doubles, Floats
 from acd_core.syncing.probes import FRAME_S, REACH_S
-from acd_core.syncing.trails import STEP_S, Trail
+from acd_core.syncing.trail import STEP_S, Trail
 
 # A piece goes on through this much that has no evidence either way, if it then meets the next piece or the end of a
 # recording. It is set by hand, to cross a pause in speech.
@@ -24,9 +24,10 @@ def spans_of(trails: Sequence[Trail]) -> list[tuple[float, float]]:
     ends_s = [_own_edge(trail, trail.end_s, 1) for trail in trails]
     for number, (before, after) in enumerate(pairwise(trails)):
         gap_s = starts_s[number + 1] - ends_s[number]
-        # If B's time goes back, A has something that B lacks, unless A goes on at once from an earlier place.
+        # If B's time goes back, A has something that B lacks, unless A goes on from an earlier scene.
         jump_s = after.line.in_b(after.start_s) - before.line.in_b(after.start_s)
-        added_s = -jump_s / before.line.tempo if 0 < -jump_s < max(gap_s, 0) + REACH_S else 0
+        is_in_order = before.b_span[0] < after.b_span[0] and before.b_span[1] < after.b_span[1]
+        added_s = -jump_s / before.line.tempo if jump_s < 0 and is_in_order else 0
         if gap_s - added_s < _MAX_UNEXPLAINED_S or abs(jump_s) < REACH_S:
             ends_s[number] = _handover(before, after, added_s)
             starts_s[number + 1] = ends_s[number] + added_s

@@ -18,7 +18,8 @@ from acd_core.syncing.edges import spans_of
 from acd_core.syncing.rough import RoughSearch
 from acd_core.syncing.samples import Samples
 from acd_core.syncing.strays import tidied
-from acd_core.syncing.trails import Trail, Walker
+from acd_core.syncing.trail import Trail
+from acd_core.syncing.walker import Walker
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class TimeMap:
     a_duration_s: float
     b_duration_s: float
     a_sample_rate_hz: int
+    # How long after the start of its file A's audio starts. The times allow for that.
+    a_lateness_s: float = 0.0
 
 
 def sync(
@@ -48,7 +51,7 @@ def sync(
         trails = tidied(Walker(a_samples, b_samples, RoughSearch(a_samples, b_samples, library)).trails())
         spans = spans_of(trails)
     pieces = [_piece(sources, trail, *span) for trail, span in zip(trails, spans, strict=True) if span[0] < span[1]]
-    return TimeMap(pieces, a_samples.duration_s, b_samples.duration_s, a_samples.own_rate_hz)
+    return TimeMap(pieces, a_samples.duration_s, b_samples.duration_s, a_samples.own_rate_hz, a_samples.lateness_s)
 
 
 def _read(source: Source, file: IO[bytes]) -> Samples:

@@ -44,8 +44,15 @@ class Line(NamedTuple):
         return self.a_s + (b_s - self.b_s) / self.tempo
 
 
+class Anchor(NamedTuple):
+    """A place where a probe fits: the line through its middle, and how well it fits, from 0 to 1."""
+
+    line: Line
+    fit: float
+
+
 class Fits(NamedTuple):
-    """How well a probe fits at each of some evenly spaced places."""
+    """How well a probe fits, from 0 to 1, at each of some evenly spaced places."""
 
     values: Floats
     # The first place, as a line through the probe's middle, and the time from each place to the next.
@@ -58,11 +65,11 @@ class Fits(NamedTuple):
         heights: Floats = self.values / np.sqrt(np.square(self.values).mean() + np.float32(1e-20))
         return heights
 
-    def line_at(self, place: int) -> Line:
-        """Return the line through a peak, which lies at the top of the parabola through its three values."""
+    def anchor_at(self, place: int) -> Anchor:
+        """Return the anchor of a peak, which lies at the top of the parabola through its three values."""
         left, middle, right = self.values[np.clip([place - 1, place, place + 1], 0, len(self.values) - 1)]
         shift = np.clip((right - left) / (2 * (2 * middle - left - right) + 1e-12), -0.5, 0.5)
-        return self.first._replace(b_s=self.first.b_s + float(place + shift) * self.step_s)
+        return Anchor(self.first._replace(b_s=self.first.b_s + float(place + shift) * self.step_s), float(middle))
 
 
 class Prober(ABC):
@@ -77,8 +84,8 @@ class Prober(ABC):
     def __init__(self, a: Samples, b: Samples) -> None:
         self.a, self.b = a, b
 
-    def measure(self, a_s: float, line: Line) -> Line | None:
-        """Return the line through the place in B where the probe around `a_s` lies, or None if it is not near."""
+    def measure(self, a_s: float, line: Line) -> Anchor | None:
+        """Return where the probe around `a_s` lies in B, or None if it is not near the line."""
         fits = self.fits(a_s, line, REACH_S)
         heights = fits.heights
         expected, n_near = (line.in_b(fits.first.a_s) - fits.first.b_s) / fits.step_s, self.tolerance_s / fits.step_s
@@ -87,8 +94,8 @@ class Prober(ABC):
         if heights[nearest] >= max(self.min_heights[0], _ON_LINE_SHARE * heights.max()):
             # The highest point within the tolerance may be on the side of a peak that lies just beyond it.
             around = max(0, round(nearest - n_near))
-            return fits.line_at(around + int(heights[around : round(nearest + n_near) + 1].argmax()))
-        return fits.line_at(int(heights.argmax())) if heights.max() >= self.min_heights[1] else None
+            return fits.anchor_at(around + int(heights[around : round(nearest + n_near) + 1].argmax()))
+        return fits.anchor_at(int(heights.argmax())) if heights.max() >= self.min_heights[1] else None
 
     @abstractmethod
     def fits(self, a_s: float, line: Line, reach_s: float) -> Fits:
@@ -112,7 +119,9 @@ class WaveformProber(Prober):
         middle_s = (start + count / line.tempo / 2) / NARROWBAND_HZ
         first = round(line.in_b(middle_s) * NARROWBAND_HZ) - count // 2 - reach
         probe, around = self.a.read_slowed(start, count, line.tempo), self.b.read(first, count + 2 * reach)
-        values = np.abs(correlation(_flattened(probe), _flattened(around)))
+        probe = _flattened(probe)
+        values = np.abs(correlation(probe, _flattened(around)))
+        values /= probe @ probe + 1e-20
         return Fits(values, Line(middle_s, (first + count // 2) / NARROWBAND_HZ, line.tempo), 1 / NARROWBAND_HZ)
 
     def agreements(self, start_s: float, n_frames: int, line: Line) -> Floats:
@@ -172,7 +181,8 @@ class LevelProber(Prober):
         first_s = line.in_b(a_s) - reach * self._HOP_S
         ours = self._changes(self.a, a_s - half_s / line.tempo, self._HOP_S / line.tempo, count)
         theirs = self._changes(self.b, first_s - half_s, self._HOP_S, count + 2 * reach)
-        return Fits(correlation(ours.T, theirs.T).sum(axis=0), Line(a_s, first_s, line.tempo), self._HOP_S)
+        values = correlation(ours.T, theirs.T).sum(axis=0) / (np.square(ours).sum() + np.float32(1e-20))
+        return Fits(values, Line(a_s, first_s, line.tempo), self._HOP_S)
 
     def agreements(self, start_s: float, n_frames: int, line: Line) -> Floats:
         ours = self._changes(self.a, start_s + FRAME_S / 2, FRAME_S, n_frames)

@@ -8,6 +8,7 @@ import numpy as np
 import soxr
 
 from acd_core.audio import NARROWBAND_HZ, Audio, Floats, listen
+from acd_core.decoding.timestamps import SHORTEST_GAP_S
 
 _SAMPLE_BYTES = np.dtype(np.float32).itemsize
 # Over a second, a smaller change of speed moves the ends by under a sixth of a sample, so it is not worth resampling.
@@ -21,6 +22,10 @@ class Samples:
 
     def __init__(self, audio: Audio, file: IO[bytes]) -> None:
         self._file = file
+        self.lateness_s = audio.lateness_s
+        # The decoder passes over a slight lateness, which matters only here.
+        if audio.lateness_s <= SHORTEST_GAP_S:
+            file.write(bytes(round(audio.lateness_s * NARROWBAND_HZ) * _SAMPLE_BYTES))
         for sound in listen(audio.blocks):
             self.own_rate_hz = sound.block.sample_rate_hz
             file.write(sound.narrowband.data)

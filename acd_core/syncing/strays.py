@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from acd_core.records import overlap_s
 from acd_core.syncing.probes import REACH_S
-from acd_core.syncing.trails import Trail
+from acd_core.syncing.trail import ALIKE_SHARE, STEP_S, Trail
 
 # The values in this file were set by hand.
 # A briefer trail may be a *stray*: a theme or a jingle that the search has found at another of its places in B.
@@ -25,7 +26,7 @@ def tidied(trails: Sequence[Trail]) -> list[Trail]:
         return []
     usual_tempo = _usual_tempo(trails)
     kept: list[Trail] = []
-    for trail in trails:
+    for trail in _apart_in_b(trails):
         if _is_brief(trail) and abs(trail.line.tempo - usual_tempo) > _MAX_TEMPO_DIFFERENCE:
             continue
         del kept[_n_before_detour(kept, trail) :]
@@ -49,6 +50,32 @@ def _n_before_detour(earlier: Sequence[Trail], trail: Trail) -> int:
         if not _is_brief(earlier[number]):
             break
     return len(earlier)
+
+
+def _apart_in_b(trails: Sequence[Trail]) -> list[Trail]:
+    """Leave out each trail that lies within a longer one in B, unless it can take over one end of that."""
+    return [
+        trail for trail in trails if all(_takes_over(trail, other) for other in trails if _lies_within(trail, other))
+    ]
+
+
+def _takes_over(trail: Trail, longer: Trail) -> bool:
+    """Cut a longer trail short if one that lies at its end in B fits far better there, and say whether it was."""
+    start_s, end_s = map(longer.line.in_a, trail.b_span)
+    before_s, after_s = start_s - longer.start_s, longer.end_s - end_s
+    is_at_an_end = min(before_s, after_s) < _MAX_STRAY_S / 2 and max(before_s, after_s) > STEP_S
+    if not is_at_an_end or longer.fit_between(start_s, end_s) >= ALIKE_SHARE * trail.fit_between(
+        trail.start_s, trail.end_s
+    ):
+        return False
+    longer.cut(*((start_s, 1) if before_s > after_s else (end_s, -1)))
+    return True
+
+
+def _lies_within(trail: Trail, other: Trail) -> bool:
+    """Say whether a longer trail explains the same stretch of B, as when A has one more chorus."""
+    length_s, other_length_s = (end_s - start_s for start_s, end_s in (trail.b_span, other.b_span))
+    return length_s < other_length_s and overlap_s(trail.b_span, other.b_span) > length_s / 2
 
 
 def _is_brief(trail: Trail) -> bool:

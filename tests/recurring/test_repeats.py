@@ -124,6 +124,16 @@ def test_what_two_downloads_of_an_episode_share_is_not_to_be_cut():
     assert [(airing.start, airing.end) for airing in found.inserts("0")] == [pytest.approx((0, 10), abs=0.25)]
 
 
+def test_adverts_that_keep_their_slots_do_not_make_a_segment_of_the_talk_between():
+    one = episode(0, X, 30, Y, 30)
+    found = repeats([one, Clip(one.samples, RATE_HZ, "copy"), episode(1, X, 30, Y, 30)])
+
+    for file in ("0", "1"):
+        assert [(each.start, each.end) for each in found.inserts(file)] == about([(0, 10), (40, 48)])[0]
+    assert found.shared("0") == [pytest.approx((0, 78), abs=0.25)]
+    assert found.shared("1") == []
+
+
 def test_a_clip_is_the_segment_and_never_replaces_a_file(tmp_path):
     found = repeats([episode(0, 5, X, 5), episode(1, 8, X, 5)])
 

@@ -106,6 +106,19 @@ def test_a_jingle_from_elsewhere_does_not_interrupt_a_piece():
     assert spans(pieces_of(a, TALK)) == about((0, 90, 0, 90))
 
 
+@pytest.mark.parametrize("is_edit_first", [True, False])
+def test_a_radio_edit_is_not_placed_on_a_verse_that_is_only_alike(is_edit_first):
+    verse = babble(8, 40)
+    song = np.concatenate([verse + babble(9, 40), seconds(TALK, 0, 10), verse + babble(10, 40), seconds(TALK, 10, 50)])
+    edit = joined(song, (0, 25), (75, 130))
+
+    found = spans(pieces_of(edit, song) if is_edit_first else pieces_of(song, edit))
+
+    assert [each if is_edit_first else each[2:] + each[:2] for each in found] == about(
+        (0, 25, 0, 25), (25, 80, 75, 130)
+    )
+
+
 def test_a_loop_is_one_piece(tunes):
     b = np.concatenate([seconds(TALK, 0, 10), np.tile(seconds(tunes[0], 4, 8), 10), seconds(TALK, 10, 20)])
 

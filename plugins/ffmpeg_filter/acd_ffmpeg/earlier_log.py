@@ -22,8 +22,9 @@ class EarlierLog:
     last_occurrence: int = 0
     # The columns of its CSV header, if it has one. An older acd wrote fewer.
     columns: Sequence[str] = ()
-    # Whether it holds anything that is in the wanted format, or else nothing at all.
-    suits_format: bool = True
+    # The format of its records, if it has any.
+    format: Format | None = None
+    is_empty: bool = True
     # A kill or a full disk may have cut its last line short.
     ends_mid_line: bool = False
 
@@ -31,20 +32,22 @@ class EarlierLog:
         return (replace(event, occurrence=event.occurrence + self.last_occurrence) for event in events)
 
 
-def read_earlier_log(path: Path, format_: Format) -> EarlierLog:
+def read_earlier_log(path: Path) -> EarlierLog:
     """Describe what a file holds. Lines that are not records, such as messages, are passed over."""
-    if format_ == Format.TABLE or not path.is_file() or not path.stat().st_size or not os.access(path, os.R_OK):
+    if not path.is_file() or not path.stat().st_size or not os.access(path, os.R_OK):
         return EarlierLog()
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        earlier = _read_csv(file) if format_ == Format.CSV else _read_jsonl(file)
+        if not (earlier := _read_csv(file)).format:
+            file.seek(0)
+            earlier = _read_jsonl(file)
     with path.open("rb") as raw:
         raw.seek(-1, os.SEEK_END)
-        return replace(earlier, ends_mid_line=raw.read(1) != b"\n")
+        return replace(earlier, is_empty=False, ends_mid_line=raw.read(1) != b"\n")
 
 
 def _read_jsonl(file: TextIO) -> EarlierLog:
     last = max((int(number) for line in file for number in _OCCURRENCE_IN_JSON.findall(line)), default=0)
-    return EarlierLog(last, suits_format=last > 0)
+    return EarlierLog(last, format=Format.JSONL if last else None)
 
 
 def _read_csv(file: TextIO) -> EarlierLog:
@@ -56,4 +59,4 @@ def _read_csv(file: TextIO) -> EarlierLog:
                 columns = row
             elif (number := dict(zip(columns, row, strict=False)).get("occurrence", "")).isdecimal():
                 last = max(last, int(number))
-    return EarlierLog(last, columns, suits_format=bool(columns))
+    return EarlierLog(last, columns, Format.CSV if columns else None)

@@ -23,8 +23,9 @@ def laying_filter(time_map: TimeMap) -> str:
     # Each piece's slot lasts until the next one starts, and is filled up with silence.
     edges = [0, *(round(piece.b_start * rate_hz) for piece in pieces[1:]), round(time_map.b_duration_s * rate_hz)]
     chains = [_chain(piece, slot, rate_hz) for piece, slot in zip(pieces, pairwise(edges), strict=True)]
-    # This fills any gaps in the timestamps, so that counting samples gives the times that acd has measured.
-    start = f"aresample={rate_hz}:async=1:first_pts=0"
+    # Counting samples gives the times that acd has measured once any gaps are filled. The first one is stated, because
+    # ffmpeg may drop it if the video is not used.
+    start = f"asetpts=PTS-STARTPTS+{time_map.a_lateness_s:.5f}/TB,aresample={rate_hz}:async=1:first_pts=0"
     if len(chains) == 1:
         return f"{start},{chains[0]}"
     numbers = range(len(chains))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
@@ -20,7 +20,9 @@ _SPANS = ("query_start", "query_end", "reference_start", "reference_end")
 # An older acd wrote no closeness, and a person may have deleted columns. These stand in for the missing numbers.
 _DEFAULTS = {"score": 1.0, "query_coverage": 0.0, "reference_coverage": 1.0, "tempo": 1.0, "closeness": 1.0}
 _TEXTS = ("query", "reference", "artist", "title")
-_OTHERS = ("event", "stream_time", "gaps", "clock_start", "clock_end")
+_OTHERS = ("event", "occurrence", "stream_time", "gaps", "clock_start", "clock_end")
+# A live feed's clock slips by what it loses in a stall. This is set by hand, and a longer stall ends a play anyway.
+_SAME_RUN_S = 10
 
 
 def log(
@@ -46,14 +48,30 @@ def log(
 
 
 def _runs(path: Path, threshold: float) -> Iterator[list[Play]]:
-    """Yield the finished plays of each run that wrote to a file. Each run of a stream counts its time from 0."""
+    """Yield the plays of each run that wrote to a file. Each run counts its time from 0."""
+    from acd_core.cli import console
     from acd_core.tables import read_table
 
-    table = read_table(path, ["reference", *_SPANS], [*_TEXTS, *_DEFAULTS, *_OTHERS])
+    skipped: list[int] = []
+    table = read_table(path, ["reference", *_SPANS], [*_TEXTS, *_DEFAULTS, *_OTHERS], skip=skipped.append)
+    if skipped:
+        console.complain(f"{path}: passed over line {skipped[0]}, which is no whole record ({len(skipped):,} in all)")
     plays, events, heard_s = _plays(table), table.texts("event"), table.numbers("stream_time")
+    occurrences = table.texts("occurrence")
     restarts = [row for row in range(1, len(table)) if heard_s[row] < heard_s[row - 1]]
     for first, stop in pairwise([0, *restarts, len(table)]):
-        yield [plays[row] for row in range(first, stop) if events[row] != "start" and plays[row].score >= threshold]
+        ended = {occurrences[row] for row in range(first, stop) if events[row] == "end"}
+        rows = [row for row in range(first, stop) if events[row] != "start" or occurrences[row] not in ended]
+        if n_open := sum(events[row] == "start" for row in rows):
+            console.complain(f"{path}: {console.count(n_open, 'play')} without an end, listed as far as it was logged")
+        yield from _by_start_time([plays[row] for row in rows if plays[row].score >= threshold])
+
+
+def _by_start_time(plays: Sequence[Play]) -> Iterator[list[Play]]:
+    """Split plays where their clocks show that the audio began at another time, and so that it is another run."""
+    origins_s = [play.clock_start.timestamp() - play.query_start if play.clock_start else 0 for play in plays]
+    changes = [row for row in range(1, len(plays)) if abs(origins_s[row] - origins_s[row - 1]) > _SAME_RUN_S]
+    return (list(plays[first:stop]) for first, stop in pairwise([0, *changes, len(plays)]))
 
 
 def _plays(table: "Table") -> list[Play]:

@@ -50,7 +50,7 @@ def repeats(
     for folder in filter(None, (scripts, clips)):
         folder.mkdir(parents=True, exist_ok=True)
     decoder_process.prepare()
-    from acd_core.cli import console
+    from acd_core.cli import console, output
 
     with console.counted() as tally:
         found = acd_core.repeats(paths, min_s=min_seconds, min_count=min_count, track=track, jobs=jobs, tally=tally)
@@ -60,6 +60,8 @@ def repeats(
             for file in found.durations_s:
                 sys.stdout.buffer.write(_document(found, file, format_name, format_))
         if scripts and found.durations_s:
+            for file in filter(found.copies, found.durations_s):
+                console.say(f"{output.short(file)} is mostly the same as {output.short(found.copies(file)[0])}")
             _write_scripts(found, scripts)
             console.say(f"Wrote the scripts for {console.count(len(found.durations_s), 'file')} to {scripts}")
         if clips:
@@ -92,11 +94,19 @@ def _write_scripts(found: "Repeats", folder: Path) -> None:
         stem = folder / os.path.relpath(file, top)
         stem.parent.mkdir(parents=True, exist_ok=True)
         for name, ending in _ENDINGS.items():
-            replace_file(stem.with_name(stem.name + ending), _document(found, file, name, documents[name]))
+            path = stem.with_name(stem.name + ending)
+            if name.startswith("keep") and not found.copies(file):
+                # Such a script would keep nothing, and one from an earlier run no longer holds.
+                path.unlink(missing_ok=True)
+            else:
+                replace_file(path, _document(found, file, name, documents[name]))
 
 
 def _document(found: "Repeats", file: str, name: str, document: Document) -> bytes:
-    airings = found.shared(file) if name.startswith("keep") else found.inserts(file)
+    if name.startswith("keep") and found.copies(file):
+        airings = [Airing(0, file, *span) for span in found.shared(file)]
+    else:
+        airings = found.inserts(file)
     return document(_as_matches(airings), found.durations_s[file]).encode()
 
 

@@ -104,12 +104,13 @@ def _earlier_log(output: Path | None, format_: Format | Document, *, append: boo
     """Describe the log that this run adds to, whether by --append or by the shell's >>."""
     if append and not (output and isinstance(format_, Format)):
         raise UsageError("--append adds to the --output of a table, or of records in jsonl or csv")
-    if not isinstance(format_, Format):
+    path = output if append else None if output or passthrough else Path("/dev/stdout")
+    if not (path and isinstance(format_, Format)):
         return EarlierLog()
-    if not (output and append):
-        return EarlierLog() if output or passthrough else read_earlier_log(Path("/dev/stdout"), format_)
-    earlier = read_earlier_log(output, format_)
-    if not earlier.suits_format:
+    earlier = read_earlier_log(path)
+    if earlier.format not in (None, format_):
+        raise UsageError(f"the log holds {earlier.format}, so add to it with --format {earlier.format}")
+    if append and format_ != Format.TABLE and not (earlier.format or earlier.is_empty):
         raise UsageError(f"{output} is not a log that `acd stream --format {format_}` has written")
     return earlier
 

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -11,8 +12,11 @@ import soundfile
 import soxr
 from scipy.signal import correlate
 
-from acd_core import Kind, Piece, Play, TimeMap
+from acd_core import Event, Kind, Piece, Play, TimeMap
 from acd_core.cli.demo_music import RATE_HZ
+from acd_core.cli.options import Format
+from acd_core.cli.output import show_events
+from acd_core.clocks import FixedClock
 from acd_ffmpeg.laying import laying_filter
 from acd_ffmpeg.play_logs import cue_sheet
 from tests.helpers.programs import acd, ffmpeg, script_option
@@ -44,7 +48,7 @@ def test_the_scripts_of_repeats_act_on_each_file(tmp_path, inside):
     assert list(rows(result.stdout)[0]) == ["segment", "file", "start", "end"]
     assert [row["segment"] for row in rows(result.stdout)] == ["1", "1", "2", "2"]
     assert len(applied(one, out / "1.flac.cut.txt")) / RATE_HZ == pytest.approx(30, abs=0.4)
-    assert len(applied(one, out / "1.flac.keep.txt")) / RATE_HZ == pytest.approx(8, abs=0.3)
+    assert not (out / "1.flac.keep.txt").exists()
     assert not seconds(applied(one, out / "1.flac.mute.txt"), 23.2, 42.8).any()
     marked = ffmpeg(
         one,
@@ -68,7 +72,7 @@ def test_keep_leaves_what_two_downloads_share(tmp_path, inside):
     a = write(tmp_path / "a.flac", np.concatenate([talk[0], babble(10, 9), talk[1], babble(11, 6), talk[2]]))
     b = write(tmp_path / "b.flac", np.concatenate([talk[0], babble(12, 12), talk[1], babble(13, 6), talk[2]]))
 
-    inside("repeats", a, b, "--scripts", tmp_path)
+    inside("repeats", a, b, write(tmp_path / "c.flac", babble(14, 20)), "--scripts", tmp_path, "--min-count", 3)
 
     for path in (a, b):
         assert len(applied(path, tmp_path / f"{path.name}.keep.txt")) / RATE_HZ == pytest.approx(45, abs=0.7)
@@ -106,6 +110,18 @@ def test_the_filter_puts_scenes_in_bs_order_and_keeps_a_pitch_that_was_kept(tmp_
 
     pitches_hz = [np.abs(np.fft.rfft(seconds(laid, at_s, at_s + 1))).argmax() for at_s in (0.5, 9.5, 11.5, 20.5)]
     assert pitches_hz == pytest.approx([900, 900, 500, 500], abs=2)
+
+
+@pytest.mark.parametrize(("suffix", "late_s"), [("ts", 2), ("mkv", 0.04)])
+def test_the_filter_allows_for_audio_that_starts_after_its_video(tmp_path, inside, suffix, late_s):
+    b = babble(0, 20) + 0.1 * hiss(0, 20)
+    options = f"-f lavfi -i color=s=16x16:d=15 -af atrim=5,asetpts=N/SR/TB+{late_s}/TB -c:a mp2 -c:v mpeg2video"
+    a = ffmpeg(write(tmp_path / "b.wav", b), tmp_path / f"a.{suffix}", *options.split())
+    script = tmp_path / "filter.txt"
+
+    script.write_text(inside("sync", a, tmp_path / "b.wav", "--format", "filter").stdout)
+
+    assert lags_ms(applied(a, script), b, [6, 17]) == pytest.approx([0, 0], abs=0.5)
 
 
 def test_no_filter_is_written_for_recordings_that_share_nothing(tmp_path):
@@ -166,11 +182,31 @@ def test_a_restarted_stream_goes_on_with_its_log(library, feed, tmp_path, inside
 def test_a_log_from_an_older_acd_that_was_cut_short_keeps_its_columns(library, feed, tmp_path):
     (log := tmp_path / "log.csv").write_text("query,reference,score,event,occurrence\n-,a,1,start,7\n-,a")
 
-    assert streamed(library, feed, "--format", "jsonl", "--output", log, "--append").status == 2
+    for format_ in ("jsonl", "table"):
+        assert streamed(library, feed, "--format", format_, "--output", log, "--append").status == 2
     streamed(library, feed, "--format", "csv", "--output", log, "--append")
 
     assert sorted(row["occurrence"] for row in rows(log.read_text())[2:]) == ["8", "8", "9", "9"]
     assert all(None not in row for row in rows(log.read_text()))
+
+
+@pytest.mark.parametrize("format_", ["csv", "jsonl"])
+def test_a_log_is_read_through_messages_kills_and_restarts(tmp_path, inside, format_):
+    def event(name, number, start_s, end_s, day):
+        spans_s = start_s, end_s, start_s, end_s
+        found = Event("-", "song", 1, Kind.NEAR_EXACT, *spans_s, 1, 1, 1, 0, name, number, end_s, whole_file=False)
+        return found.timed(FixedClock(datetime(2027, 1, day, tzinfo=UTC)).at)
+
+    with (log := tmp_path / "log").open("w") as file:
+        show_events([event("end", 1, 0, 30, 1), event("end", 2, 35, 60, 2)], Format(format_), file)
+        file.write('Heard 1:00 of audio\n{"query": "-\n' if format_ == "jsonl" else "Heard 1:00 of audio\n-,song\n")
+        show_events([event("start", 3, 0, 4, 3)], Format(format_), file, columns=Event.field_names())
+
+    result = inside("log", log, "--format", "jsonl")
+
+    assert [(play["start"], play["end"]) for play in result.records] == [(0, 30), (35, 60), (0, 4)]
+    assert "(2 in all)" in result.stderr
+    assert "1 play without an end" in result.stderr
 
 
 def test_a_feed_that_stalls_is_reported_and_so_is_its_return(library, feed):

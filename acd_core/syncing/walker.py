@@ -1,4 +1,4 @@
-"""Walks along A, and collects the anchors of each line that maps it onto B. The anchors of one line are a *trail*."""
+"""Walks along A, and collects the anchors of each line that maps it onto B."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 
-from acd_core.syncing.probes import LevelProber, Line, Prober, WaveformProber
+from acd_core.syncing.probes import Anchor, LevelProber, Line, WaveformProber
 from acd_core.syncing.rough import QUERY_S, Found, RoughSearch
 from acd_core.syncing.samples import Samples
+from acd_core.syncing.trail import ALIKE_SHARE, STEP_S, Trail
 
 # The values in this file were set by hand.
-# Where the line is in doubt, A is probed at every step. Where it holds, the walk leaps, with a few tries to land.
-STEP_S = 1.0
+# Where the line holds, the walk leaps, with a few tries to land.
 _LONGEST_LEAP_S, _N_TRIES = 12.0, 4
 # A new line needs this many anchors, among the probes that are these numbers of steps from its first.
 _MIN_ANCHORS, _CONFIRMING_STEPS = 3, (1, 2, 3, 4, 5, -1, -2)
@@ -24,61 +24,8 @@ _TEMPO_CORRECTIONS = 2.5e-4 * np.arange(-24, 25)
 _ROUGH_REACH_S = 0.128
 # A's pitch follows from its speed if it is within this of what the speed gives.
 _PITCH_ERROR_SEMITONES = 0.4
-# A trail's first tempo counts as much as anchors that are spread over this share of a probe's length.
-_PRIOR_SHARE = 0.5
-
-
-class Trail:
-    """Anchors in order of time, and the line that fits them. `semitones` is None if A's pitch follows its speed."""
-
-    def __init__(self, prober: Prober, first: Line, semitones: float | None) -> None:
-        self.prober, self.semitones = prober, semitones
-        self.line = first
-        self._prior_tempo = first.tempo
-        self._anchors = np.array([first[:2]])
-
-    def __len__(self) -> int:
-        return len(self._anchors)
-
-    @property
-    def start_s(self) -> float:
-        return float(self._anchors[0, 0])
-
-    @property
-    def end_s(self) -> float:
-        return float(self._anchors[-1, 0])
-
-    @property
-    def spread(self) -> float:
-        """The sum of the anchors' squared distances from their middle, which says how well they fix the tempo."""
-        return float(len(self) * self._anchors[:, 0].var())
-
-    def probe(self, a_s: float) -> bool:
-        """Probe a moment beyond either end, and say whether that has added an anchor."""
-        return self.add(self.prober.measure(a_s, self.line))
-
-    def add(self, measured: Line | None) -> bool:
-        if measured is None or abs(measured.b_s - self.line.in_b(measured.a_s)) > self.prober.tolerance_s:
-            return False
-        self._anchors = np.insert(self._anchors, 0 if measured.a_s < self.start_s else len(self), measured[:2], axis=0)
-        self._fit()
-        return True
-
-    def absorb(self, later: Trail) -> bool:
-        """Take over a later trail's anchors if they lie on this one's line, and say whether they do."""
-        a_s, b_s = later._anchors.T
-        if later.prober is not self.prober or np.abs(b_s - self.line.in_b(a_s)).max() > self.prober.tolerance_s:
-            return False
-        self._anchors = np.concatenate([self._anchors, later._anchors[a_s > self.end_s]])
-        self._fit()
-        return True
-
-    def _fit(self) -> None:
-        middle = self._anchors.mean(axis=0)
-        a_s, b_s = (self._anchors - middle).T
-        prior = (_PRIOR_SHARE * self.prober.length_s) ** 2
-        tempo = (a_s @ b_s + prior * self._prior_tempo) / (self.spread + prior)
-        self.line = Line(float(middle[0]), float(middle[1]), float(tempo))
+# A closer line is looked for when the fit drops from at least this, which only near-identical audio gives.
+_IDENTICAL_FIT = 0.7
 
 
 class Walker:
@@ -90,7 +37,7 @@ class Walker:
         self._next_search_s = 0.0
 
     def trails(self) -> list[Trail]:
-        """Return the trails in order of time. Each may overlap the next a little."""
+        """Return the trails in order of time."""
         a_s = stepping_until_s = 0.0
         while a_s < self._duration_s:
             current = self._trails[-1] if self._trails else None
@@ -98,6 +45,8 @@ class Walker:
             if current and current.add(measured):
                 if a_s >= stepping_until_s:
                     stepping_until_s = self._leap_on(current)
+                if _has_weakened(current) and (trail := self._closer_trail(current)):
+                    self._append(trail)
             elif trail := self._other_trail(a_s, current, measured):
                 self._append(trail)
             a_s = max([a_s, *(trail.end_s for trail in self._trails[-1:])]) + STEP_S
@@ -110,8 +59,23 @@ class Walker:
             landing_s = trail.end_s + min(_LONGEST_LEAP_S, max(STEP_S, trail.end_s - trail.start_s))
             if not any(trail.probe(landing_s + number * STEP_S) for number in range(_N_TRIES)):
                 return landing_s
+            if _has_weakened(trail):
+                return trail.end_s
 
-    def _other_trail(self, a_s: float, current: Trail | None, measured: Line | None) -> Trail | None:
+    def _closer_trail(self, current: Trail) -> Trail | None:
+        trail = self._searched(current.end_s)
+        return trail if trail and self._fits_better(trail, current, trail.start_s) else None
+
+    def _fits_better(self, one: Trail, other: Trail, a_s: float) -> bool:
+        """Say whether a moment plainly fits the line of one trail better than that of another."""
+        anchors = [trail.prober.measure(a_s, trail.line) for trail in (one, other)]
+        fit, other_fit = (
+            anchor.fit if anchor and trail.holds(anchor) else 0
+            for trail, anchor in zip((one, other), anchors, strict=True)
+        )
+        return other_fit < ALIKE_SHARE * fit
+
+    def _other_trail(self, a_s: float, current: Trail | None, measured: Anchor | None) -> Trail | None:
         """Look for another line at a moment that is not on the current one: first near it, and then anywhere."""
         if current and (trail := self._beside(current, measured, 1)):
             return trail
@@ -145,12 +109,12 @@ class Walker:
             for a_s in (line.a_s, line.a_s - STEP_S, line.a_s + STEP_S):
                 tried = (prober.fits(a_s, Line(a_s, line.in_b(a_s), tempo), _ROUGH_REACH_S) for tempo in tempos)
                 fits = max(tried, key=lambda each: each.values.max())
-                trail = Trail(prober, fits.line_at(int(fits.values.argmax())), None)
+                trail = Trail(prober, fits.anchor_at(int(fits.values.argmax())), None)
                 if fits.heights.max() >= prober.min_heights[1] and self._confirmed(trail):
                     return trail
         return None
 
-    def _beside(self, trail: Trail, measured: Line | None, direction: int) -> Trail | None:
+    def _beside(self, trail: Trail, measured: Anchor | None, direction: int) -> Trail | None:
         """Start a trail from a probe that has missed another's line, as after a short cut."""
         return measured and self._confirmed(Trail(trail.prober, measured, trail.semitones), direction)
 
@@ -171,6 +135,8 @@ class Walker:
             new.insert(0, earlier)
         while self._trails and self._trails[-1].start_s >= new[0].start_s - STEP_S:
             self._trails.pop()
+        if self._trails and self._trails[-1].end_s > new[0].start_s:
+            self._trails[-1].cut(new[0].start_s, 1)
         self._trails += new
         self._next_search_s = 0
 
@@ -179,7 +145,9 @@ class Walker:
         explained_s = self._trails[-1].end_s if self._trails else 0
         a_s, n_misses = trail.start_s - STEP_S, 0
         while a_s > 0 and n_misses < _N_TRIES:
-            if trail.add(measured := trail.prober.measure(a_s, trail.line)):
+            rival = next((each for each in self._trails if each.start_s - STEP_S <= a_s <= each.end_s), None)
+            measured = trail.prober.measure(a_s, trail.line)
+            if not (rival and self._fits_better(rival, trail, a_s)) and trail.add(measured):
                 n_misses = 0
             elif a_s < explained_s + STEP_S:
                 n_misses += 1
@@ -187,3 +155,9 @@ class Walker:
                 return earlier
             a_s -= STEP_S
         return None
+
+
+def _has_weakened(trail: Trail) -> bool:
+    """Say whether a trail's last anchor fits far worse than those before it, which were of near-identical audio."""
+    *earlier, last = trail.latest_fits
+    return bool(earlier) and last < ALIKE_SHARE * (usual := float(np.median(earlier))) and usual >= _IDENTICAL_FIT
