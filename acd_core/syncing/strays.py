@@ -68,7 +68,8 @@ def _takes_over(trail: Trail, longer: Trail) -> bool:
         trail.start_s, trail.end_s
     ):
         return False
-    longer.cut(*((start_s, 1) if before_s > after_s else (end_s, -1)))
+    # The two then overlap like any neighbours, and the exact place where one gives way is found later.
+    longer.cut(*((end_s - STEP_S, 1) if before_s > after_s else (start_s + STEP_S, -1)))
     return True
 
 
