@@ -104,7 +104,13 @@ class Match(Record):
     @classmethod
     def from_fields(cls, values: Mapping[str, Any]) -> Self:
         """Rebuild a match from the result of `dataclasses.asdict`, which may have been stored as JSON meanwhile."""
-        return cls(**{**values, "kind": Kind(values["kind"]), "gaps": tuple(map(tuple, values["gaps"]))})
+        # A labelling project of format 1 holds matches without gaps.
+        gaps = tuple(map(tuple, values.get("gaps", ())))
+        return cls(**{**values, "kind": Kind(values["kind"]), "gaps": gaps})
+
+    def as_match(self) -> Match:
+        """Return the match without the fields that a subclass adds."""
+        return Match(**{column.name: getattr(self, column.name) for column in fields(Match)})
 
     def matched_spans(self) -> list[Span]:
         """Return the stretches of the query that lie between the gaps."""
@@ -177,9 +183,6 @@ class Comparison(Match):
 
     # Phrases for where and how the query differs. An edited copy has at least one, and other kinds have none.
     differences: tuple[str, ...] = ()
-
-    def as_match(self) -> Match:
-        return Match(**{column.name: getattr(self, column.name) for column in fields(Match)})
 
     def edit(self) -> str:
         return ", ".join(self.differences) or super().edit()

@@ -212,7 +212,7 @@ def test_compare_and_match_call_a_file_with_a_difference_an_edit(empty, master, 
 
     assert compared.differences == ("channels swapped",)
     assert compared.kind == Kind.EDITED_EASY
-    assert empty.match(swapped) == [compared.as_match()]
+    assert [match.as_match() for match in empty.match(swapped)] == [compared.as_match()]
 
 
 @pytest.mark.slow
@@ -246,4 +246,4 @@ def test_the_fields_about_removal_and_differences_follow_the_matchs_own_in_json_
 
     assert list(record)[12:16] == ["group", "removable", "reason", "differences"]
     assert record["differences"] == ["channels swapped", "0:05.0-0:05.1 silent"]
-    assert list(row.items())[-1] == ("differences", "channels swapped; 0:05.0-0:05.1 silent")
+    assert list(row.items())[12] == ("differences", "channels swapped; 0:05.0-0:05.1 silent")

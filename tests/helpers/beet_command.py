@@ -9,6 +9,7 @@ from pathlib import Path
 from mediafile import MediaFile
 
 from acd_core import Library
+from tests.helpers.forked import run_module
 from tests.helpers.programs import Result, ffmpeg
 from tests.helpers.sounds import write
 
@@ -34,7 +35,11 @@ class Beets:
         return {"args": [self.python, "-m", "beets", *map(str, arguments)], "cwd": self.home, "env": environment}
 
     def __call__(self, *arguments, answers="", status=0):
-        done = subprocess.run(**self.command(*arguments), input=answers, capture_output=True, text=True, check=False)
+        command = self.command(*arguments)
+        if self.python == sys.executable:
+            done = run_module("beets", arguments, cwd=self.home, env=command["env"], input=answers)
+        else:
+            done = subprocess.run(**command, input=answers, capture_output=True, text=True, check=False)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stderr
         return Result(done.returncode, done.stdout, done.stderr)

@@ -2,10 +2,11 @@
 
 import json
 import subprocess
-import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from tests.helpers.forked import run_module
 
 ROOT = Path(__file__).parents[2]
 
@@ -22,8 +23,7 @@ class Result:
 
 
 def acd(*arguments, **options):
-    command = [sys.executable, "-m", "acd_core", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, errors="surrogateescape", check=False, **options)
+    done = run_module("acd_core", arguments, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return Result(done.returncode, done.stdout, done.stderr)
 

@@ -76,6 +76,8 @@ def to_format_1(tmp_path):
         )
         for kind, name in database.execute(f"{tables.format('main')} EXCEPT {tables.format('old')}").fetchall():
             database.execute(f"DROP {kind} IF EXISTS {name}")
+        for column in ("track", "tags"):
+            database.execute(f"ALTER TABLE main.files DROP COLUMN {column}")
         database.execute("PRAGMA user_version = 1")
 
 

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from urllib.parse import parse_qs, quote, urlsplit
 
@@ -111,7 +111,8 @@ class Workspace:
 
     def add(self, candidates: Iterable[Candidate]) -> None:
         every = self.candidates() | {candidate.key: candidate for candidate in candidates}
-        replace_file(self._pairs, json.dumps(list(map(asdict, every.values()))).encode())
+        rows = [asdict(replace(each, match=each.match and each.match.as_match())) for each in every.values()]
+        replace_file(self._pairs, json.dumps(rows).encode())
 
     def current_model(self) -> Path:
         """Return the refitted model if there is one, and otherwise the base model."""

@@ -34,6 +34,19 @@ def client(workspace, **options):
     return TestClient(make_app(workspace, **options), base_url="http://127.0.0.1")
 
 
+def test_the_pairs_of_a_project_of_format_1_are_read_and_kept(workspace):
+    spans = {"query_start": 0, "query_end": 4, "reference_start": 5, "reference_end": 9}
+    measures = {"query_coverage": 1, "reference_coverage": 0.3, "tempo": 1, "semitones": 0, "whole_file": False}
+    names = {"query": "/a.flac", "reference": "/b.flac"}
+    match = names | spans | measures | {"score": 0.95, "kind": "edited-easy", "fidelity": 0.5, "evidence": [0.1]}
+    (workspace.folder / "pairs.json").write_text(json.dumps([names | {"match": match, "is_cut": True}]))
+
+    workspace.add([])
+
+    (candidate,) = workspace.candidates().values()
+    assert {name: getattr(candidate.match, name) for name in match} == match
+
+
 def test_a_prediction_gives_the_verdict_and_both_spans(workspace):
     task = {"data": {"a": clip_url("work/audio", "a.flac"), "b": clip_url("work/audio", "my b.flac")}}
 
