@@ -26,9 +26,12 @@ def tidied(trails: Sequence[Trail]) -> list[Trail]:
         return []
     usual_tempo = _usual_tempo(trails)
     kept: list[Trail] = []
-    for trail in _apart_in_b(trails):
-        if _is_brief(trail) and abs(trail.line.tempo - usual_tempo) > _MAX_TEMPO_DIFFERENCE:
-            continue
+    in_step = [
+        trail
+        for trail in trails
+        if not _is_brief(trail) or abs(trail.line.tempo - usual_tempo) <= _MAX_TEMPO_DIFFERENCE
+    ]
+    for trail in _apart_in_b(in_step):
         del kept[_n_before_detour(kept, trail) :]
         if not (kept and kept[-1].absorb(trail)):
             kept.append(trail)
@@ -63,7 +66,8 @@ def _takes_over(trail: Trail, longer: Trail) -> bool:
     """Cut a longer trail short if one that lies at its end in B fits far better there, and say whether it was."""
     start_s, end_s = map(longer.line.in_a, trail.b_span)
     before_s, after_s = start_s - longer.start_s, longer.end_s - end_s
-    is_at_an_end = min(before_s, after_s) < _MAX_STRAY_S / 2 and max(before_s, after_s) > STEP_S
+    is_in_order = (before_s > after_s) == (trail.start_s > longer.start_s)
+    is_at_an_end = is_in_order and min(before_s, after_s) < _MAX_STRAY_S / 2 and max(before_s, after_s) > STEP_S
     if not is_at_an_end or longer.fit_between(start_s, end_s) >= ALIKE_SHARE * trail.fit_between(
         trail.start_s, trail.end_s
     ):

@@ -119,6 +119,12 @@ def test_a_radio_edit_is_not_placed_on_a_verse_that_is_only_alike(is_edit_first)
     )
 
 
+def test_a_line_that_is_also_spoken_earlier_does_not_cut_a_piece_short():
+    a = np.concatenate([seconds(TALK, 50, 60), seconds(TALK, 0, 60) + babble(11, 60)])
+
+    assert spans(pieces_of(a, TALK)) == about((10, 70, 0, 60), within_s=0.5)
+
+
 def test_a_loop_is_one_piece(tunes):
     b = np.concatenate([seconds(TALK, 0, 10), np.tile(seconds(tunes[0], 4, 8), 10), seconds(TALK, 10, 20)])
 
