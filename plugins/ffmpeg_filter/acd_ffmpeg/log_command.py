@@ -76,6 +76,8 @@ def _by_start_time(plays: Sequence[Play]) -> Iterator[list[Play]]:
 
 def _plays(table: "Table") -> list[Play]:
     columns: dict[str, list[Any]] = {name: table.texts(name) for name in _TEXTS}
+    if "" in columns["reference"]:
+        table.refuse(columns["reference"].index(""), "reference is empty, as in a row of totals: delete that row")
     for name in (*_SPANS, *_DEFAULTS):
         columns[name] = table.numbers(name).tolist()
         for row in (row for row, number in enumerate(columns[name]) if math.isnan(number)):

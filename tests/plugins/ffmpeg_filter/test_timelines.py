@@ -209,6 +209,16 @@ def test_a_log_is_read_through_messages_kills_and_restarts(tmp_path, inside, for
     assert "1 play without an end" in result.stderr
 
 
+def test_a_spreadsheets_row_of_totals_is_not_taken_for_a_play(tmp_path):
+    header = "query,reference,query_start,query_end,reference_start,reference_end"
+    (log := tmp_path / "log.csv").write_text(f"{header}\n-,song,5,20,0,15\nTotal,,5,20,0,15\n")
+
+    result = acd("log", log)
+
+    assert result.status == 1
+    assert "line 3" in result.stderr
+
+
 def test_a_feed_that_stalls_is_reported_and_so_is_its_return(library, feed):
     with started(library, "--stall-seconds", "0.2") as process:
         process.stdin.write(feed[: len(feed) // 2])
