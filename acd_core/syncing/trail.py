@@ -52,10 +52,14 @@ class Trail:
     def latest_fits(self) -> list[float]:
         return list(self._anchors[-_N_FITS:, 2])
 
+    def fit_at(self, a_s: float) -> float:
+        """Return how well a moment of A fits the line, which is 0 if the line does not hold there."""
+        anchor = self.prober.measure(a_s, self.line)
+        return anchor.fit if anchor and self.holds(anchor) else 0
+
     def fit_between(self, start_s: float, end_s: float) -> float:
         """Return the usual fit over a stretch of A, which is measured afresh since the anchors may be sparse."""
-        anchors = [self.prober.measure(a_s, self.line) for a_s in np.linspace(start_s, end_s, _N_FITS).tolist()]
-        return float(np.median([anchor.fit if anchor and self.holds(anchor) else 0 for anchor in anchors]))
+        return float(np.median([self.fit_at(a_s) for a_s in np.linspace(start_s, end_s, _N_FITS).tolist()]))
 
     def cut(self, a_s: float, direction: int) -> None:
         """Give up all from a moment on, or back if `direction` is -1. The trail must have an anchor on the other side.

@@ -68,12 +68,7 @@ class Walker:
 
     def _fits_better(self, one: Trail, other: Trail, a_s: float) -> bool:
         """Say whether a moment plainly fits the line of one trail better than that of another."""
-        anchors = [trail.prober.measure(a_s, trail.line) for trail in (one, other)]
-        fit, other_fit = (
-            anchor.fit if anchor and trail.holds(anchor) else 0
-            for trail, anchor in zip((one, other), anchors, strict=True)
-        )
-        return other_fit < ALIKE_SHARE * fit
+        return ALIKE_SHARE * one.fit_at(a_s) > other.fit_at(a_s)
 
     def _other_trail(self, a_s: float, current: Trail | None, measured: Anchor | None) -> Trail | None:
         """Look for another line at a moment that is not on the current one: first near it, and then anywhere."""
